@@ -1,0 +1,150 @@
+"""The Rust core. Private: the package's own modules are its only callers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypedDict, final
+
+__version__: str
+LOWEST_OPSET: int
+HIGHEST_OPSET: int
+
+class ProblemFields(TypedDict):
+    code: str  # such as "unsupported-op", "not-a-model", "bad-weights", "opset-too-low", "bad-option"
+    message: str
+    help: str | None
+    file: str | None
+    op: str | None  # Paddle's name for the first op with this problem
+    index: int | None  # that op's position in the graph file
+    layer: str | None
+    count: int  # how many ops share the problem
+    lowest_opset: int | None  # for "opset-too-low"
+
+class Refusal(Exception):
+    """`args[0]` is a `list[ProblemFields]`."""
+
+class TensorFields(TypedDict):
+    name: str
+    dtype: str  # numpy's name, or "bfloat16"
+    shape: list[int | str] | None  # None for an unknown rank; a str is an unknown size
+
+class InnerValue(TensorFields):
+    """A result of an op outside any branch or loop. In the ONNX file, it and its node bear `name`."""
+
+    id: int  # its `%` in the graph file
+    op: str
+    layer: str | None
+    fetched_as: str | None  # a graph output bears this name instead
+
+class Survey(TypedDict):
+    inputs: list[TensorFields]
+    outputs: list[TensorFields]
+    values: list[InnerValue]  # in the order of execution
+    op_counts: dict[str, int]
+    weight_count: int
+    weight_bytes: int
+    index_limits: dict[str, int]  # for an input that indexes a table, such as token ids: the table's rows
+    lowest_opset: int | None  # None when the model is refused
+    random: bool
+    problems: list[ProblemFields]
+    warnings: list[str]
+
+class OpFields(TypedDict):
+    name: str
+    family: str
+    limits: str  # empty when there are none
+
+class CustomCall(TypedDict):
+    op: str
+    layer: str | None
+    opset: int
+    inputs: list[TensorFields | list[TensorFields] | None]  # by position; None is an absent operand
+    attributes: dict[str, Any]
+    results: list[TensorFields | None]  # as Paddle recorded them; None is an unused result
+
+class CustomNode(TypedDict):
+    op_type: str
+    domain: str
+    inputs: list[str]  # names of the call's inputs, of its constants, or of earlier outputs; "" is absent
+    outputs: list[str]
+    attributes: list[bytes]  # serialised AttributeProtos
+
+class CustomConstant(TypedDict):
+    name: str
+    dtype: str
+    shape: list[int]
+    data: bytes  # row-major, little-endian
+
+class CustomAnswer(TypedDict):
+    """Its names are local to one call."""
+
+    nodes: list[CustomNode]
+    constants: list[CustomConstant]
+    results: list[TensorFields | None]  # one for each of the op's results
+    domains: dict[str, int]  # the version of each domain other than ONNX's own
+
+@final
+class Plan:
+    """A converted model whose weights are still in Paddle's file."""
+
+    @property
+    def opset(self) -> int: ...
+    @property
+    def inputs(self) -> list[TensorFields]: ...
+    @property
+    def outputs(self) -> list[TensorFields]: ...
+    @property
+    def node_count(self) -> int: ...
+    @property
+    def random(self) -> bool: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def warnings(self) -> list[str]: ...
+    @property
+    def size(self) -> int:
+        """The bytes of one file that holds the weights too."""
+
+    @property
+    def needs_external_data(self) -> bool: ...
+    def write(
+        self,
+        path: str | PathLike[str],
+        data: tuple[str | PathLike[str], str] | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """Fill `path`, which exists and is empty, or is a pipe or device.
+
+        `data` is an empty file for the weights, and the name by which the model refers to it.
+        `progress` gets the bytes done and the total. A failed write raises OSError; Ctrl-C raises KeyboardInterrupt.
+        """
+
+    def to_bytes(self) -> bytes: ...
+
+def prepare(
+    model: str | PathLike[str],
+    params: str | PathLike[str],
+    *,
+    opset: int,
+    optimize: bool,
+    portable: bool,
+    fp16: bool,
+    input_shapes: Sequence[tuple[str | None, Sequence[int | str]]],
+    rename: Sequence[tuple[str, str]],
+    outputs: Sequence[str] | None,
+    metadata: Sequence[tuple[str, str]],
+    custom_ops: Mapping[str, Callable[[CustomCall], CustomAnswer]],
+) -> Plan:
+    """Convert at exactly `opset`, or raise Refusal. `params` need not exist for a model without weights.
+
+    In `input_shapes`, the name None stands for the only input, and the size -1 for an unknown size without a name.
+    An exception from a custom op passes through.
+    """
+
+def survey(
+    model: str | PathLike[str],
+    *,
+    input_shapes: Sequence[tuple[str | None, Sequence[int | str]]],
+) -> Survey:
+    """Describe a model without its weights. Raises Refusal only for a file or a shape that cannot be read."""
+
+def supported_ops() -> list[OpFields]: ...

@@ -1,0 +1,69 @@
+"""Results as text."""
+
+from __future__ import annotations
+
+from .._text import byte_size, counted, escaped, table, tensor_type
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._core import OpFields
+    from .._results import Inspection, Report, Tensor, Verification
+
+
+def of_report(report: Report) -> str:
+    files = f"{report.path} and {report.data_path}" if report.data_path else report.path
+    lines = [escaped(f"{files}: {byte_size(report.size)}, opset {report.opset}, {counted(report.node_count, 'node')}")]
+    lines += _interface(report.inputs, report.outputs)
+    lines += [f"note: {escaped(note)}" for note in report.notes]
+    if report.verification is not None:
+        lines.append(of_verification(report.verification))
+    return "\n".join(lines)
+
+
+def of_inspection(found: Inspection, *, with_values: bool) -> str:
+    weights = f"{counted(found.weight_count, 'weight')} of {byte_size(found.weight_bytes)}"
+    lines = [escaped(f"{found.model}: {counted(sum(found.op_counts.values()), 'op')}, {weights}")]
+    lines += _interface(found.inputs, found.outputs)
+    lines += ["", "Ops", *table([(op, str(count)) for op, count in found.op_counts.items()]), ""]
+    if with_values:
+        rows = [(value.name, value.op, tensor_type(value.dtype, value.shape)) for value in found.values]
+        lines += ["Inner values", *table(rows), ""]
+    else:
+        lines.append(f"--values lists the {counted(len(found.values), 'inner value')} that --outputs can name.")
+    if found.problems:
+        lines += ["A conversion would be refused:", *map(str, found.problems)]
+    else:
+        lines.append(f"It converts; the lowest opset is {found.lowest_opset}.")
+    return "\n".join(lines)
+
+
+def of_verification(result: Verification) -> str:
+    from .._verify.wording import describe_difference, describe_error, describe_inputs
+
+    lines = ["ONNX Runtime gives Paddle's answer" if result.ok else "ONNX Runtime does not give Paddle's answer"]
+    lines += table(
+        [
+            (
+                "ok" if output.ok else "DIFFERS",
+                output.name,
+                describe_inputs(output.input_shapes),
+                describe_error(output),
+            )
+            for output in result.outputs
+        ]
+    )
+    if result.first_difference:
+        lines.append(escaped(describe_difference(result.first_difference)))
+    lines += [f"note: {escaped(note)}" for note in result.notes]
+    return "\n".join(lines)
+
+
+def of_ops(ops: list[OpFields]) -> str:
+    ordered = sorted(ops, key=lambda op: (op["family"], op["name"]))
+    rows = [("Op", "Family", "Limits"), *((op["name"], op["family"], op["limits"]) for op in ordered)]
+    return "\n".join([*table(rows, indent=""), "", counted(len(ops), "op")])
+
+
+def _interface(inputs: list[Tensor], outputs: list[Tensor]) -> list[str]:
+    sides = (("input", inputs), ("output", outputs))
+    return table([(side, t.name, tensor_type(t.dtype, t.shape)) for side, tensors in sides for t in tensors])

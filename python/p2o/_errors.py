@@ -1,0 +1,88 @@
+"""Refusals as data, and how they read."""
+
+from __future__ import annotations
+
+from ._record import Record
+from ._text import escaped
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+
+class Problem(Record):
+    """One cause of a refusal."""
+
+    code: str
+    message: str
+    help: str | None
+    file: str | None
+    op: str | None
+    index: int | None
+    layer: str | None
+    count: int
+    lowest_opset: int | None
+
+    def __str__(self) -> str:
+        lines = [f"error[{self.code}]: {self.message}"]
+        if place := _place(self):
+            lines.append(f"  at: {place}")
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return "\n".join(map(escaped, lines))
+
+
+def _place(problem: Problem) -> str:
+    parts = [problem.op] if problem.op else []
+    if problem.index is not None:
+        parts.append(f"op {problem.index} of {problem.file}" if problem.file else f"op {problem.index}")
+    elif problem.file and problem.file not in problem.message:
+        parts.append(problem.file)
+    if problem.layer:
+        parts.append(f"layer {problem.layer}")
+    place = ", ".join(parts)
+    return f"{place} (the first of {problem.count})" if problem.count > 1 else place
+
+
+class ConversionError(Exception):
+    """p2o cannot do what was asked. `problems` lists every cause."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def refusal(
+    code: str,
+    message: str,
+    help: str | None = None,
+    *,
+    file: str | None = None,
+    op: str | None = None,
+    layer: str | None = None,
+) -> ConversionError:
+    problem = Problem(
+        code=code, message=message, help=help, file=file, op=op, index=None, layer=layer, count=1, lowest_opset=None
+    )
+    return ConversionError([problem])
+
+
+def bad_option(option: str, complaint: str, help: str | None = None) -> ConversionError:
+    return refusal("bad-option", f"{option}: {complaint}", help)
+
+
+def unreadable(path: str, error: OSError) -> ConversionError:
+    return refusal("cannot-read", f"cannot read {path}: {error.strerror or error}", file=path)
+
+
+def require_packages(purpose: str, *modules: str) -> None:
+    """Refuse unless `modules` are installed. Imports none of them."""
+    from importlib.util import find_spec
+
+    # Never advise `p2o[...]`: on PyPI that name is another project's.
+    missing = " ".join({"paddle": "paddlepaddle"}.get(name, name) for name in modules if find_spec(name) is None)
+    if missing:
+        raise refusal("missing-package", f"{purpose} needs more than is installed: pip install {missing}")

@@ -1,0 +1,88 @@
+"""What the public functions return."""
+
+from __future__ import annotations
+
+from ._record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._errors import Problem
+
+
+class Tensor(Record):
+    """A named value's type. In `shape`, a string is an unknown size; `None` is an unknown rank."""
+
+    name: str
+    dtype: str
+    shape: list[int | str] | None
+
+
+class InnerValue(Tensor):
+    """The result of one Paddle op. `outputs=` takes its name."""
+
+    op: str
+    layer: str | None
+
+
+class Inspection(Record):
+    """A Paddle model, described. `lowest_opset` is `None` if `problems` would stop its conversion."""
+
+    model: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    values: list[InnerValue]
+    op_counts: dict[str, int]
+    weight_count: int
+    weight_bytes: int
+    lowest_opset: int | None
+    problems: list[Problem]
+    warnings: list[str]
+
+
+class Comparison(Record):
+    """One output on one set of inputs. `error` is `None` where the values could not be compared."""
+
+    name: str
+    input_shapes: dict[str, list[int]]
+    ok: bool
+    error: float | None
+    tolerance: float
+    detail: str | None
+
+
+class Difference(Record):
+    """The first inner value that differs. `merged` names the layers that the ONNX file computes in the same step."""
+
+    name: str
+    op: str
+    layer: str | None
+    merged: list[str]
+    error: float | None
+    detail: str | None
+
+
+class Verification(Record):
+    """An ONNX file compared with Paddle. True when `ok`."""
+
+    ok: bool
+    outputs: list[Comparison]
+    first_difference: Difference | None
+    notes: list[str]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+class Report(Record):
+    """A finished conversion. `size` counts the bytes of both files."""
+
+    path: str
+    data_path: str | None
+    size: int
+    opset: int
+    node_count: int
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    notes: list[str]
+    warnings: list[str]
+    verification: Verification | None

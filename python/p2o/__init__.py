@@ -9,6 +9,7 @@ from ._results import Comparison, Difference, InnerValue, Inspection, Report, Te
 __all__ = [
     "Comparison",
     "ConversionError",
+    "CustomOp",
     "Difference",
     "InnerValue",
     "Inspection",
@@ -18,6 +19,27 @@ __all__ = [
     "Verification",
     "__version__",
     "convert",
+    "export",
     "inspect",
     "to_onnx",
+    "verify",
 ]
+
+# These take longer to import than a small model takes to convert, so they load on first use.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._custom import CustomOp
+    from ._export import export
+    from ._verify import verify
+else:
+    _LAZY = {"CustomOp": "._custom", "export": "._export", "verify": "._verify"}
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name not in _LAZY:
+            raise AttributeError(f"module 'p2o' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,163 @@
+"""Exports a live layer: Paddle saves it to a temporary folder, and p2o converts that."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ._child import gist
+from ._convert import convert_to_file
+from ._errors import ConversionError, bad_option, refusal, require_packages
+from ._options import Options, checked_path
+from ._results import Report
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._options import GraphKeywords, PathArg
+
+# Saving switches Paddle's global program and name generator, so only one thread may do it at a time.
+_SAVING = threading.RLock()
+
+
+def export(
+    layer: Any,
+    output: PathArg,
+    input_spec: Sequence[Any] | None = None,
+    *,
+    external_data: bool = False,
+    **options: Unpack[GraphKeywords],
+) -> Report:
+    """Export a `paddle.nn.Layer` in eval mode, and leave it and Paddle as they were. Takes the options of `convert`.
+
+    Args:
+        layer: the model.
+        output: the ONNX file to write.
+        input_spec: for each argument of `forward`, an `InputSpec`, or an example tensor or array whose sizes are then
+            fixed. May be left out if `forward` has one from `paddle.jit.to_static`.
+    """
+    checked = Options(**options)
+    path = checked_path("output", output)
+    require_packages("p2o.export", "paddle")
+    with tempfile.TemporaryDirectory(prefix="p2o-") as folder:
+        prefix = os.path.join(folder, "model")
+        with _SAVING:
+            _save(layer, prefix, input_spec)
+        try:
+            return convert_to_file(prefix, None, path, checked, external_data)
+        except ConversionError as error:
+            for problem in error.problems:
+                if problem.file and problem.file.startswith(prefix):
+                    problem.file = None  # it is about to be deleted
+            raise
+
+
+def _save(layer: Any, prefix: str, input_spec: Any) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import paddle
+
+        if not isinstance(layer, paddle.nn.Layer):
+            advice = "for a saved model, call p2o.convert"
+            raise bad_option("layer", f"expected a paddle.nn.Layer, not {type(layer).__name__}", advice)
+        if input_spec is not None and not isinstance(input_spec, (list, tuple)):
+            input_spec = [input_spec]
+        try:
+            with _own_paddle_state(), _attributes_restored(layer):
+                layer.eval()
+                specs = None if input_spec is None else paddle.utils.map_structure(_as_spec, list(input_spec))
+                if specs is None or _has_source(layer):
+                    paddle.jit.save(layer, prefix, input_spec=specs)
+                else:
+                    paddle.jit.save(_wrapped(layer, specs), prefix, input_spec=[specs])
+        except Exception as error:
+            cause = gist(str(error))
+            message = f"Paddle cannot turn {type(layer).__name__} into a static graph: {cause}"
+            advice = "paddle.jit.save must take this layer and input_spec"
+            if input_spec is None:
+                advice = "give input_spec, such as [paddle.static.InputSpec([None, 3, 224, 224], 'float32')]"
+            raise refusal("cannot-export", message, advice) from error
+
+
+def _as_spec(example: Any) -> Any:
+    """Leaves the name to Paddle, which takes `forward`'s argument; a tensor's own is like `generated_tensor_7`."""
+    import numpy as np
+    import paddle
+
+    if isinstance(example, (paddle.Tensor, np.ndarray)):
+        return paddle.static.InputSpec(list(example.shape), example.dtype)
+    if isinstance(example, paddle.static.InputSpec):  # Paddle writes the name that it chooses into the spec
+        return paddle.static.InputSpec(example.shape, example.dtype, example.name, example.stop_gradient)
+    return example
+
+
+def _has_source(layer: Any) -> bool:
+    try:
+        inspect.getsource(type(layer).forward)
+    except (OSError, TypeError):
+        return False
+    return True
+
+
+def _wrapped(layer: Any, specs: list[Any]) -> Any:
+    """Paddle needs the source of the outermost `forward`, which one typed at a prompt lacks. Inner ones it traces."""
+    import paddle
+
+    class Wrapper(paddle.nn.Layer):  # type: ignore[misc]  # Paddle has no types here
+        def forward(self, inputs: list[Any]) -> Any:
+            return self.layer(*inputs)
+
+    for spec, argument in zip(specs, inspect.signature(layer.forward).parameters.values(), strict=False):
+        if isinstance(spec, paddle.static.InputSpec) and argument.kind != argument.VAR_POSITIONAL:
+            spec.name = spec.name or argument.name
+    wrapper = Wrapper()
+    wrapper.layer = layer
+    wrapper.eval()
+    return wrapper
+
+
+@contextmanager
+def _own_paddle_state() -> Iterator[None]:
+    """Dynamic mode with a tracer of its own, since `eval` switches the tracer's mode for every layer."""
+    import paddle
+    from paddle.base import framework
+
+    # A thread that first calls Paddle takes the tracer last set by any thread: while saving none, so static mode.
+    per_thread = type(framework.global_var)
+    initialise, tracer = per_thread.__init__, framework._dygraph_tracer()
+
+    def initialise_as_before(state: Any) -> None:
+        initialise(state)
+        state._dygraph_tracer_ = tracer
+
+    random_state, layer_counts = paddle.get_rng_state(), framework._name_struct
+    per_thread.__init__ = initialise_as_before
+    framework._name_struct = framework.NameStruct()  # or the second export's /Linear/ would be /Linear_1/
+    try:
+        with paddle.base.dygraph.guard():
+            yield
+    finally:
+        per_thread.__init__ = initialise
+        framework._name_struct = layer_counts
+        paddle.set_rng_state(random_state)
+
+
+@contextmanager
+def _attributes_restored(layer: Any) -> Iterator[None]:
+    """Besides the mode, tracing replaces each sublayer's `forward`, and leaves static values in whatever it caches."""
+    tables = [vars(part) for part in layer.sublayers(include_self=True)]
+    tables += [table[name] for table in tables for name in ("_parameters", "_buffers", "_sub_layers")]
+    before = [(table, dict(table)) for table in tables]
+    try:
+        yield
+    finally:
+        for table, entries in before:
+            for name in table.keys() - entries.keys():
+                del table[name]
+            table.update(entries)

@@ -1,0 +1,79 @@
+"""Finds where a file of ours parts from Paddle. Its inner values bear the names of the Paddle results they equal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._results import Difference
+from . import measure
+
+if TYPE_CHECKING:
+    from .._core import InnerValue
+    from .trial import Trial
+
+_MOST_ELEMENTS_A_RUN = 2**26  # each inner value is held twice, so a large model takes several runs
+_UNKNOWN_SIZE = 64
+_ROUNDING = 1e-5
+_LEAP = 50
+
+
+def find(trial: Trial, values: list[InnerValue], tolerance: float) -> Difference | None:
+    graph, file = trial.paddle.graph, trial.onnx.file
+    output_names = {probe.value: name for name, probe in trial.pairing.outputs.items()}
+    shared = [
+        (name, value)
+        for value in values
+        if (name := value["name"] if value["name"] in file.values else output_names.get(value["id"]))
+        and value["dtype"] != "bfloat16"
+        and value["id"] not in graph.random_values
+    ]
+    agreed: set[int] = set()
+    worst = 0.0
+    leap: tuple[InnerValue, measure.Gap] | None = None
+    for part in _parts(shared):
+        wanted = trial.paddle.run([graph.probe(value["id"]) for _, value in part], trial.feeds)
+        found = trial.onnx.run([name for name, _ in part], trial.onnx_feeds)
+        for (_, value), got, want in zip(part, found, wanted, strict=True):
+            if got.dtype == np.float16:  # --fp16 leaves inner values in half precision
+                got = got.astype(want.dtype)
+            gap = measure.gap(got, want)
+            # A small fault shows as a leap out of the rounding noise, maybe long before it passes the tolerance.
+            if leap is None and not file.has_half_precision and not gap.within(max(_ROUNDING, _LEAP * worst)):
+                leap = value, gap
+            if not gap.within(tolerance):
+                return _difference(trial, values, *(leap or (value, gap)), agreed)
+            if leap is None:
+                agreed.add(value["id"])
+                worst = max(worst, gap.error or 0.0)
+    return _difference(trial, values, *leap, agreed) if leap else None
+
+
+def _parts(shared: list[tuple[str, InnerValue]]) -> Iterator[list[tuple[str, InnerValue]]]:
+    start = elements = 0
+    for end, (_, value) in enumerate(shared, 1):
+        elements += prod(size if isinstance(size, int) else _UNKNOWN_SIZE for size in value["shape"] or ())
+        if elements >= _MOST_ELEMENTS_A_RUN or end == len(shared):
+            yield shared[start:end]
+            start, elements = end, 0
+
+
+def _difference(
+    trial: Trial, values: list[InnerValue], value: InnerValue, gap: measure.Gap, agreed: set[int]
+) -> Difference:
+    graph = trial.paddle.graph
+    by_id = {inner["id"]: inner for inner in values}
+    # A batch norm folded into a convolution bears the batch norm's name, but the fault may be in either.
+    folded = [by_id[i] for i in graph.made_from(value["id"], agreed) if i in by_id and graph.reads_weights(i)]
+    merged = [inner["layer"] or inner["name"] for inner in folded]
+    return Difference(
+        name=value["name"],
+        op=value["op"],
+        layer=value["layer"],
+        merged=[name for name in dict.fromkeys(merged) if name != value["layer"]],
+        error=gap.error,
+        detail=gap.detail,
+    )

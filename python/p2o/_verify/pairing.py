@@ -1,0 +1,54 @@
+"""Decides which input or output of an ONNX file stands for which of a Paddle model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .._errors import refusal
+from .._text import listed
+from .in_child import OnnxFile
+from .paddle_graph import PaddleGraph, Probe
+
+if TYPE_CHECKING:
+    from .._core import Survey
+
+
+@dataclass
+class Pairing:
+    inputs: dict[str, str]  # Paddle's name by ONNX's
+    outputs: dict[str, Probe]
+    notes: list[str]
+
+
+def pair(survey: Survey, graph: PaddleGraph, file: OnnxFile, old_names: Mapping[str, str]) -> Pairing:
+    """By name, or else by position. `old_names` undoes the renaming, where that is known."""
+    paddle_inputs = [tensor["name"] for tensor in survey["inputs"]]
+    inputs = _by_name_or_position("input", {name: old_names.get(name, name) for name in file.inputs}, paddle_inputs)
+
+    fetched = {tensor["name"]: probe for tensor, probe in zip(survey["outputs"], graph.outputs, strict=True)}
+    inner = {value["name"]: value for value in survey["values"]} if file.is_ours else {}
+    guesses = {}
+    for name in file.outputs:
+        old = old_names.get(name, name)
+        node = file.output_nodes.get(name, "")
+        if old not in fetched and old not in inner and node in inner:  # renamed, but its node still tells
+            old = inner[node]["fetched_as"] or node
+        guesses[name] = old
+    cut = {name: old for name, old in guesses.items() if old not in fetched and old in inner}
+    rest = _by_name_or_position("output", {name: old for name, old in guesses.items() if name not in cut}, [*fetched])
+    outputs = {name: fetched[rest[name]] if name in rest else graph.probe(inner[cut[name]]["id"]) for name in guesses}
+
+    left_out = [name for name in fetched if name not in rest.values()]
+    notes = [f"the ONNX file leaves out Paddle's {listed(left_out)}"] if left_out else []
+    return Pairing(inputs, outputs, notes)
+
+
+def _by_name_or_position(role: str, guesses: dict[str, str], paddle_names: list[str]) -> dict[str, str]:
+    unknown = [name for name, guess in guesses.items() if guess not in paddle_names]
+    free = [name for name in paddle_names if name not in guesses.values()]
+    if unknown and len(unknown) != len(free):
+        message = f"the ONNX file's {role}s, {listed([*guesses])}, do not pair up with Paddle's, {listed(paddle_names)}"
+        raise refusal("mismatch", message, "check that the file was made from this model")
+    return guesses | dict(zip(unknown, free, strict=False))

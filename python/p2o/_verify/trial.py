@@ -1,0 +1,119 @@
+"""One set of inputs, run through Paddle and ONNX Runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._child import ChildError
+from .._results import Comparison
+from . import measure
+from .in_child import Array
+from .paddle_graph import Probe
+from .pairing import Pairing
+from .runners import OnnxRunner, PaddleRunner
+
+_TOLERANCE = 1e-4
+_HALF_PRECISION_TOLERANCE = 2e-2
+
+
+@dataclass
+class Trial:
+    paddle: PaddleRunner
+    onnx: OnnxRunner
+    pairing: Pairing
+    feeds: Mapping[str, Array]
+    fixed_batches: Mapping[str, int]
+
+    @property
+    def onnx_feeds(self) -> dict[str, Array]:
+        return {name: self.feeds[paddle_name] for name, paddle_name in self.pairing.inputs.items()}
+
+    @property
+    def shapes(self) -> dict[str, list[int]]:
+        return {name: list(array.shape) for name, array in self.feeds.items()}
+
+    def compare(self, tolerance: float | None) -> list[Comparison]:
+        """Raises `ChildError` if Paddle rejects the inputs."""
+        names, probes = [*self.pairing.outputs], [*self.pairing.outputs.values()]
+        pieces = [self.paddle.run(probes, feeds) for feeds in self.batches()]
+        if tolerance is None:
+            tolerance = _HALF_PRECISION_TOLERANCE if self.onnx.file.has_half_precision else _TOLERANCE
+        try:
+            found = self.onnx.run(names, self.onnx_feeds)
+        except ChildError as error:
+            gaps = [measure.Gap(None, f"ONNX Runtime fails: {error}")] * len(names)
+        else:
+            wanted = [_joined(parts, like=got) for got, *parts in zip(found, *pieces, strict=True)]
+            gaps = self._gaps(probes, found, wanted, tolerance)
+        return [
+            Comparison(
+                name=name,
+                input_shapes=self.shapes,
+                ok=gap.within(tolerance) or gap is _RANDOM,
+                error=gap.error,
+                tolerance=tolerance,
+                detail=gap.detail,
+            )
+            for name, gap in zip(names, gaps, strict=True)
+        ]
+
+    def batches(self) -> list[Mapping[str, Array]]:
+        """The inputs, cut to the batch size that Paddle's model was saved with, if the ONNX file takes a multiple."""
+        counts = {name: len(self.feeds[name]) / size for name, size in self.fixed_batches.items()}
+        cut = {name: int(count) for name, count in counts.items() if count > 1 and count.is_integer()}
+        if len(set(cut.values())) != 1:
+            return [self.feeds]
+        count = max(cut.values())
+        return [
+            {name: np.split(array, count)[i] if name in cut else array for name, array in self.feeds.items()}
+            for i in range(count)
+        ]
+
+    def _gaps(
+        self, probes: list[Probe], found: list[Array], wanted: list[Array], tolerance: float
+    ) -> list[measure.Gap]:
+        graph = self.paddle.graph
+        boxes = [i for i, want in enumerate(wanted) if graph.ranks_by_score and measure.looks_like_detections(want)]
+        # Near-equal scores may swap. Masks and other outputs with a row for each detection then swap with them.
+        order = measure.detection_order(found[boxes[0]], wanted[boxes[0]]) if boxes else None
+        gaps = []
+        for i, (probe, got, want) in enumerate(zip(probes, found, wanted, strict=True)):
+            if probe.value in graph.random_values:
+                gaps.append(measure.type_gap(got, want) or _RANDOM)
+                continue
+            gap_of = measure.detections_gap if i in boxes else measure.gap
+            gap = gap_of(got, want)
+            if not gap.within(tolerance) and order is not None and got.shape[:1] == order.shape:
+                reordered = gap_of(got[order], want)
+                if reordered.within(gap.error or 0.0) and reordered != gap:
+                    gap = measure.Gap(reordered.error, "the detections come in another order")
+            if not gap.within(tolerance) and gap.error and want.dtype.kind in "iu":
+                near_ties = self._labels_gap(probe, got, want)
+                gap = near_ties if near_ties and near_ties.within(tolerance) else gap
+            gaps.append(gap)
+        return gaps
+
+    def _labels_gap(self, probe: Probe, got: Array, want: Array) -> measure.Gap | None:
+        behind = self.paddle.graph.scores_behind(probe.value)
+        if behind is None:
+            return None
+        scores = np.concatenate([self.paddle.run([behind[0]], feeds)[0] for feeds in self.batches()])
+        return measure.labels_gap(got, want, scores, axis=behind[1])
+
+
+_RANDOM = measure.Gap(None, "it is random, so only its type and shape are compared")
+
+
+def _joined(parts: Sequence[Array], like: Array) -> Array:
+    """Paddle's outputs for each batch, as one. The batch is on the axis where `like` is larger."""
+    first = parts[0]
+    if len(parts) == 1 or first.ndim != like.ndim or first.ndim == 0:
+        return first
+    axis = next((axis for axis in range(first.ndim) if first.shape[axis] != like.shape[axis]), None)
+    if axis is None and all(np.array_equal(part, first, equal_nan=True) for part in parts):
+        return first  # it does not depend on the batch
+    others = {part.shape[: axis or 0] + part.shape[(axis or 0) + 1 :] for part in parts}
+    return np.concatenate(parts, axis or 0) if len(others) == 1 else first

@@ -1,0 +1,206 @@
+//! Sizes that are unknown until run time. The same arithmetic on the same sizes gives the same symbol.
+
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Symbol(u32);
+
+/// The name of a size that no input names.
+impl std::fmt::Display for Symbol {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "size.{}", self.0)
+    }
+}
+
+/// What is known of one size, or of one element of a small integer tensor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Extent {
+    Known(i64),
+    Unknown(Symbol),
+}
+
+impl Extent {
+    pub fn known(self) -> Option<i64> {
+        if let Extent::Known(size) = self { Some(size) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Form {
+    Atom,
+    Named(String),
+    Offset(Symbol, i64),
+    /// A coefficient and sorted factors.
+    Product(i64, Vec<Symbol>),
+    Opaque(&'static str, Extent, Extent),
+}
+
+#[derive(Debug)]
+struct Facts {
+    form: Form,
+    /// Never negative. An element of a shape tensor may instead be the -1 of a reshape.
+    is_size: bool,
+    /// A multiple of a batch size that was fixed in the model and is freed now.
+    is_freed_batch: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Symbols {
+    facts: Vec<Facts>,
+    interned: FxHashMap<Form, Symbol>,
+}
+
+impl Symbols {
+    const MOST_FACTORS: usize = 16;
+
+    fn push(&mut self, form: Form, is_size: bool) -> Symbol {
+        let is_freed_batch =
+            matches!(&form, Form::Product(_, factors) if factors.iter().any(|&f| self.of(f).is_freed_batch));
+        self.facts.push(Facts { form, is_size, is_freed_batch });
+        Symbol(self.facts.len() as u32 - 1)
+    }
+
+    fn intern(&mut self, form: Form, is_size: bool) -> Extent {
+        if let Some(&symbol) = self.interned.get(&form) {
+            return Extent::Unknown(symbol);
+        }
+        let symbol = self.push(form.clone(), is_size);
+        self.interned.insert(form, symbol);
+        Extent::Unknown(symbol)
+    }
+
+    fn of(&self, symbol: Symbol) -> &Facts {
+        &self.facts[symbol.0 as usize]
+    }
+
+    pub fn fresh_size(&mut self) -> Extent {
+        Extent::Unknown(self.push(Form::Atom, true))
+    }
+
+    /// An integer of unknown sign.
+    pub fn fresh_integer(&mut self) -> Extent {
+        Extent::Unknown(self.push(Form::Atom, false))
+    }
+
+    /// The size of an input's axis. Equal names are equal sizes.
+    pub fn named(&mut self, name: &str) -> Extent {
+        self.intern(Form::Named(name.to_owned()), true)
+    }
+
+    pub fn name(&self, symbol: Symbol) -> Option<&str> {
+        if let Form::Named(name) = &self.of(symbol).form { Some(name) } else { None }
+    }
+
+    pub fn is_size(&self, extent: Extent) -> bool {
+        match extent {
+            Extent::Known(size) => size >= 0,
+            Extent::Unknown(symbol) => self.of(symbol).is_size,
+        }
+    }
+
+    /// Notes that `extent` is the length of some tensor's axis.
+    pub fn declare_size(&mut self, extent: Extent) {
+        if let Extent::Unknown(symbol) = extent {
+            self.facts[symbol.0 as usize].is_size = true;
+        }
+    }
+
+    pub fn declare_freed_batch(&mut self, extent: Extent) {
+        if let Extent::Unknown(symbol) = extent {
+            self.facts[symbol.0 as usize].is_freed_batch = true;
+        }
+    }
+
+    pub fn is_freed_batch(&self, extent: Extent) -> bool {
+        matches!(extent, Extent::Unknown(symbol) if self.of(symbol).is_freed_batch)
+    }
+
+    /// A function of two extents that nothing is known of, except that it is the same each time.
+    pub fn opaque(&mut self, function: &'static str, a: Extent, b: Extent) -> Extent {
+        let is_size = function != "-" && self.is_size(a) && self.is_size(b);
+        self.intern(Form::Opaque(function, a, b), is_size)
+    }
+
+    pub fn add(&mut self, a: Extent, b: Extent) -> Extent {
+        match (a, b) {
+            (Extent::Known(a), Extent::Known(b)) => Extent::Known(a.saturating_add(b)),
+            (Extent::Unknown(symbol), Extent::Known(step)) | (Extent::Known(step), Extent::Unknown(symbol)) => {
+                let (base, offset) = match self.of(symbol).form {
+                    Form::Offset(base, offset) => (base, offset.saturating_add(step)),
+                    _ => (symbol, step),
+                };
+                match offset {
+                    0 => Extent::Unknown(base),
+                    _ => self.intern(Form::Offset(base, offset), offset > 0 && self.of(base).is_size),
+                }
+            }
+            _ => self.opaque("+", a.min(b), a.max(b)),
+        }
+    }
+
+    pub fn sub(&mut self, a: Extent, b: Extent) -> Extent {
+        match b {
+            _ if a == b => Extent::Known(0),
+            Extent::Known(b) => self.add(a, Extent::Known(b.saturating_neg())),
+            _ => self.opaque("-", a, b),
+        }
+    }
+
+    fn factors(&self, extent: Extent) -> (i64, Vec<Symbol>) {
+        match extent {
+            Extent::Known(size) => (size, Vec::new()),
+            Extent::Unknown(symbol) => match &self.of(symbol).form {
+                Form::Product(coefficient, factors) => (*coefficient, factors.clone()),
+                _ => (1, vec![symbol]),
+            },
+        }
+    }
+
+    fn compose(&mut self, coefficient: i64, mut factors: Vec<Symbol>) -> Extent {
+        match (coefficient, factors.as_slice()) {
+            (0, _) | (_, []) => Extent::Known(coefficient),
+            (1, [symbol]) => Extent::Unknown(*symbol),
+            _ if factors.len() > Self::MOST_FACTORS => self.fresh_integer(),
+            _ => {
+                factors.sort();
+                let is_size = coefficient > 0 && factors.iter().all(|&factor| self.of(factor).is_size);
+                self.intern(Form::Product(coefficient, factors), is_size)
+            }
+        }
+    }
+
+    pub fn mul(&mut self, a: Extent, b: Extent) -> Extent {
+        let ((left, mut factors), (right, more)) = (self.factors(a), self.factors(b));
+        factors.extend(more);
+        self.compose(left.saturating_mul(right), factors)
+    }
+
+    pub fn product(&mut self, extents: &[Extent]) -> Extent {
+        extents.iter().fold(Extent::Known(1), |product, &extent| self.mul(product, extent))
+    }
+
+    /// `a / b`, if it is certain to leave no remainder.
+    pub fn exact_div(&mut self, a: Extent, b: Extent) -> Option<Extent> {
+        let ((numerator, mut factors), (denominator, cancelled)) = (self.factors(a), self.factors(b));
+        for factor in cancelled {
+            factors.remove(factors.iter().position(|&own| own == factor)?);
+        }
+        (numerator.checked_rem(denominator)? == 0).then(|| self.compose(numerator / denominator, factors))
+    }
+
+    /// Rounds toward zero.
+    pub fn div(&mut self, a: Extent, b: Extent) -> Extent {
+        match (a, b) {
+            (Extent::Known(a), Extent::Known(b)) if a.checked_div(b).is_some() => Extent::Known(a / b),
+            _ => self.exact_div(a, b).unwrap_or_else(|| self.opaque("/", a, b)),
+        }
+    }
+
+    pub fn describe(&self, shape: &[Extent]) -> String {
+        let one = |extent: &Extent| match *extent {
+            Extent::Known(size) => size.to_string(),
+            Extent::Unknown(symbol) => self.name(symbol).unwrap_or("?").to_owned(),
+        };
+        format!("[{}]", shape.iter().map(one).collect::<Vec<_>>().join(", "))
+    }
+}

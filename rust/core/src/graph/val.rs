@@ -1,0 +1,273 @@
+//! A handle on a value, with arithmetic, so that a lowering reads like its formula.
+
+use std::ops::{Add, Div, Mul, Neg, Not, Sub};
+use std::sync::Arc;
+
+use super::{Extent, Graph, NodeRef, PlaceId, Shape, Source, Type, ValueId, Weight, contents, normalize_axis};
+use crate::problem::{Problem, Result};
+use crate::tensor::{DType, Tensor};
+
+#[derive(Clone, Copy)]
+pub struct Val<'g> {
+    g: &'g Graph,
+    id: ValueId,
+}
+
+impl PartialEq for Val<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl std::fmt::Debug for Val<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "%{}", self.id.index())
+    }
+}
+
+/// A value, or a number that becomes a constant of the other operand's type.
+pub trait Operand<'g>: Copy {
+    fn beside(self, other: Val<'g>) -> Val<'g>;
+}
+
+impl<'g> Operand<'g> for Val<'g> {
+    fn beside(self, _: Val<'g>) -> Val<'g> {
+        self
+    }
+}
+
+impl<'g> Operand<'g> for f64 {
+    fn beside(self, other: Val<'g>) -> Val<'g> {
+        other.g.scalar(other.dtype(), self)
+    }
+}
+
+impl<'g> Operand<'g> for i64 {
+    fn beside(self, other: Val<'g>) -> Val<'g> {
+        other.g.constant(Tensor::from_ints(other.dtype(), &[], [self]))
+    }
+}
+
+/// What is known of the value.
+impl<'g> Val<'g> {
+    pub(super) fn new(g: &'g Graph, id: ValueId) -> Self {
+        Val { g, id }
+    }
+
+    pub fn graph(self) -> &'g Graph {
+        self.g
+    }
+
+    pub fn id(self) -> ValueId {
+        self.id
+    }
+
+    pub fn ty(self) -> Type {
+        self.g.value(self.id).ty.clone()
+    }
+
+    pub fn dtype(self) -> DType {
+        self.g.value(self.id).ty.dtype
+    }
+
+    pub fn shape(self) -> Result<Shape> {
+        self.ty().shape.ok_or_else(|| Problem::unsupported("the rank of an operand is not known until run time"))
+    }
+
+    pub fn rank(self) -> Result<usize> {
+        Ok(self.shape()?.len())
+    }
+
+    /// An axis of this value, counted from the front.
+    pub fn axis(self, axis: i64) -> Result<usize> {
+        normalize_axis(axis, self.rank()?)
+    }
+
+    pub fn extent(self, axis: i64) -> Result<Extent> {
+        Ok(self.shape()?[self.axis(axis)?])
+    }
+
+    /// The size of an axis, for a lowering that cannot do without the number.
+    pub fn known_size(self, axis: i64) -> Result<i64> {
+        self.extent(axis)?.known().ok_or_else(|| {
+            Problem::unsupported(format!("the size of axis {axis} must be known when converting"))
+                .help("fix the input's sizes with --input-shape")
+        })
+    }
+
+    /// The shape, if every size in it is known.
+    pub fn fixed_shape(self) -> Option<Vec<usize>> {
+        self.g.value(self.id).ty.fixed_shape()
+    }
+
+    pub fn as_constant(self) -> Option<Arc<Tensor>> {
+        if let Source::Constant(tensor) = &self.g.value(self.id).source { Some(tensor.clone()) } else { None }
+    }
+
+    /// The elements of an integer or bool constant.
+    pub fn as_ints(self) -> Option<Vec<i64>> {
+        Some(self.as_constant()?.ints()?.to_vec())
+    }
+
+    /// The element of an integer or bool constant that has just one.
+    pub fn as_int(self) -> Option<i64> {
+        if let [value] = self.as_constant()?.ints()? { Some(*value) } else { None }
+    }
+
+    /// The element of a constant that has just one.
+    pub fn as_float(self) -> Option<f64> {
+        self.as_constant().filter(|tensor| tensor.len() == 1).map(|tensor| tensor.float_at(0))
+    }
+
+    /// What is known of each element of a short integer vector or scalar.
+    pub fn contents(self) -> Option<Shape> {
+        contents::of(self)
+    }
+
+    /// Whether the value is a constant or a weight.
+    pub fn is_stored(self) -> bool {
+        matches!(self.g.value(self.id).source, Source::Constant(_) | Source::Weight(_))
+    }
+
+    pub fn as_weight(self) -> Option<Arc<Weight>> {
+        match &self.g.value(self.id).source {
+            Source::Weight(weight) => Some(weight.clone()),
+            Source::Constant(tensor) => Some(Arc::new(Weight::literal(tensor.clone()))),
+            _ => None,
+        }
+    }
+
+    /// The elements of a constant or a small weight. A lowering must also work without: `inspect` has no weights.
+    pub fn read(self) -> Option<Arc<Tensor>> {
+        let weight = self.as_weight().filter(|weight| weight.is_small() || self.as_constant().is_some())?;
+        weight.tensor(self.g.weights().map(|file| &**file)).ok()
+    }
+
+    pub fn producer(self) -> Option<NodeRef<'g>> {
+        let Source::Node(id) = self.g.value(self.id).source else { return None };
+        Some(NodeRef::new(self.g, self.g.node_at(id)))
+    }
+
+    /// The node that makes this value, if it is an `op`.
+    pub fn made_by(self, op: &str) -> Option<NodeRef<'g>> {
+        self.producer().filter(|node| node.op == op)
+    }
+
+    /// Notes which Paddle result the value equals, unless it already equals an earlier one.
+    pub fn set_label(self, place: PlaceId, result: usize) {
+        let mut value = self.g.value_mut(self.id);
+        if matches!(value.source, Source::Node(_)) {
+            value.label.get_or_insert((place, result as u32));
+        }
+    }
+}
+
+/// Elementwise nodes.
+impl<'g> Val<'g> {
+    /// A node with this one input and no attributes: `x.apply("Exp")`.
+    pub fn apply(self, op: &'static str) -> Val<'g> {
+        self.g.node(op, [self]).emit()
+    }
+
+    /// A node with two inputs and no attributes: `x.with("Pow", 2.0)`.
+    pub fn with(self, op: &'static str, other: impl Operand<'g>) -> Val<'g> {
+        self.g.node(op, [self, other.beside(self)]).emit()
+    }
+
+    /// A constant of rank 0 and of this value's type.
+    pub fn like(self, number: impl Operand<'g>) -> Val<'g> {
+        number.beside(self)
+    }
+
+    pub fn cast(self, dtype: DType) -> Val<'g> {
+        if self.dtype() == dtype { self } else { self.g.node("Cast", [self]).attr("to", dtype).emit() }
+    }
+
+    pub fn equal(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("Equal", other)
+    }
+
+    pub fn less(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("Less", other)
+    }
+
+    pub fn greater(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("Greater", other)
+    }
+
+    pub fn at_most(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("LessOrEqual", other)
+    }
+
+    pub fn at_least(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("GreaterOrEqual", other)
+    }
+
+    pub fn min(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("Min", other)
+    }
+
+    pub fn max(self, other: impl Operand<'g>) -> Val<'g> {
+        self.with("Max", other)
+    }
+
+    pub fn and(self, other: Val<'g>) -> Val<'g> {
+        self.with("And", other)
+    }
+
+    pub fn or(self, other: Val<'g>) -> Val<'g> {
+        self.with("Or", other)
+    }
+
+    /// Both bounds have rank 0.
+    pub fn clip(self, low: impl Operand<'g>, high: impl Operand<'g>) -> Val<'g> {
+        self.g.node("Clip", [self, low.beside(self), high.beside(self)]).emit()
+    }
+
+    /// `then` where this condition holds, else `otherwise`.
+    pub fn select(self, then: Val<'g>, otherwise: impl Operand<'g>) -> Val<'g> {
+        self.g.node("Where", [self, then, otherwise.beside(then)]).emit()
+    }
+
+    pub fn matmul(self, other: Val<'g>) -> Val<'g> {
+        self.with("MatMul", other)
+    }
+}
+
+macro_rules! arithmetic {
+    ($($name:ident $method:ident),+) => {$(
+        impl<'g, T: Operand<'g>> $name<T> for Val<'g> {
+            type Output = Val<'g>;
+
+            fn $method(self, other: T) -> Val<'g> {
+                self.with(stringify!($name), other)
+            }
+        }
+
+        impl<'g> $name<Val<'g>> for f64 {
+            type Output = Val<'g>;
+
+            fn $method(self, other: Val<'g>) -> Val<'g> {
+                self.beside(other).with(stringify!($name), other)
+            }
+        }
+    )+};
+}
+
+arithmetic!(Add add, Sub sub, Mul mul, Div div);
+
+impl<'g> Neg for Val<'g> {
+    type Output = Val<'g>;
+
+    fn neg(self) -> Val<'g> {
+        self.apply("Neg")
+    }
+}
+
+impl<'g> Not for Val<'g> {
+    type Output = Val<'g>;
+
+    fn not(self) -> Val<'g> {
+        self.apply("Not")
+    }
+}

@@ -1,0 +1,5 @@
+//! The ops of object detectors.
+
+use super::Families;
+
+pub const FAMILIES: Families = &[];

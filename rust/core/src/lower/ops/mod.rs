@@ -1,0 +1,26 @@
+//! One file for each family of ops. Adding an op takes a function and a row there, and a line in `tests/ops`.
+
+mod arrays;
+mod constants;
+mod detection;
+mod math;
+mod sequences;
+mod structure;
+mod tensors;
+mod windows;
+
+use super::control_flow;
+use super::table::Row;
+
+/// Rows under the heading that the docs give them. A heading may span several files.
+type Families = &'static [(&'static str, &'static [Row])];
+
+const BASIC: Families = &[
+    ("Graph structure", structure::OPS),
+    ("Control flow", control_flow::OPS),
+    ("Control flow", arrays::OPS),
+    ("Shapes and constants", constants::OPS),
+];
+
+pub const ALL: &[Families] =
+    &[BASIC, tensors::FAMILIES, math::FAMILIES, windows::FAMILIES, detection::FAMILIES, sequences::FAMILIES];

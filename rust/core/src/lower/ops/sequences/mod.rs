@@ -1,0 +1,5 @@
+//! Recurrent layers, attention and signals.
+
+use super::Families;
+
+pub const FAMILIES: Families = &[];

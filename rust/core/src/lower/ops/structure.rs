@@ -1,0 +1,68 @@
+//! Parameters, lists, and the ops that only pass a value on.
+
+use crate::graph::Weight;
+use crate::lower::table::{Row, rows};
+use crate::lower::{Item, Op};
+use crate::pir::Recorded;
+use crate::problem::{Problem, Result};
+
+pub const OPS: &[Row] = rows! {
+    "parameter" => parameter;
+    "fetch" => |op| pass_on(op, &["name", "col"]);
+    "builtin.shadow_output" => |op| pass_on(op, &["output_name"]);
+    "builtin.combine" => |op| Ok(Item::List(op.operands.as_slice().into()));
+    "builtin.split" => members;
+    "builtin.slice" => member;
+    "assign" => |op| pass_on(op, &[]);
+    "assign_out" => |op| op.operands().map(|[source, _]| source.clone());
+    "share_data" => |op| pass_on(op, &[]);
+    "memcpy" => |op| pass_on(op, &["dst_place_type"]);
+    "print" => print, "prints nothing";
+    "assert" => assert, "checks nothing";
+};
+
+fn parameter<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let (Some(parameter), Recorded::Tensor(dtype, dims)) =
+        (op.raw.parameter.as_ref().filter(|own| own.stored), op.recorded(0)?)
+    else {
+        return Ok(Item::Absent);
+    };
+    // Reading the file has checked the dims.
+    let shape = dims.iter().map(|&size| size as usize).chain(dtype.complex_part().map(|_| 2)).collect();
+    let offset = op.g.weights().and_then(|file| file.offset(&parameter.name));
+    let weight = Weight::stored(&parameter.name, dtype.complex_part().unwrap_or(*dtype), shape, offset);
+    Ok(Item::of_dtype(*dtype, op.g.weight(weight)))
+}
+
+fn pass_on<'g>(op: &Op<'g>, ignored: &[&str]) -> Result<Item<'g>> {
+    op.ignore(ignored);
+    op.operands().map(|[x]| x.clone())
+}
+
+fn members<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    match op.operands()? {
+        [Item::List(items)] => Ok(items.to_vec()),
+        _ => Err(Problem::operand("the operand is not a list")),
+    }
+}
+
+fn member<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let index: i64 = op.attr("index")?;
+    members(op)?.get(index as usize).cloned().ok_or_else(|| Problem::attribute(format!("the list has no item {index}")))
+}
+
+fn print<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    op.ignore(&[
+        "print_tensor_name",
+        "print_tensor_type",
+        "print_tensor_shape",
+        "print_tensor_layout",
+        "print_tensor_lod",
+    ]);
+    pass_on(op, &["first_n", "message", "summarize", "print_phase", "is_forward"])
+}
+
+fn assert<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    op.ignore(&["summarize"]);
+    Ok(Vec::new())
+}

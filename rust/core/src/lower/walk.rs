@@ -1,0 +1,152 @@
+//! Lowers op after op, keeping what each Paddle variable holds.
+
+use rustc_hash::FxHashMap;
+
+use super::freed_batch::FreedBatch;
+use super::{Aliases, Item, Op, custom, table};
+use crate::graph::{Graph, Val};
+use crate::limits;
+use crate::options::Options;
+use crate::pir::{self, ABSENT, Id, Recorded};
+use crate::problem::{Code, Problem, Problems, Result};
+
+pub struct Walk<'g> {
+    pub g: &'g Graph,
+    pub aliases: &'g Aliases,
+    pub options: &'g Options<'g>,
+    pub problems: Problems,
+    pub domains: Vec<(String, i64)>,
+    pub freed_batch: Option<FreedBatch>,
+    variables: FxHashMap<Id, Item<'g>>,
+    /// Counts a loop's ops each time that its body is lowered again.
+    steps: u64,
+}
+
+impl<'g> Walk<'g> {
+    pub fn new(g: &'g Graph, aliases: &'g Aliases, options: &'g Options) -> Self {
+        let (problems, variables) = (Problems::default(), FxHashMap::default());
+        Walk { g, aliases, options, problems, domains: Vec::new(), freed_batch: None, variables, steps: 0 }
+    }
+
+    pub fn item(&self, id: Id) -> Item<'g> {
+        self.variables.get(&self.aliases.variable(id)).cloned().unwrap_or(Item::Absent)
+    }
+
+    pub fn assign(&mut self, id: Id, item: Item<'g>) {
+        if id != ABSENT {
+            self.variables.insert(self.aliases.variable(id), item);
+        }
+    }
+
+    /// Notes an op's problem and goes on with stand-ins. Fails only for what must stop the whole walk.
+    pub fn op(&mut self, raw: &'g pir::Op<'g>) -> Result<()> {
+        self.steps += 1;
+        if self.steps.is_multiple_of(1024) {
+            self.options.check_cancelled()?;
+            limits::within(
+                self.steps,
+                2 * limits::OPS,
+                "the number of ops, with each loop's body repeated until its shapes settle,",
+            )?;
+        }
+        let place = self.g.enter(raw.place());
+        let op = Op::new(self.g, raw, raw.operands.iter().map(|&id| self.item(id)).collect(), self.aliases);
+        let lowered = self.lower(&op);
+        self.g.reenter(place);
+        let checked = lowered.and_then(|results| self.check(&op, results));
+        let results = match self.g.take_problem().map_or(checked, Err) {
+            Ok(results) => results,
+            Err(problem) if matches!(problem.code, Code::Cancelled | Code::PastLimit) => {
+                return Err(problem.at(&raw.place()));
+            }
+            Err(problem) => {
+                self.report(problem, raw);
+                raw.results.iter().map(|result| Item::stand_in(self.g, &result.recorded)).collect()
+            }
+        };
+        for (position, (result, item)) in raw.results.iter().zip(results).enumerate() {
+            if let Item::Tensor(val) = item {
+                val.set_label(place, position);
+            }
+            self.assign(result.id, item);
+        }
+        Ok(())
+    }
+
+    fn lower(&mut self, op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+        if let Some(custom_ops) = self.options.custom_ops.filter(|custom_ops| custom_ops.handles(op.raw.name())) {
+            return custom::lower(op, custom_ops, self.options.opset, &mut self.domains);
+        }
+        match op.raw.name() {
+            "if" => self.lower_if(op),
+            "while" => self.lower_while(op),
+            "pylayer" => self.lower_pylayer(op),
+            "array_pop" => self.lower_array_pop(op),
+            name => {
+                let unknown = || Problem::new(Code::UnsupportedOp, format!("the op `{name}` is not supported"));
+                let lowering = table::find(op.name()).ok_or_else(unknown)?;
+                match self.freed_batch.as_mut().map(|batch| batch.reshape(op)).transpose()?.flatten() {
+                    Some(reshaped) => Ok(vec![reshaped.into()]),
+                    None => lowering(op),
+                }
+            }
+        }
+    }
+
+    fn check(&self, op: &Op<'g>, mut results: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
+        op.check_all_read()?;
+        results.resize(op.raw.results.len(), Item::Absent);
+        for (position, (item, result)) in results.iter_mut().zip(&op.raw.results).enumerate() {
+            match (&*item, &result.recorded) {
+                // Such as dropout's state, which nothing computes with.
+                (Item::Absent, _) if op.raw.parameter.is_some() => {}
+                (Item::Absent, Recorded::Tensor(..)) if op.is_used(position) => {
+                    return Err(Problem::unsupported(format!(
+                        "result {position} is used, and only training defines it"
+                    )));
+                }
+                (Item::Tensor(val), Recorded::Tensor(_, dims)) if val.rank().is_err() && op.raw.blocks.is_empty() => {
+                    *item = self.with_rank(*val, dims.len()).into();
+                }
+                _ => {}
+            }
+        }
+        self.freed_batch.as_ref().map_or(Ok(()), |batch| batch.check_followed(op, &results))?;
+        Ok(results)
+    }
+
+    /// Where the shape rules lose a rank, Paddle's recorded one holds.
+    pub fn with_rank(&self, val: Val<'g>, rank: usize) -> Val<'g> {
+        match val.rank() {
+            Ok(_) => val,
+            Err(_) => val.assume_shape((0..rank).map(|_| self.g.fresh_size()).collect::<Vec<_>>()),
+        }
+    }
+
+    fn report(&mut self, problem: Problem, raw: &pir::Op) {
+        // Stand-ins have Paddle's recorded dims, so a later mismatch may be no fault of its own.
+        if problem.code == Code::BadShape && !self.problems.is_empty() {
+            return;
+        }
+        let problem = match (problem.code, &self.freed_batch) {
+            (Code::BadShape, Some(_)) => problem.help(FreedBatch::ADVICE),
+            (Code::BadShape, None) if !self.options.input_shapes.is_empty() => {
+                problem.help("the model cannot take this input shape: choose another, or export it again with None for the sizes that vary")
+            }
+            _ => problem,
+        };
+        self.problems.add(problem.at(&raw.place()));
+    }
+
+    /// A variable as an output of the graph.
+    pub fn output(&mut self, raw: &pir::Op, id: Id) -> Option<Val<'g>> {
+        let val = match self.item(id) {
+            Item::Tensor(val) => return Some(val),
+            Item::Complex(_) => "complex; return its real and imaginary parts instead",
+            Item::Array(_) | Item::List(_) => "a list of tensors; stack or concatenate them first",
+            Item::Absent => "not computed",
+        };
+        self.report(Problem::unsupported(format!("an output is {val}")), raw);
+        None
+    }
+}

@@ -1,0 +1,112 @@
+//! Stage 1: Paddle's graph file as typed ops, and its weights file as an index of offsets.
+
+mod fields;
+mod graph_file;
+mod validate;
+mod weights_file;
+
+use std::borrow::Cow;
+
+use crate::problem::Place;
+use crate::tensor::DType;
+
+pub use graph_file::{parse, read_text};
+pub use weights_file::{WeightsFile, stored_parameters};
+
+/// A value's `%` in the graph file.
+pub type Id = i64;
+
+/// The id of an optional operand that is left out.
+pub const ABSENT: Id = 0;
+
+#[derive(Debug)]
+pub struct Program<'a> {
+    pub body: Block<'a>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Block<'a> {
+    pub arguments: Vec<Definition>,
+    pub ops: Vec<Op<'a>>,
+}
+
+#[derive(Debug)]
+pub struct Op<'a> {
+    /// With its dialect: `1.pool2d`, `0.combine`, or `p` for a parameter.
+    pub kind: Cow<'a, str>,
+    pub index: usize,
+    pub layer: Option<Cow<'a, str>>,
+    pub attributes: Vec<(Cow<'a, str>, Attribute<'a>)>,
+    pub operands: Vec<Id>,
+    pub results: Vec<Definition>,
+    pub blocks: Vec<Block<'a>>,
+    pub parameter: Option<Parameter<'a>>,
+}
+
+#[derive(Debug)]
+pub struct Parameter<'a> {
+    pub name: Cow<'a, str>,
+    /// Whether the weights file has a record for it.
+    pub stored: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub id: Id,
+    pub recorded: Recorded,
+}
+
+/// A value's type as the file states it. Element types and ranks hold; dims can be false.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Recorded {
+    Tensor(DType, Vec<i64>),
+    Array(DType),
+    List(Vec<Recorded>),
+    /// An unused result, or a type that is no tensor.
+    #[default]
+    Other,
+}
+
+/// Paddle's versions differ only in the width of numbers, so widths are dropped.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Attribute<'a> {
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(Cow<'a, str>),
+    List(Vec<Attribute<'a>>),
+    Null,
+}
+
+impl<'a> Op<'a> {
+    /// The name without the dialect of Paddle's ops: `pool2d`, but `builtin.split`.
+    pub fn name(&self) -> &str {
+        match &*self.kind {
+            "p" => "parameter",
+            "0.combine" => "builtin.combine",
+            "0.split" => "builtin.split",
+            "0.slice" => "builtin.slice",
+            "0.shadow_output" => "builtin.shadow_output",
+            kind => kind.split_once('.').map_or(kind, |(_, name)| name),
+        }
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn place(&self) -> Place {
+        Place { op: self.name().to_owned(), index: self.index, layer: self.layer.as_deref().map(str::to_owned) }
+    }
+}
+
+impl<'a> Block<'a> {
+    /// Visits every op, the nested ones after their parent.
+    pub fn walk<'b>(&'b self, visit: &mut impl FnMut(&'b Op<'a>)) {
+        for op in &self.ops {
+            visit(op);
+            op.blocks.iter().for_each(|block| block.walk(visit));
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Element types, under the names and numbers that each format gives them.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DType {
+    Bool,
+    I8,
+    U8,
+    I16,
+    I32,
+    I64,
+    F16,
+    BF16,
+    F32,
+    F64,
+    Complex64,
+    Complex128,
+}
+
+struct Spelling {
+    dtype: DType,
+    name: &'static str,
+    pir: &'static str,
+    record: i32,
+    onnx: i32,
+    bytes: usize,
+}
+
+const fn row(dtype: DType, name: &'static str, pir: &'static str, record: i32, onnx: i32, bytes: usize) -> Spelling {
+    Spelling { dtype, name, pir, record, onnx, bytes }
+}
+
+/// In the order of the enum.
+const SPELLINGS: [Spelling; 12] = [
+    row(DType::Bool, "bool", "0.t_bool", 0, 9, 1),
+    row(DType::I8, "int8", "0.t_i8", 21, 3, 1),
+    row(DType::U8, "uint8", "0.t_ui8", 20, 2, 1),
+    row(DType::I16, "int16", "0.t_i16", 1, 5, 2),
+    row(DType::I32, "int32", "0.t_i32", 2, 6, 4),
+    row(DType::I64, "int64", "0.t_i64", 3, 7, 8),
+    row(DType::F16, "float16", "0.t_f16", 4, 10, 2),
+    row(DType::BF16, "bfloat16", "0.t_bf16", 22, 16, 2),
+    row(DType::F32, "float32", "0.t_f32", 5, 1, 4),
+    row(DType::F64, "float64", "0.t_f64", 6, 11, 8),
+    row(DType::Complex64, "complex64", "0.t_c64", 23, 14, 8),
+    row(DType::Complex128, "complex128", "0.t_c128", 24, 15, 16),
+];
+
+fn find(matches: impl Fn(&Spelling) -> bool) -> Option<DType> {
+    SPELLINGS.iter().find(|spelling| matches(spelling)).map(|spelling| spelling.dtype)
+}
+
+impl DType {
+    /// From numpy's name, which Paddle's attributes use too.
+    pub fn from_name(name: &str) -> Option<Self> {
+        find(|spelling| spelling.name == name)
+    }
+
+    pub fn from_pir(kind: &str) -> Option<Self> {
+        find(|spelling| spelling.pir == kind)
+    }
+
+    /// From Paddle's number, as in a weights record.
+    pub fn from_paddle_code(code: i32) -> Option<Self> {
+        find(|spelling| spelling.record == code)
+    }
+
+    pub fn from_onnx_code(code: i64) -> Option<Self> {
+        find(|spelling| i64::from(spelling.onnx) == code)
+    }
+
+    pub fn name(self) -> &'static str {
+        SPELLINGS[self as usize].name
+    }
+
+    pub fn onnx_code(self) -> i32 {
+        SPELLINGS[self as usize].onnx
+    }
+
+    pub fn bytes(self) -> usize {
+        SPELLINGS[self as usize].bytes
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+    }
+
+    pub fn is_integer(self) -> bool {
+        matches!(self, DType::I8 | DType::U8 | DType::I16 | DType::I32 | DType::I64)
+    }
+
+    /// The type of a complex number's two parts.
+    pub fn complex_part(self) -> Option<DType> {
+        match self {
+            DType::Complex64 => Some(DType::F32),
+            DType::Complex128 => Some(DType::F64),
+            _ => None,
+        }
+    }
+
+    /// The lowest finite value.
+    pub fn lowest(self) -> f64 {
+        match self {
+            DType::Bool | DType::U8 => 0.0,
+            _ if self.is_integer() => -(2f64.powi(self.bytes() as i32 * 8 - 1)),
+            _ => -self.highest(),
+        }
+    }
+
+    /// The highest finite value.
+    pub fn highest(self) -> f64 {
+        match self {
+            DType::Bool => 1.0,
+            DType::U8 => 255.0,
+            DType::F16 => f16::MAX.to_f64(),
+            DType::BF16 => bf16::MAX.to_f64(),
+            DType::F32 | DType::Complex64 => f32::MAX.into(),
+            DType::F64 | DType::Complex128 => f64::MAX,
+            _ => -self.lowest() - 1.0,
+        }
+    }
+
+    /// The nearest value of this float type.
+    pub(super) fn round(self, value: f64) -> f64 {
+        match self {
+            DType::F16 => f16::from_f64(value).to_f64(),
+            DType::BF16 => bf16::from_f64(value).to_f64(),
+            DType::F32 => (value as f32).into(),
+            _ => value,
+        }
+    }
+
+    /// The value of this integer type that a C cast gives.
+    pub(super) fn wrap(self, value: i64) -> i64 {
+        match self {
+            DType::Bool => (value != 0).into(),
+            DType::I8 => (value as i8).into(),
+            DType::U8 => (value as u8).into(),
+            DType::I16 => (value as i16).into(),
+            DType::I32 => (value as i32).into(),
+            _ => value,
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,204 @@
+"""Tables of cases that run real Paddle and real ONNX Runtime on the same inputs.
+
+    test_activations = table(
+        relu=case(F.relu, floats(2, 3)),
+        leaky=case(lambda x: F.leaky_relu(x, 0.3), floats(2, 3), op="leaky_relu"),
+    )
+
+Each case is saved twice, with fixed and with unknown input sizes, and each file is converted at several opsets.
+"""
+
+import contextlib
+import json
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnxruntime
+import p2o
+import paddle
+import pytest
+
+TOLERANCE = {"float16": 1e-2, "float32": 1e-5, "float64": 1e-7}
+# A case must convert at the default opset and the newest. At these, it must be right or be refused for its opset.
+OLD_OPSETS = (9, 11, 13)
+
+
+def _generator(*key):
+    return np.random.default_rng(zlib.crc32(repr(key).encode()))
+
+
+def floats(*shape, low=-2.0, high=2.0, dtype="float32", seed=0):
+    return np.asarray(_generator(shape, low, high, seed).uniform(low, high, shape), dtype)
+
+
+def ints(*shape, low=-5, high=6, dtype="int64", seed=0):
+    return np.asarray(_generator(shape, low, high, seed).integers(low, high, shape), dtype)
+
+
+def bools(*shape, seed=0):
+    return np.asarray(ints(*shape, low=0, high=2, seed=seed), bool)
+
+
+@dataclass
+class Fixed:
+    """An input whose sizes on these axes stay fixed when the others are unknown."""
+
+    array: np.ndarray
+    axes: tuple
+
+
+def fixed(array, *axes):
+    """Keep the sizes of `axes` known, or all sizes if none is named."""
+    return Fixed(array, tuple(axis % array.ndim for axis in axes) or tuple(range(array.ndim)))
+
+
+def weight(array):
+    """Inside a case's function: a parameter, which is stored in the weights file."""
+    initializer = paddle.nn.initializer.Assign(array)
+    return paddle.create_parameter(list(array.shape), str(array.dtype), default_initializer=initializer)
+
+
+@dataclass
+class Case:
+    function: object
+    inputs: tuple
+    op: str | None = None  # an op that the saved graph must contain, so that the case tests what it says
+    dynamic: bool = True  # whether to save it with unknown sizes too
+    more: tuple = ()  # further tuples of inputs, of other sizes, for the file with unknown sizes
+    reference: object = None  # gives the truth in other Paddle ops, where this one has no CPU kernel
+    refused: str | None = None  # a pattern for the message, if the case must be refused
+    compare: object = None  # replaces `assert_same` on the lists of outputs
+
+
+def case(function, *inputs, **options):
+    return Case(function, inputs, **options)
+
+
+def table(**cases):
+    """A pytest function that checks each named case."""
+    rows = [
+        pytest.param(one, dynamic, id=f"{name}-{'dynamic' if dynamic else 'static'}")
+        for name, one in cases.items()
+        for dynamic in (False, True)[: 1 + one.dynamic]
+    ]
+
+    @pytest.mark.parametrize(("one", "dynamic"), rows)
+    def test(one, dynamic, tmp_path):
+        check(one, tmp_path, dynamic=dynamic)
+
+    return test
+
+
+@contextlib.contextmanager
+def _static_mode():
+    paddle.enable_static()
+    try:
+        with paddle.static.scope_guard(paddle.static.Scope()), paddle.utils.unique_name.guard():
+            yield
+    finally:
+        paddle.disable_static()
+
+
+def _array(given):
+    return given.array if isinstance(given, Fixed) else given
+
+
+def _declare(position, given, dynamic):
+    array, kept = _array(given), given.axes if isinstance(given, Fixed) else ()
+    shape = [-1 if dynamic and axis not in kept else size for axis, size in enumerate(array.shape)]
+    return paddle.static.data(f"x{position}", shape, str(array.dtype))
+
+
+def feed(arrays):
+    return {f"x{position}": _array(array) for position, array in enumerate(arrays)}
+
+
+def save(function, inputs, folder, *, dynamic=False, feeds=()):
+    """Save `function` as a model in `folder`. Gives its path, and Paddle's outputs for each of `feeds`."""
+    with _static_mode():
+        paddle.seed(0)
+        main, startup = paddle.static.Program(), paddle.static.Program()
+        with paddle.static.program_guard(main, startup):
+            data = [_declare(position, given, dynamic) for position, given in enumerate(inputs)]
+            outputs = paddle.utils.flatten(function(*data))
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        executor.run(startup)
+        paddle.static.save_inference_model(str(folder / "model"), data, outputs, executor, program=main)
+        copies = ({name: array.copy() for name, array in one.items()} for one in feeds)
+        answers = [[np.array(out) for out in executor.run(main, feed=one, fetch_list=outputs)] for one in copies]
+    return folder / "model.json", answers
+
+
+def run(proto, inputs):
+    """Check an ONNX model strictly, then run it in ONNX Runtime."""
+    onnx.checker.check_model(proto, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    outputs = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})
+    for declared, output in zip(proto.graph.output, outputs, strict=True):
+        sizes = declared.type.tensor_type.shape.dim
+        stated = [size.dim_value if size.HasField("dim_value") else None for size in sizes]
+        assert all(size in (None, real) for size, real in zip(stated, output.shape, strict=True)), "false shape"
+    return outputs
+
+
+def assert_same(outputs, wanted):
+    for got, want in zip(outputs, wanted, strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if want.dtype.kind != "f":
+            np.testing.assert_array_equal(got, want)
+            continue
+        # The lowest float marks an empty window, and must not set the scale.
+        scale = np.abs(want[np.abs(want.astype("float64")) < 1e38]).max(initial=1e-6)
+        np.testing.assert_allclose(got, want, rtol=0, atol=TOLERANCE[want.dtype.name] * float(scale))
+
+
+def saved_ops(model):
+    def walk(holder):
+        for region in holder.get("regions", []):
+            for block in region["blocks"]:
+                for op in block["ops"]:
+                    yield op["#"].partition(".")[2].rstrip("_")
+                    yield from walk(op)
+
+    return set(walk(json.loads(model.read_text())["program"]))
+
+
+def convert_if_possible(model, opset, **options):
+    """None if the opset is too low; the refusal must then name a higher one."""
+    try:
+        return p2o.to_onnx(model, opset=opset, **options)
+    except p2o.ConversionError as error:
+        if all(problem.code == "opset-too-low" and problem.lowest_opset > opset for problem in error.problems):
+            return None
+        raise
+
+
+def check(one, folder, *, dynamic=False, **options):
+    """Assert that every conversion of a case gives Paddle's answer. Gives the one at the default opset."""
+    feeds = [feed(arrays) for arrays in (one.inputs, *(one.more if dynamic else ()))]
+    runs_itself = not (one.reference or one.refused)
+    model, answers = save(one.function, one.inputs, folder, dynamic=dynamic, feeds=feeds if runs_itself else ())
+    assert one.op is None or one.op in saved_ops(model)
+    if one.refused:
+        with pytest.raises(p2o.ConversionError, match=one.refused):
+            p2o.to_onnx(model, **options)
+        return None
+    if one.reference:
+        _, answers = save(one.reference, one.inputs, folder / "reference", dynamic=dynamic, feeds=feeds)
+    protos = {
+        "the default opset": p2o.to_onnx(model, **options),
+        "opset 24, not optimized": p2o.to_onnx(model, opset=24, **{**options, "optimize": False}),
+        **{f"opset {opset}": convert_if_possible(model, opset, **options) for opset in OLD_OPSETS},
+    }
+    for description, proto in protos.items():
+        for inputs, wanted in zip(feeds if proto else (), answers, strict=False):
+            try:
+                (one.compare or assert_same)(run(proto, inputs), wanted)
+            except Exception as error:
+                raise AssertionError(f"at {description}:\n{onnx.printer.to_text(proto)[:4000]}") from error
+    return protos["the default opset"]

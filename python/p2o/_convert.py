@@ -88,7 +88,7 @@ def to_onnx(model: PathArg, *, params: PathArg | None = None, **options: Unpack[
         if conversion.plan.needs_external_data:
             message = f"{files.source} comes to {byte_size(conversion.plan.size)}, and a ModelProto holds only 2 GiB"
             advice = "call p2o.convert(model, 'out.onnx'), which puts the weights in a file of their own"
-            raise refusal("too-large", message, advice, file=files.source)
+            raise refusal("past-limit", message, advice, file=files.source)
         try:
             content = conversion.plan.to_bytes()
         except _core.Refusal as refused:

@@ -181,9 +181,10 @@ def _flattened(items: Sequence[Any]) -> Iterator[Tensor]:
 
 
 def _type_proto(tensor: Tensor) -> onnx.TypeProto:
+    shape = None if tensor.shape is None else [None if size == -1 else size for size in tensor.shape]
     if tensor.dtype == "bfloat16":
-        return helper.make_tensor_type_proto(onnx.TensorProto.BFLOAT16, tensor.shape)
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype)), tensor.shape)
+        return helper.make_tensor_type_proto(onnx.TensorProto.BFLOAT16, shape)
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(np.dtype(tensor.dtype)), shape)
 
 
 def _dtype_and_shape(tensor: onnx.TypeProto.Tensor) -> tuple[str, list[int | str] | None]:
@@ -191,4 +192,4 @@ def _dtype_and_shape(tensor: onnx.TypeProto.Tensor) -> tuple[str, list[int | str
     dtype = "bfloat16" if is_bfloat16 else helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
     if not tensor.HasField("shape"):
         return dtype, None
-    return dtype, [dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in tensor.shape.dim]
+    return dtype, [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or -1 for dim in tensor.shape.dim]

@@ -75,7 +75,7 @@ def bad_option(option: str, complaint: str, help: str | None = None) -> Conversi
 
 
 def unreadable(path: str, error: OSError) -> ConversionError:
-    return refusal("cannot-read", f"cannot read {path}: {error.strerror or error}", file=path)
+    return refusal("unreadable-file", f"cannot read {path}: {error.strerror or error}", file=path)
 
 
 def require_packages(purpose: str, *modules: str) -> None:

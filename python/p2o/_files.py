@@ -74,7 +74,7 @@ def _find_graph(model: str) -> str:
     if os.path.isfile(model + ".pdparams"):
         return model + ".pdparams"  # for its own message
     if os.path.islink(model):
-        raise refusal("cannot-read", f"{model} is a link to {os.readlink(model)}, which does not exist", file=model)
+        raise refusal("unreadable-file", f"{model} is a link to {os.readlink(model)}, which does not exist", file=model)
     try:
         os.stat(model)
     except PermissionError as error:
@@ -82,7 +82,7 @@ def _find_graph(model: str) -> str:
     except OSError:
         pass
     advice = "give a .json or .pdmodel file, the prefix given to paddle.jit.save, or a folder with one model"
-    raise refusal("cannot-read", f"{model} does not exist", _advice_on_neighbours(model) or advice, file=model)
+    raise refusal("unreadable-file", f"{model} does not exist", _advice_on_neighbours(model) or advice, file=model)
 
 
 def _only_model_in(folder: str) -> str:

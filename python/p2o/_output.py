@@ -29,7 +29,9 @@ class Destination:
         self._target = os.path.realpath(path) if os.path.islink(path) else path
         folder = os.path.dirname(self._target) or "."
         if not self._is_stream and not os.path.isdir(folder):
-            raise refusal("cannot-write", f"cannot write {path}: there is no folder {folder}", "create it", file=path)
+            raise refusal(
+                "unwritable-file", f"cannot write {path}: there is no folder {folder}", "create it", file=path
+            )
 
     def write(
         self, plan: Plan, external_data: bool, examine: Examine | None, progress: Progress | None
@@ -53,7 +55,7 @@ class Destination:
     def _write_stream(self, plan: Plan, external_data: bool, examine: Examine | None, progress: Progress | None) -> int:
         if external_data and os.path.realpath(self.path) != os.path.realpath(os.devnull):
             message = f"{self.path} is a pipe or a device, and external data needs a second file beside the model"
-            raise refusal("cannot-write", message, "write to a file", file=self.path)
+            raise refusal("unwritable-file", message, "write to a file", file=self.path)
         if examine:
             import tempfile
 
@@ -72,7 +74,7 @@ class Destination:
             raise self._unwritable(error) from None
         if stat.S_ISDIR(existing.st_mode):
             advice = f"name a file, such as {os.path.join(path, 'model.onnx')}"
-            raise refusal("cannot-write", f"cannot write {path}: it is a folder", advice, file=path)
+            raise refusal("unwritable-file", f"cannot write {path}: it is a folder", advice, file=path)
         for source in self._inputs:
             if os.path.exists(source) and os.path.samestat(existing, os.stat(source)):
                 message = f"the output {path} is the input {source}, which would be lost"
@@ -82,12 +84,12 @@ class Destination:
     def _check_data_path(self, path: str) -> None:
         existing = self._checked(path)
         if existing and not stat.S_ISREG(existing.st_mode):
-            raise refusal("cannot-write", f"cannot write {path}: it is a pipe or a device", file=path)
+            raise refusal("unwritable-file", f"cannot write {path}: it is a pipe or a device", file=path)
         try:
             os.path.basename(path).encode()
         except UnicodeEncodeError:
             message = f"ONNX names a data file in UTF-8, which {path} is not"
-            raise refusal("cannot-write", message, "choose another output path", file=path) from None
+            raise refusal("unwritable-file", message, "choose another output path", file=path) from None
 
     def _unwritable(self, error: OSError) -> ConversionError:
         import errno
@@ -97,7 +99,9 @@ class Destination:
             errno.EACCES: "choose an output path in a folder that you can write to",
             errno.EROFS: "choose an output path in a folder that you can write to",
         }.get(error.errno or 0)
-        return refusal("cannot-write", f"cannot write {self.path}: {error.strerror or error}", advice, file=self.path)
+        return refusal(
+            "unwritable-file", f"cannot write {self.path}: {error.strerror or error}", advice, file=self.path
+        )
 
 
 def is_standard_output(path: str) -> bool:

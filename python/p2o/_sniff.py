@@ -54,7 +54,7 @@ def _head(path: str) -> bytes:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):  # opening a pipe would wait for ever
             what = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
-            raise refusal("cannot-read", f"{path} is {what}, not a file", file=path)
+            raise refusal("unreadable-file", f"{path} is {what}, not a file", file=path)
         with open(path, "rb", buffering=0) as file:
             return file.read(1024)
     except OSError as error:

@@ -12,21 +12,24 @@ from . import commands, terminal
 DONE, REFUSED, WRONG_CALL = 0, 1, 2
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, unwinding as Ctrl-C does so that no temporary file stays."""
-
-
-def _terminate(*_: object) -> None:
-    raise _Terminated
+def _interrupt(number: int, _: object) -> None:
+    """Unwind as Ctrl-C does, so that no temporary file stays."""
+    raise KeyboardInterrupt(number)
 
 
 def main() -> int:
-    _signal.signal(_signal.SIGTERM, _terminate)
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(_signal, name) and _signal.getsignal(getattr(_signal, name)) == _signal.SIG_DFL:  # not under nohup
+            _signal.signal(getattr(_signal, name), _interrupt)
     try:
         return _run(sys.argv[1:])
-    except KeyboardInterrupt as stop:
+    except KeyboardInterrupt as interruption:
         terminal.tell("p2o: interrupted")
-        return 128 + int(_signal.SIGTERM if isinstance(stop, _Terminated) else _signal.SIGINT)
+        number = int(interruption.args[0] if interruption.args else _signal.SIGINT)
+    if os.name == "posix":  # a shell stops its loop only for a program that dies of the signal
+        _signal.signal(number, _signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+    return 128 + number
 
 
 def _run(words: list[str]) -> int:

@@ -17,7 +17,7 @@ def show(text: str, *, aside: bool = False) -> None:
     """Print a result. `aside` sends it to standard error, for when the model itself goes to standard output."""
     error = _write(sys.stderr if aside else sys.stdout, text)
     if error and not isinstance(error, BrokenPipeError):  # as in `p2o ops | head`, which is no failure
-        raise refusal("cannot-write", f"cannot write to standard output: {error.strerror or error}")
+        raise refusal("unwritable-file", f"cannot write to standard output: {error.strerror or error}")
 
 
 def show_json(value: object, *, aside: bool = False) -> None:

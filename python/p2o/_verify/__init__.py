@@ -97,7 +97,7 @@ def _existing(path: str) -> str:
     except OSError as error:
         raise unreadable(path, error) from None
     if not os.path.isfile(path):
-        raise refusal("cannot-read", f"{path} is not a file", file=path)
+        raise refusal("unreadable-file", f"{path} is not a file", file=path)
     return path
 
 

@@ -187,6 +187,10 @@ impl Problems {
         }
     }
 
+    pub fn extend(&mut self, more: Option<Problems>) {
+        more.into_iter().flat_map(|more| more.0).for_each(|problem| self.add(problem));
+    }
+
     pub fn into_result(self) -> Result<(), Problems> {
         if self.0.is_empty() { Ok(()) } else { Err(self) }
     }

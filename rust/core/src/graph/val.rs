@@ -153,6 +153,14 @@ impl<'g> Val<'g> {
         self.producer().filter(|node| node.op == op)
     }
 
+    /// Takes on a type that is known to describe this value. An input keeps its declared one.
+    pub fn refine(self, ty: &Type) {
+        let mut value = self.g.value_mut(self.id);
+        if matches!(value.source, Source::Node(_)) {
+            value.ty = ty.clone();
+        }
+    }
+
     /// Notes which Paddle result the value equals, unless it already equals an earlier one.
     pub fn set_label(self, place: PlaceId, result: usize) {
         let mut value = self.g.value_mut(self.id);

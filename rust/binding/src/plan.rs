@@ -1,0 +1,116 @@
+//! A converted model, and the ways to write it.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use p2o_core::WriteError;
+use pyo3::exceptions::PyOSError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+
+use crate::callbacks::Callbacks;
+use crate::{detached, fields, refusal};
+
+#[pyclass(frozen, module = "p2o._core")]
+pub struct Plan {
+    pub plan: p2o_core::Plan,
+    #[pyo3(get)]
+    pub opset: u32,
+}
+
+#[pymethods]
+impl Plan {
+    #[getter]
+    fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        fields::tensors(py, &self.plan.inputs)
+    }
+
+    #[getter]
+    fn outputs<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        fields::tensors(py, &self.plan.outputs)
+    }
+
+    #[getter]
+    fn node_count(&self) -> usize {
+        self.plan.file.node_count()
+    }
+
+    #[getter]
+    fn random(&self) -> bool {
+        self.plan.is_random
+    }
+
+    #[getter]
+    fn notes(&self) -> &[String] {
+        &self.plan.notes
+    }
+
+    #[getter]
+    fn warnings(&self) -> &[String] {
+        &self.plan.warnings
+    }
+
+    #[getter]
+    fn size(&self) -> u64 {
+        self.plan.file.size()
+    }
+
+    #[getter]
+    fn needs_external_data(&self) -> bool {
+        self.plan.file.needs_external_data()
+    }
+
+    #[pyo3(signature = (path, data=None, progress=None))]
+    fn write(
+        &self,
+        py: Python,
+        path: PathBuf,
+        data: Option<(PathBuf, String)>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<()> {
+        let callbacks = Callbacks::default();
+        let written = detached(py, || {
+            let open = |path: &PathBuf| File::options().write(true).open(path);
+            let mut data_file = data.as_ref().map(|(path, _)| open(path)).transpose()?;
+            let mut report = |done, total| {
+                let report = |py: Python| {
+                    progress.as_ref().map_or(Ok(()), |progress| progress.call1(py, (done, total)).map(drop))
+                };
+                if done == total { callbacks.call(report).is_some() } else { callbacks.poll(report) }
+            };
+            self.plan.file.write(
+                &mut open(&path)?,
+                data_file.as_mut().zip(data.as_ref().map(|(_, name)| &**name)),
+                &mut report,
+            )
+        })?;
+        callbacks.finish()?;
+        written.map_err(|error| raise(py, error))
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        // Writing refuses a model that is too large before it fills anything.
+        let size = if self.needs_external_data() { 0 } else { self.size() as usize };
+        PyBytes::new_with(py, size, |mut bytes| {
+            let callbacks = Callbacks::default();
+            let written =
+                detached(py, || self.plan.file.write(&mut bytes, None, &mut |_, _| callbacks.poll(|_| Ok(()))))?;
+            callbacks.finish()?;
+            written.map_err(|error| raise(py, error))
+        })
+    }
+}
+
+fn raise(py: Python, error: WriteError) -> PyErr {
+    match error {
+        WriteError::Refused(problem) => refusal(py, problem),
+        // With its number, the error becomes the subclass that Python would raise, and has Python's wording.
+        WriteError::Output(error) => match error.raw_os_error().filter(|_| cfg!(unix)) {
+            Some(number) => {
+                PyOSError::new_err((number, error.to_string().replace(&format!(" (os error {number})"), "")))
+            }
+            None => error.into(),
+        },
+        WriteError::Stopped => PyOSError::new_err(error.to_string()),
+    }
+}

@@ -1,0 +1,93 @@
+//! Rewrites the uses of an op that its older versions do not cover.
+
+use super::missing_ops;
+use crate::graph::{Attrs, Change, Dim, Extent, NodeRef, Val};
+use crate::problem::Result;
+
+pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
+    let is_constant = |position| node.optional(position).is_none_or(|val| val.as_constant().is_some());
+    match (&*node.op, opset) {
+        ("Softmax" | "LogSoftmax" | "Hardmax", ..13) => softmax_on_last_axis(node),
+        ("Split", ..13) if !is_constant(1) => split_as_slices(node),
+        ("Reshape", ..14) if node.attrs.flag("allowzero") => Ok(reshape_to_empty(node)),
+        ("Clip", ..11) if !is_constant(1) || !is_constant(2) => Ok(missing_ops::clip(node).into()),
+        ("Pow", ..12) if node.arg(0).dtype().is_float() && node.arg(0).dtype() != node.arg(1).dtype() => {
+            Ok(node.arg(0).with("Pow", node.arg(1).cast(node.arg(0).dtype())).into())
+        }
+        ("Gemm", ..11) if node.optional(2).is_none() => {
+            Ok(node.rebuild([node.arg(0), node.arg(1), node.arg(0).like(0)]).emit().into())
+        }
+        ("DepthToSpace", ..11) if node.attrs.text("mode") == Some("CRD") => depth_to_space(node),
+        ("Slice", ..10) if node.optional(4).is_some() => Ok(stepped_slice(node).map_or(Change::Keep, Change::from)),
+        ("Pad", ..11)
+            if node.attrs.text("mode") == Some("constant") && !(is_constant(2) && node.arg(0).dtype().is_float()) =>
+        {
+            pad_by_concat(node, node.optional(2).unwrap_or_else(|| node.arg(0).like(0)))
+        }
+        _ => Ok(Change::Keep),
+    }
+}
+
+/// Before opset 13, these ops flatten everything from their axis on.
+fn softmax_on_last_axis<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
+    let (x, axis) = (node.arg(0), node.attrs.needed("axis", Attrs::int)?);
+    if x.axis(axis)? + 1 == x.rank()? {
+        return Ok(Change::Keep);
+    }
+    Ok(node.rebuild([x.swap_axes(axis, -1)?]).attr("axis", -1).emit().swap_axes(axis, -1)?.into())
+}
+
+fn split_as_slices<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
+    let (axis, mut end) = (node.attrs.needed("axis", Attrs::int)?, Dim::Known(0));
+    let piece = |(size, result): (Dim<'g>, Val<'g>)| {
+        let start = end;
+        end = start + size;
+        Ok(node.arg(0).slice(axis, start, end).assume_shape(result.shape()?))
+    };
+    node.arg(1).elements()?.into_iter().zip(node.results()).map(piece).collect::<Result<_>>().map(Change::Replace)
+}
+
+/// Without `allowzero`, a size of 0 cannot be stated; but an empty tensor has no elements to keep.
+fn reshape_to_empty<'g>(node: &NodeRef<'g>) -> Change<'g> {
+    match node.result().ty().shape {
+        Some(shape) if shape.contains(&Extent::Known(0)) => node.g.fill(node.arg(1), node.arg(0).like(0)).into(),
+        _ => Change::Keep,
+    }
+}
+
+fn depth_to_space<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
+    let (x, side) = (node.arg(0), Dim::Known(node.attrs.needed("blocksize", Attrs::int)?));
+    let [batch, channels, height, width] = [x.dim(0)?, x.dim(1)? / (side * side), x.dim(2)?, x.dim(3)?];
+    let blocks = x.reshape_to(&[batch, channels, side, side, height, width]).transpose(&[0, 1, 4, 2, 5, 3]);
+    Ok(blocks.reshape_to(&[batch, channels, height * side, width * side]).into())
+}
+
+/// Slicing the positions folds, and leaves a `Gather` for each axis.
+fn stepped_slice<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
+    let [starts, ends, axes, steps] = [1, 2, 3, 4].map(|position| node.arg(position).as_ints());
+    let mut x = node.arg(0);
+    for (((start, end), axis), step) in starts?.into_iter().zip(ends?).zip(axes?).zip(steps?) {
+        let all = node.g.positions(x.extent(axis).ok()?.known()?.into());
+        let positions = all.slice_axes(&[0], &[start.into()], &[end.into()], &[step.into()]);
+        x = x.gather(axis, positions.as_constant().map(|_| positions)?);
+    }
+    Some(x)
+}
+
+/// A constant `Pad` as a `Concat` for each padded axis.
+pub fn pad_by_concat<'g>(node: &NodeRef<'g>, fill: Val<'g>) -> Result<Change<'g>> {
+    let (g, mut x) = (node.g, node.arg(0));
+    let Some(pads) = node.arg(1).as_ints() else { return Ok(Change::Keep) };
+    let (before, after) = pads.split_at(pads.len() / 2);
+    for (axis, (&before, &after)) in before.iter().zip(after).enumerate() {
+        if before < 0 || after < 0 {
+            x = x.slice(axis as i64, before.min(0).saturating_neg(), if after < 0 { after } else { i64::MAX });
+        }
+        let dims = x.dims()?;
+        let border = |width: i64| {
+            (width > 0).then(|| g.fill(g.sizes(&[&dims[..axis], &[width.into()], &dims[axis + 1..]].concat()), fill))
+        };
+        x = g.concat(&[border(before), Some(x), border(after)].into_iter().flatten().collect::<Vec<_>>(), axis as i64);
+    }
+    Ok(x.into())
+}

@@ -1,0 +1,46 @@
+//! ONNX wants each output of a block to be a result of one of the block's own nodes, and each a different one.
+
+use rustc_hash::FxHashSet;
+
+use crate::graph::{Block, Change, Graph, NodeRef, Val, ValueId};
+
+pub fn seal(g: &Graph, block: &mut Block) {
+    let outputs: FxHashSet<ValueId> = block.outputs.iter().copied().collect();
+    let mut own = FxHashSet::default();
+    for &node in &block.nodes {
+        own.extend(g.node_at(node).outputs.iter().copied().filter(|output| outputs.contains(output)));
+    }
+    let (copies, ()) = g.capture(|| {
+        for output in block.outputs.iter_mut().filter(|output| !own.remove(output)) {
+            *output = copy(g.val(*output)).id();
+        }
+    });
+    block.nodes.extend(copies);
+}
+
+pub fn seal_nested<'g>(node: &NodeRef<'g>) -> Change<'g> {
+    if node.blocks.is_empty() {
+        return Change::Keep;
+    }
+    let mut sealed = (**node).clone();
+    sealed.blocks.iter_mut().for_each(|(_, block)| seal(node.g, block));
+    Change::Edit(sealed)
+}
+
+fn copy(val: Val) -> Val {
+    val.graph().node("Identity", [val]).typed([val.ty()]).emit()
+}
+
+/// Drops an `Identity` that only gave its value a better shape, which no later step reads.
+pub fn drop_identity<'g>(node: &NodeRef<'g>) -> Change<'g> {
+    if node.op != "Identity" {
+        return Change::Keep;
+    }
+    // A loop's value may have another rank on entry, which must not be declared away.
+    let x = node.arg(0);
+    if x.rank().is_err() && x.producer().is_none_or(|producer| !producer.blocks.is_empty()) {
+        return Change::Keep;
+    }
+    x.refine(&node.result().ty());
+    x.into()
+}

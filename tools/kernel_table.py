@@ -1,0 +1,75 @@
+"""Print rust/core/src/legalize/kernels.txt: the element types that ONNX Runtime computes each op in.
+
+python tools/kernel_table.py OLD_PYTHON
+
+This Python has onnx and the newest ONNX Runtime; OLD_PYTHON has the oldest supported one, 1.20.
+"""
+
+import json
+import subprocess
+import sys
+
+import onnx.defs
+
+OPSETS = range(9, 25)
+NAMES = {"float": "float32", "double": "float64"}
+TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+LIST_KERNELS = """
+import json
+from onnxruntime.capi._pybind_state import get_all_opkernel_def
+kernels = [k for k in get_all_opkernel_def() if not k.domain and k.provider == "CPUExecutionProvider"]
+print(json.dumps([(k.op_name, *k.version_range, k.type_constraints) for k in kernels]))
+"""
+
+Kernel = tuple[str, int, int, dict[str, list[str]]]
+
+
+def kernels_of(python: str) -> list[Kernel]:
+    kernels: list[Kernel] = json.loads(subprocess.check_output([python, "-c", LIST_KERNELS]))
+    return kernels
+
+
+def plain(types: list[str]) -> set[str]:
+    names = (kind.removeprefix("seq(").removeprefix("tensor(").rstrip(")") for kind in types)
+    return {NAMES.get(name, name) for name in names}
+
+
+def main_type(schema: onnx.defs.OpSchema) -> str:
+    parameters = [*schema.inputs, *schema.outputs]
+    return str(parameters[{"Where": 1, "OneHot": 2}.get(schema.name, 0)].type_str)
+
+
+def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel]) -> set[str]:
+    name = main_type(schema)
+    allowed = plain(next((c.allowed_type_strs for c in schema.type_constraints if c.type_param_str == name), [name]))
+    own = [types for op, first, last, types in kernels if op == schema.name and first <= schema.since_version <= last]
+    found = {kind for types in own for kind in (plain(types[name]) if name in types else allowed)}
+    # An op without a kernel runs as its function body, and the runtime casts float16 by itself.
+    found = found if own else {"float32"}
+    return allowed & (found | {"float16"} if "float32" in found else found)
+
+
+def positions(parameters: list[onnx.defs.OpSchema.FormalParameter], name: str) -> str:
+    return "".join("T" if parameter.type_str == name else "-" for parameter in parameters) or "-"
+
+
+def main() -> None:
+    old, new = kernels_of(sys.argv[1]), kernels_of(sys.executable)
+    print("# Made by tools/kernel_table.py. An op, which inputs and outputs have its main type (the last mark repeats),")
+    print("# then the types from each opset on. A type with + is computed only by ONNX Runtimes newer than 1.20.")
+    for op in sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}):
+        schemas = {opset: onnx.defs.get_schema(op, opset) for opset in OPSETS if onnx.defs.has(op, opset)}
+        steps: dict[int, str] = {}
+        for opset, schema in schemas.items():
+            everywhere, newer = computed_types(schema, old), computed_types(schema, new)
+            types = ",".join(kind + "+" * (kind not in everywhere) for kind in TYPES if kind in newer)
+            if [types] != list(steps.values())[-1:]:
+                steps[opset] = types
+        if any(steps.values()):
+            newest = schemas[max(schemas)]
+            marks = [positions(parameters, main_type(newest)) for parameters in (newest.inputs, newest.outputs)]
+            print(op, *marks, *(f"{opset}:{types}" for opset, types in steps.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+//! Sampling an image at coordinates from -1 to 1.
+
+use super::copies::mesh;
+use super::sizes::reshaped;
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+
+pub const OPS: &[Row] = rows! {
+    "grid_sample" => grid_sample;
+    "affine_grid" => affine_grid;
+};
+
+fn grid_sample<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let mode = op.choice("mode", &[("bilinear", "linear"), ("nearest", "nearest")])?;
+    let padding = op.choice("padding_mode", &["zeros", "border", "reflection"].map(|mode| (mode, mode)))?;
+    let node = op.g.node("GridSample", op.tensors::<2>()?).attr("mode", mode).attr("padding_mode", padding);
+    Ok(node.attr("align_corners", op.attr::<bool>("align_corners")?).emit())
+}
+
+/// `AffineGrid` would need opset 20.
+fn affine_grid<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([theta, shape], aligns_corners) = (op.operands()?, op.attr::<bool>("align_corners")?);
+    let (g, theta, shape) = (op.g, theta.tensor()?, shape.dims()?);
+    ensure!(matches!(shape.len(), 4 | 5), operand, "the output's shape has {} sizes; expected 4 or 5", shape.len());
+    let (sizes, real) = (&shape[2..], |val: Val<'g>| val.cast(theta.dtype()));
+    let centres = |&size: &Dim<'g>| {
+        let from_middle = g.positions(size) * 2 - (size - 1).vector(g);
+        real(from_middle) / real((size - i64::from(aligns_corners)).vector(g))
+    };
+    let mut points = mesh(&sizes.iter().map(centres).collect::<Vec<_>>())?;
+    points.reverse();
+    points.push(g.fill(g.sizes(sizes), theta.like(1)));
+    let axes = sizes.len() as i64;
+    let moved = g.stack(&points, axes).reshape(&[-1, axes + 1]).matmul(theta.transpose(&[0, 2, 1]));
+    Ok(reshaped(moved, &[&[theta.dim(0)?], sizes, &[axes.into()]].concat()))
+}

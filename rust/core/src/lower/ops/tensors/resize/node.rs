@@ -1,0 +1,124 @@
+//! A resize as ONNX's `Resize`.
+
+use super::{Alignment, Axis, Method, Resize};
+use crate::graph::{Dim, Val};
+use crate::problem::Result;
+use crate::tensor::DType;
+
+/// How far nearest neighbours are compared along an axis of unknown size.
+const COMPARED: i64 = 1 << 16;
+
+/// Whether float32 holds the scale, and its products with ordinary sizes, without rounding.
+fn is_round(scale: f64) -> bool {
+    (scale * 256.0).fract() == 0.0
+}
+
+impl<'g> Axis<'g> {
+    /// The scale, or the ratio of the sizes, if it is known.
+    fn known_scale(self, alignment: Alignment) -> Option<f64> {
+        let (from, to) = (self.from.extent(), self.to.extent());
+        let multiple = |val: Val| val.graph().symbols().exact_div(to, from)?.known();
+        match (self.scale, self.from, self.to) {
+            (Some(scale), ..) if alignment != Alignment::Corners => scale.as_float(),
+            (_, Dim::Known(from), Dim::Known(to)) => Some(to as f64 / from as f64),
+            (_, Dim::Computed(from), _) => multiple(from).map(|whole| whole as f64),
+            _ => None,
+        }
+    }
+
+    /// Whether the output's cells cover the input exactly, so that the sizes say all that a scale would.
+    fn is_covered(self, alignment: Alignment) -> bool {
+        let covers = |((from, to), scale): ((i64, i64), f64)| (from as f64 * scale - to as f64).abs() < 1e-9;
+        let known = self.from.known().zip(self.to.known()).zip(self.known_scale(alignment));
+        self.scale.is_none() || alignment == Alignment::Corners || known.is_some_and(covers)
+    }
+
+    /// The scale in float32, moved by its last bits where runtimes would otherwise get another size from it.
+    fn nudged_scale(self, x: Val<'g>) -> Val<'g> {
+        let real = |size: Dim<'g>| size.vector(x.graph()).cast(DType::F32);
+        let epsilon = f64::from(f32::EPSILON);
+        let least = real(self.to) / real(self.from) * (1.0 + epsilon);
+        let most = real(self.to + 1) / real(self.from) * (1.0 - 2.0 * epsilon);
+        self.scale.map_or(least, |scale| scale.cast(DType::F32).max(least).min(most))
+    }
+
+    /// Paddle multiplies by a rounded ratio where runtimes divide, so on a cell's edge they can pick different cells.
+    fn picks_same_cells(self, alignment: Alignment) -> bool {
+        if let (Alignment::Corners, Dim::Known(from), Dim::Known(to @ ..=COMPARED)) = (alignment, self.from, self.to) {
+            let (span, steps) = (from.saturating_sub(1) as f32, (to - 1).max(1) as f32);
+            return (0..to).all(|at| (span / steps * at as f32).round() == (at as f32 * span / steps).round());
+        }
+        let Some(scale) = self.known_scale(alignment).filter(|_| alignment != Alignment::Corners) else { return false };
+        let count = self.to.known().unwrap_or(COMPARED);
+        let is_same = |at: i64| {
+            let picked = ((1.0 / scale) as f32 * at as f32) as i64;
+            picked == (at as f32 / scale as f32) as i64 && picked == (at as f64 / scale + 1e-9) as i64
+        };
+        let is_passed_on = is_round(scale) || self.is_covered(alignment);
+        is_passed_on && (scale.log2().fract() == 0.0 || count <= COMPARED && (0..count).all(is_same))
+    }
+}
+
+impl<'g> Resize<'g> {
+    pub(super) fn suits_one_node(&self) -> bool {
+        let is_exact = |axis: &Axis| match self.method {
+            Method::Nearest => axis.picks_same_cells(self.alignment),
+            Method::Linear => true,
+            // Paddle samples half a cell before the first one, which no mode of Resize does.
+            Method::Cubic => !axis.to.is(1) || self.alignment == Alignment::Corners,
+        };
+        // ONNX Runtime resizes no 64-bit type.
+        self.x.dtype().bytes() < 8 && self.is_consistent && self.axes.iter().all(is_exact)
+    }
+
+    pub(super) fn as_node(&self) -> Result<Val<'g>> {
+        // With the channels last, ONNX Runtime has only these kernels.
+        let has_kernel = self.method == Method::Nearest || self.method == Method::Linear && self.axes.len() == 2;
+        let is_moved = !has_kernel && self.axes.iter().any(|axis| axis.index == 1);
+        let x = if is_moved { self.x.move_axis(-1, 1)? } else { self.x };
+        let [scales, sizes] = self.scales_or_sizes(x, usize::from(is_moved))?;
+        let node = x.graph().node("Resize", [Some(x), None, scales, sizes]);
+        let node = node.attr("coordinate_transformation_mode", self.coordinates());
+        let y = match (self.method, self.alignment) {
+            (Method::Nearest, Alignment::Corners) => {
+                node.attr("mode", "nearest").attr("nearest_mode", "round_prefer_ceil").emit()
+            }
+            (Method::Nearest, _) => node.attr("mode", "nearest").attr("nearest_mode", "floor").emit(),
+            (Method::Linear, _) => node.attr("mode", "linear").emit(),
+            (Method::Cubic, _) => node.attr("mode", "cubic").emit(),
+        };
+        if is_moved { y.move_axis(1, -1) } else { Ok(y) }
+    }
+
+    fn coordinates(&self) -> &'static str {
+        let may_be_one = |axis: &Axis| match axis.to {
+            Dim::Known(size) => size == 1,
+            Dim::Computed(_) => axis.known_scale(self.alignment).is_none_or(|scale| scale < 2.0),
+        };
+        match self.alignment {
+            Alignment::Corners => "align_corners",
+            Alignment::Starts => "asymmetric",
+            Alignment::Centres if self.stays_at_start_of_one() && self.axes.iter().any(may_be_one) => {
+                "pytorch_half_pixel"
+            }
+            Alignment::Centres => "half_pixel",
+        }
+    }
+
+    /// Constant scales come first, since they need no `Shape` node. The resized axes lie `shift` further back in `x`.
+    fn scales_or_sizes(&self, x: Val<'g>, shift: usize) -> Result<[Option<Val<'g>>; 2]> {
+        let (g, mut sizes) = (x.graph(), x.dims()?);
+        let round = |axis: &Axis| axis.known_scale(self.alignment).filter(|&scale| is_round(scale));
+        let is_covered = self.axes.iter().all(|axis| axis.is_covered(self.alignment));
+        if is_covered && self.axes.iter().any(|axis| round(axis).is_none()) {
+            self.axes.iter().for_each(|axis| sizes[axis.index + shift] = axis.to);
+            return Ok([None, Some(g.sizes(&sizes))]);
+        }
+        let mut scales = vec![g.vector(DType::F32, &[1.0]); sizes.len()];
+        for axis in &self.axes {
+            scales[axis.index + shift] =
+                round(axis).map_or_else(|| axis.nudged_scale(x), |scale| g.vector(DType::F32, &[scale]));
+        }
+        Ok([Some(g.concat(&scales, 0)), None])
+    }
+}

@@ -1,0 +1,165 @@
+//! Ops that write into a tensor at positions which another tensor holds.
+//!
+//! Sums go through `ScatterElements`: ONNX Runtime spreads a `ScatterND` over threads, which lose repeated indices.
+
+use super::gathers::without_column;
+use super::sizes::{along, broadcast_together, expanded, reshaped};
+use crate::graph::{Dim, Extent, Val};
+use crate::limits;
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+use crate::tensor::DType;
+
+const REPEATED: &str = "the runtime decides which of several writes to one place stays";
+
+pub const OPS: &[Row] = rows! {
+    "scatter" => scatter, REPEATED;
+    "scatter_nd_add" => scatter_nd_add;
+    "index_add" => index_add;
+    "index_put" => index_put, REPEATED;
+    "put_along_axis" => put_along_axis, REPEATED;
+};
+
+fn scatter_elements<'g>(
+    x: Val<'g>,
+    axis: usize,
+    index: Val<'g>,
+    values: Val<'g>,
+    how: Option<&'static str>,
+) -> Val<'g> {
+    let node = x.graph().node("ScatterElements", [x, index, values]).attr("axis", axis);
+    match how {
+        Some(how) => node.attr("reduction", how).emit(),
+        None => node.emit(),
+    }
+}
+
+/// Adds each slice of `values` to the slice of `x` that a vector names.
+fn add_slices<'g>(x: Val<'g>, axis: usize, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
+    let index = expanded(along(index, axis, x.rank()?), &values.dims()?)?;
+    Ok(scatter_elements(x, axis, index, values, Some("add")))
+}
+
+/// The last axis of `index` holds coordinates on the first axes of `x`.
+fn add_at<'g>(x: Val<'g>, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
+    let (g, dims, last) = (x.graph(), x.dims()?, index.axis(-1)?);
+    let depth = limits::within(index.known_size(-1)?, dims.len() as u64, "the number of coordinates")?;
+    let (indexed, rest) = dims.split_at(depth);
+    let count = Dim::product(&index.dims()?[..last]);
+    let rows = match indexed {
+        [] => g.fill(count.vector(g), g.int(0)),
+        [_] => index.flatten(),
+        _ => {
+            let strides: Vec<_> = (1..=depth).map(|after| Dim::product(&indexed[after..])).collect();
+            let from_front = index.cast(DType::I64).with("Mod", g.sizes(indexed));
+            (from_front * g.sizes(&strides)).reduce("ReduceSum", &[last as i64], false).flatten()
+        }
+    };
+    let in_rows = |val: Val<'g>, count: Dim<'g>| reshaped(val, &[&[count], rest].concat());
+    Ok(reshaped(add_slices(in_rows(x, Dim::product(indexed)), 0, rows, in_rows(values, count))?, &dims))
+}
+
+/// The part of `values` that lies within these first sizes.
+fn trimmed<'g>(values: Val<'g>, sizes: &[Dim<'g>]) -> Val<'g> {
+    let axes: Vec<_> = (0..sizes.len() as i64).collect();
+    values.slice_axes(&axes, &vec![0.into(); sizes.len()], sizes, &vec![1.into(); sizes.len()])
+}
+
+fn scatter<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, index, values] = op.tensors()?;
+    let values = if index.rank()? == 0 && values.rank()? < x.rank()? { values.unsqueeze(&[0]) } else { values };
+    let index = without_column(index)?.flatten();
+    let values = trimmed(values, &[index.dim(0)?]);
+    let overwrite = |values| op.g.node("ScatterND", [x, index.cast(DType::I64).unsqueeze(&[1]), values]).emit();
+    if op.attr("overwrite")? {
+        return Ok(overwrite(values));
+    }
+    add_slices(overwrite(op.g.fill(values.shape_tensor(), x.like(0))), 0, index, values)
+}
+
+fn scatter_nd_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, index, values] = op.tensors()?;
+    add_at(x, index, values)
+}
+
+fn index_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, index, values] = op.tensors()?;
+    add_slices(x, x.axis(op.attr("axis")?)?, index.flatten(), values)
+}
+
+fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x, indices, values], accumulates) = (op.operands()?, op.attr("accumulate")?);
+    let (x, indices, values) = (x.tensor()?, indices.list()?, values.tensor()?);
+    if let [mask] = indices[..]
+        && let Some(mask) = mask_over(x, mask, values)?
+    {
+        return Ok(mask.select(if accumulates { x + values } else { values }, x));
+    }
+    let index = coordinates(&indices)?;
+    let depth = limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of indices")?;
+    let values = expanded(values, &[&index.dims()?[..index.axis(-1)?], &x.dims()?[depth..]].concat())?;
+    if accumulates { add_at(x, index, values) } else { Ok(op.g.node("ScatterND", [x, index, values]).emit()) }
+}
+
+/// The index as a condition on `x`, if it is a mask and all the places that it picks get the same values.
+fn mask_over<'g>(x: Val<'g>, mask: Val<'g>, values: Val<'g>) -> Result<Option<Val<'g>>> {
+    let (masked, rank, shape) = (mask.rank()?, x.rank()?, values.shape()?);
+    let is_shared = match (shape.len() + masked).checked_sub(rank) {
+        None | Some(0) => true,
+        Some(extra) => extra == 1 && masked > 0 && shape.first() == Some(&Extent::Known(1)),
+    };
+    let rest: Vec<_> = (masked as i64..rank as i64).collect();
+    Ok((mask.dtype() == DType::Bool && is_shared).then(|| mask.unsqueeze(&rest)))
+}
+
+/// Python's advanced indices, broadcast and stacked on a last axis. A mask gives an index for each of its axes.
+fn coordinates<'g>(indices: &[Val<'g>]) -> Result<Val<'g>> {
+    let mut columns = Vec::new();
+    for &index in indices {
+        match (index.dtype(), indices.len()) {
+            (DType::Bool, 1) => return Ok(index.apply("NonZero").transpose(&[1, 0])),
+            (DType::Bool, _) => {
+                let places = index.apply("NonZero");
+                columns.extend((0..index.rank()? as i64).map(|axis| places.pick(0, axis)));
+            }
+            _ => columns.push(index.cast(DType::I64)),
+        }
+    }
+    let columns = broadcast_together(&columns)?;
+    ensure!(!columns.is_empty(), operand, "there are no indices");
+    Ok(columns[0].graph().stack(&columns, columns[0].rank()? as i64))
+}
+
+fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, index, values] = op.tensors()?;
+    let (axis, values, dtype) = (x.axis(op.attr("axis")?)?, trimmed(values, &index.dims()?), x.dtype());
+    let [highest, lowest] =
+        if dtype.is_float() { [f64::INFINITY, f64::NEG_INFINITY] } else { [dtype.highest(), dtype.lowest()] };
+    let [sum, product, most, least] = [("add", 0.0), ("mul", 1.0), ("max", lowest), ("min", highest)].map(Some);
+    let reductions = [
+        ("assign", None),
+        ("add", sum),
+        ("mean", sum),
+        ("mul", product),
+        ("multiply", product),
+        ("amax", most),
+        ("amin", least),
+    ];
+    let keeps_own = op.optional_attr("include_self")?.unwrap_or(true);
+    let Some((how, neutral)) = op.choice("reduce", &reductions)? else {
+        return Ok(scatter_elements(x, axis, index, values, None));
+    };
+    let filled = |like: Val<'g>, number: f64| op.g.fill(like.shape_tensor(), x.like(number));
+    let combine = |into: Val<'g>, values: Val<'g>| {
+        let into = if keeps_own { into } else { scatter_elements(into, axis, index, filled(index, neutral), None) };
+        scatter_elements(into, axis, index, values, Some(how))
+    };
+    let combined = combine(x, values);
+    if op.attr::<&str>("reduce")? != "mean" {
+        return Ok(combined);
+    }
+    let counts = combine(filled(x, 1.0), filled(index, 1.0));
+    // The mean of integers is rounded down.
+    Ok(if dtype.is_float() { combined } else { combined - combined.with("Mod", counts) } / counts)
+}

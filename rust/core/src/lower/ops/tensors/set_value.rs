@@ -1,0 +1,97 @@
+//! Python's `x[start:end:step] = value`.
+
+use super::copies::mesh;
+use super::operands::Moved;
+use super::sizes::{expanded, is_size, to_front};
+use super::slices::{Span, sliced};
+use crate::graph::{Dim, Extent, Val};
+use crate::lower::table::{Row, rows};
+use crate::lower::{Item, Op};
+use crate::problem::{Result, ensure};
+use crate::tensor::{DType, Tensor};
+
+pub const OPS: &[Row] = rows! {
+    "set_value" => set_value;
+    "set_value_with_tensor" => set_value_with_tensor;
+};
+
+fn set_value<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, starts, ends, steps] = op.operands()?;
+    assign(op, x, [starts, ends, steps], assigned(op, x.tensor()?.dtype())?)
+}
+
+fn assigned<'g>(op: &Op<'g>, dtype: DType) -> Result<Val<'g>> {
+    let shape: Vec<_> = op.attr::<Vec<i64>>("shape")?.into_iter().map(|size| size as usize).collect();
+    let flags = || op.attr::<Vec<bool>>("values").map(|flags| flags.into_iter().map(i64::from).collect());
+    Ok(op.g.constant(match op.attr::<Vec<i64>>("values").or_else(|_| flags()) {
+        Ok(ints) => Tensor::from_ints(dtype, &shape, ints),
+        Err(_) => Tensor::from_floats(dtype, &shape, op.attr::<Vec<f64>>("values")?),
+    }))
+}
+
+fn set_value_with_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, value, starts, ends, steps] = op.operands()?;
+    assign(op, x, [starts, ends, steps], value.tensor()?)
+}
+
+fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>) -> Result<Val<'g>> {
+    let (moved, x) = (Moved::new(x)?, x.tensor()?);
+    let (mut spans, dropped) = (Span::read(op, moved, bounds)?, moved.axes(&op.attr::<Vec<i64>>("decrease_axes")?)?);
+    spans.sort_by_key(|span| span.axis);
+    let value = aligned(value.cast(x.dtype()), x.rank()?, &dropped, &op.attr::<Vec<i64>>("none_axes")?)?;
+    let region = sliced(x, &spans)?;
+    if region.shape()?.contains(&Extent::Known(0)) {
+        return Ok(x);
+    }
+    let value = expanded(value, &region.dims()?)?;
+    spans.retain(|&span| !sliced(x, &[span]).is_ok_and(|part| part == x));
+    // Slices and joins are faster than a scatter, and fold; but each further axis takes four more nodes.
+    let is_spliced = spans.iter().all(|span| span.step.is(1)) && (spans.len() < 2 || x.is_stored());
+    if is_spliced { splice(x, &spans, value) } else { scatter(x, &spans, value) }
+}
+
+/// Lines the value up with the axes of `x`. It comes lined up with `x[...]`, which lacks the axes that an integer
+/// indexes and has one for each `None`.
+fn aligned<'g>(value: Val<'g>, rank: usize, dropped: &[i64], added: &[i64]) -> Result<Val<'g>> {
+    let mut added = added.iter().peekable();
+    let mut seen: Vec<Option<i64>> = Vec::new();
+    for axis in 0..rank as i64 {
+        seen.extend(std::iter::from_fn(|| added.next_if(|&&before| before <= axis)).map(|_| None));
+        seen.extend((!dropped.contains(&axis)).then_some(Some(axis)));
+    }
+    seen.extend(added.map(|_| None));
+    let target = |axis: i64| seen.iter().rev().nth(axis as usize).copied().flatten();
+    let own = value.rank()? as i64;
+    let extra: Vec<_> = (0..own).filter(|axis| target(own - 1 - axis).is_none()).collect();
+    let kept: Vec<_> = (0..own).filter_map(target).collect();
+    let first = kept.last().copied().unwrap_or(rank as i64);
+    let missing: Vec<_> = (first..rank as i64).filter(|axis| !kept.contains(axis)).map(|axis| axis - first).collect();
+    Ok(value.squeeze(&extra).unsqueeze(&missing))
+}
+
+/// Joins what lies before the region, the value, and what lies after it, on one axis after the other.
+fn splice<'g>(x: Val<'g>, spans: &[Span<'g>], value: Val<'g>) -> Result<Val<'g>> {
+    let Some((&span, inner)) = spans.split_first() else { return Ok(value) };
+    let (axis, region) = (span.axis, sliced(x, &[span])?);
+    let before = x.slice(axis, 0, span.start);
+    let resume = match (span.start, span.end) {
+        (_, Dim::Known(end)) if end >= i32::MAX.into() => None,
+        (start, end) if is_size(start) && is_size(end) => Some(start.max(end)),
+        _ => Some(before.dim(axis)? + region.dim(axis)?),
+    };
+    let after = resume.map(|resume| x.slice(axis, resume, i64::MAX));
+    let parts = [(!span.start.is(0)).then_some(before), Some(splice(region, inner, value)?), after];
+    let is_empty = |part: &Val| matches!(part.extent(axis), Ok(Extent::Known(0)));
+    let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !is_empty(part)).collect();
+    ensure!(!parts.is_empty(), shape, "the value is empty");
+    Ok(x.graph().concat(&parts, axis).assume_shape(x.shape()?))
+}
+
+/// With the sliced axes in front, the indices need not list the others.
+fn scatter<'g>(x: Val<'g>, spans: &[Span<'g>], value: Val<'g>) -> Result<Val<'g>> {
+    let g = x.graph();
+    let written = |span: &Span<'g>| sliced(g.positions(x.dim(span.axis)?), &[Span { axis: 0, ..*span }]);
+    let index = g.stack(&mesh(&spans.iter().map(written).collect::<Result<Vec<_>>>()?)?, spans.len() as i64);
+    let [order, back] = to_front(&spans.iter().map(|span| span.axis).collect::<Vec<_>>(), x.rank()?);
+    Ok(g.node("ScatterND", [x.transpose(&order), index, value.transpose(&order)]).emit().transpose(&back))
+}

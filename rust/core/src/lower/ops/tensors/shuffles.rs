@@ -1,0 +1,68 @@
+//! Ops that move values between the channels and the other axes of images.
+
+use super::operands::{dims_of, is_channels_last, positive};
+use super::sizes::reshaped;
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::Result;
+
+pub const OPS: &[Row] = rows! {
+    "pixel_shuffle" => pixel_shuffle;
+    "pixel_unshuffle" => pixel_unshuffle;
+    "channel_shuffle" => |op| channel_shuffle(op, positive(op, "groups")?, if is_channels_last(op)? { 3 } else { 1 });
+    "shuffle_channel" => |op| channel_shuffle(op, positive(op, "group")?, 1);
+    "temporal_shift" => temporal_shift, "a known number of channels";
+};
+
+fn rearranged<'g>(x: Val<'g>, split: &[Dim<'g>], order: &[i64], joined: &[Dim<'g>]) -> Val<'g> {
+    reshaped(reshaped(x, split).transpose(order), joined)
+}
+
+fn pixel_shuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x], side) = (op.tensors()?, positive(op, "upscale_factor")?);
+    if !is_channels_last(op)? {
+        return Ok(op.g.node("DepthToSpace", [x]).attr("blocksize", side).attr("mode", "CRD").emit());
+    }
+    let ([n, h, w, c], side) = (dims_of(x)?, Dim::Known(side));
+    let c = c / (side * side);
+    Ok(rearranged(x, &[n, h, w, c, side, side], &[0, 1, 4, 2, 5, 3], &[n, h * side, w * side, c]))
+}
+
+/// ONNX's `SpaceToDepth` orders the channels by offset first, and Paddle by input channel first.
+fn pixel_unshuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x], side) = (op.tensors()?, positive(op, "downscale_factor")?);
+    let (offsets, is_last) = (Dim::Known(side) * side, is_channels_last(op)?);
+    let x = if is_last { x.transpose(&[0, 3, 1, 2]) } else { x };
+    let blocks = op.g.node("SpaceToDepth", [x]).attr("blocksize", side).emit();
+    let y = if x.dim(1)?.is(1) { blocks } else { interleaved(blocks, 1, offsets)? };
+    Ok(if is_last { y.transpose(&[0, 2, 3, 1]) } else { y })
+}
+
+fn channel_shuffle<'g>(op: &Op<'g>, groups: i64, axis: i64) -> Result<Val<'g>> {
+    let [x] = op.tensors()?;
+    interleaved(x, axis, groups.into())
+}
+
+/// Takes the first of each group, then the second of each, and so on.
+fn interleaved<'g>(x: Val<'g>, axis: i64, groups: Dim<'g>) -> Result<Val<'g>> {
+    let size = x.dim(axis)?;
+    Ok(x.gather(axis, rearranged(x.graph().positions(size), &[groups, size / groups], &[1, 0], &[size])))
+}
+
+/// The first channels come from the frame before, and as many again from the frame after.
+fn temporal_shift<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x], frames, share) = (op.tensors()?, positive(op, "seg_num")?, op.attr::<f64>("shift_ratio")?);
+    let (dims, axis) = (dims_of::<4>(x)?, if is_channels_last(op)? { 4 } else { 2 });
+    let channels = x.known_size(axis - 1)?;
+    let [first, second] = [1.0, 2.0].map(|shares| (channels as f32 * shares * share as f32) as i64);
+    let clips = reshaped(x, &[&[dims[0] / frames, frames.into()], &dims[1..]].concat());
+    let ends = [0, 1, 0, 0, 0].map(Dim::Known);
+    let padded = clips.pad(&ends, &ends, x.like(0));
+    let shifted = |from: i64, start: i64, end: i64| {
+        let (starts, ends) = ([from.into(), start.into()], [Dim::Known(from) + frames, end.into()]);
+        padded.slice_axes(&[1, axis], &starts, &ends, &[1.into(); 2])
+    };
+    let parts = [shifted(0, 0, first), shifted(2, first, second), clips.slice(axis, second, channels)];
+    Ok(reshaped(op.g.concat(&parts, axis), &dims))
+}

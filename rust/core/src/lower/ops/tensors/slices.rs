@@ -1,0 +1,122 @@
+//! Python's `x[start:end:step]`, and the views that are saved with strides.
+
+use super::joins::at;
+use super::operands::{Moved, positive};
+use super::sizes::{along, is_size};
+use crate::graph::{Dim, Val};
+use crate::limits;
+use crate::lower::table::{Row, rows};
+use crate::lower::{Item, Op};
+use crate::problem::{Result, ensure};
+
+pub const OPS: &[Row] = rows! {
+    "slice" => slice;
+    "strided_slice" => strided_slice;
+    "crop" => crop;
+    "index_select_strided" => index_select_strided;
+    "as_strided" => as_strided, "a copy: later writes do not reach the input";
+    "tensor_unfold" => tensor_unfold, "a copy: later writes do not reach the input";
+};
+
+/// Python's `start:end:step` on one axis.
+#[derive(Clone, Copy)]
+pub struct Span<'g> {
+    pub axis: i64,
+    pub start: Dim<'g>,
+    pub end: Dim<'g>,
+    pub step: Dim<'g>,
+}
+
+impl<'g> Span<'g> {
+    /// From an op's `axes` attribute and its operands. Absent steps are 1.
+    pub fn read(op: &Op<'g>, x: Moved<'g>, [starts, ends, steps]: [&Item<'g>; 3]) -> Result<Vec<Self>> {
+        let (axes, starts, ends) = (x.axes(&op.attr::<Vec<i64>>("axes")?)?, starts.dims()?, ends.dims()?);
+        let steps = if let Item::Absent = steps { vec![Dim::Known(1); axes.len()] } else { steps.dims()? };
+        let count = axes.len();
+        ensure!([starts.len(), ends.len(), steps.len()] == [count; 3], operand, "the bounds do not suit {count} axes");
+        Ok((0..count).map(|at| Span { axis: axes[at], start: starts[at], end: ends[at], step: steps[at] }).collect())
+    }
+
+    /// An end with which ONNX's `Slice` takes what Python does.
+    fn onnx_end(self, x: Val<'g>) -> Result<Dim<'g>> {
+        if is_size(self.step) {
+            return Ok(self.end);
+        }
+        // ONNX Runtime reads the largest integers as "to the end", also going backwards.
+        let end = self.end.min(i64::from(i32::MAX) - 1);
+        if is_size(self.start) || self.start.is(-1) {
+            return Ok(end);
+        }
+        // Going backwards from before the front gives nothing, where ONNX would start at the first element.
+        let takes_any = (self.start + x.dim(self.axis)? + 1).max(self.step).max(0).min(1);
+        Ok(end * takes_any)
+    }
+}
+
+pub fn sliced<'g>(x: Val<'g>, spans: &[Span<'g>]) -> Result<Val<'g>> {
+    if spans.is_empty() {
+        return Ok(x);
+    }
+    let (axes, (starts, steps)): (Vec<_>, (Vec<_>, Vec<_>)) =
+        spans.iter().map(|span| (span.axis, (span.start, span.step))).unzip();
+    let ends = spans.iter().map(|span| span.onnx_end(x)).collect::<Result<Vec<_>>>()?;
+    Ok(x.slice_axes(&axes, &starts, &ends, &steps))
+}
+
+fn slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    op.ignore(&["infer_flags"]);
+    let [x, starts, ends] = op.operands()?;
+    let x = Moved::new(x)?;
+    let (mut spans, mut dropped) =
+        (Span::read(op, x, [starts, ends, &Item::Absent])?, x.axes(&op.attr::<Vec<i64>>("decrease_axis")?)?);
+    dropped.sort_unstable();
+    // A single index is saved as `i:i + 1`, also where it is -1.
+    let is_index = |span: &Span| dropped.contains(&span.axis);
+    spans.iter_mut().filter(|span| is_index(span) && span.start.is(-1)).for_each(|span| span.end = i64::MAX.into());
+    let (indices, ranges): (Vec<Span>, Vec<Span>) = spans.iter().partition(|span| is_index(span));
+    if spans.len() > 1 && indices.iter().all(|span| span.start.known().is_some()) || indices.len() != dropped.len() {
+        return Ok(x.result(sliced(x.val, &spans)?.squeeze(&dropped)));
+    }
+    let from_back = dropped.iter().rev().filter_map(|&axis| indices.iter().find(|span| span.axis == axis));
+    Ok(x.result(from_back.fold(sliced(x.val, &ranges)?, |rest, span| at(rest, span.axis, span.start))))
+}
+
+fn strided_slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let [x, starts, ends, steps] = op.operands()?;
+    let x = Moved::new(x)?;
+    Ok(x.result(sliced(x.val, &Span::read(op, x, [starts, ends, steps])?)?))
+}
+
+fn crop<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, sizes, offsets] = op.operands()?;
+    let (x, sizes, mut offsets) = (x.tensor()?, sizes.dims()?, offsets.dims()?);
+    offsets.resize(sizes.len(), Dim::Known(0));
+    let span = |(axis, (size, start)): (i64, (Dim<'g>, Dim<'g>))| {
+        // A size of -1 takes the rest.
+        let rest = if is_size(size) { Dim::Known(0) } else { size.min(0) * -i64::from(i32::MAX) };
+        Span { axis, start, end: if size.is(-1) { i64::MAX.into() } else { start + size + rest }, step: 1.into() }
+    };
+    sliced(x, &(0..).zip(sizes.into_iter().zip(offsets)).map(span).collect::<Vec<_>>())
+}
+
+fn index_select_strided<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x] = op.tensors()?;
+    Ok(at(x, x.axis(op.attr("axis")?)? as i64, Dim::Known(op.attr("index")?)))
+}
+
+fn as_strided<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x], sizes, strides) = (op.tensors()?, op.attr::<Vec<i64>>("dims")?, op.attr::<Vec<i64>>("stride")?);
+    let rank = limits::within(sizes.len(), limits::RANK, "a tensor's rank")?;
+    ensure!(strides.len() == rank, attribute, "{} strides do not suit rank {rank}", strides.len());
+    // The offset is in bytes.
+    let first = op.g.int(op.attr::<i64>("offset")? / x.dtype().bytes() as i64);
+    let steps = (0..rank).map(|axis| along(op.g.positions(sizes[axis].into()) * strides[axis], axis, rank));
+    Ok(x.flatten().gather(0, steps.fold(first, |cells, steps| cells + steps)))
+}
+
+fn tensor_unfold<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x], size, step) = (op.tensors()?, op.attr::<i64>("size")?, positive(op, "step")?);
+    let axis = x.axis(op.attr("axis")?)? as i64;
+    let starts = op.g.positions((x.dim(axis)? - size) / step + 1) * step;
+    x.gather(axis, starts.unsqueeze(&[1]) + op.g.positions(size.into())).move_axis(axis + 1, -1)
+}

@@ -14,6 +14,7 @@ import onnx.defs
 OPSETS = range(9, 25)
 NAMES = {"float": "float32", "double": "float64"}
 TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
+FAIL_WHEN_RUN = {"LSTM": {"float64"}, "GRU": {"float64"}}
 LIST_KERNELS = """
 import json
 from onnxruntime.capi._pybind_state import get_all_opkernel_def
@@ -39,13 +40,21 @@ def main_type(schema: onnx.defs.OpSchema) -> str:
     return str(parameters[{"Where": 1, "OneHot": 2}.get(schema.name, 0)].type_str)
 
 
-def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel]) -> set[str]:
+def serves(kernel: Kernel, schema: onnx.defs.OpSchema, newest_opset: int) -> bool:
+    """A kernel without a last version serves only the version of the op that it names."""
+    op, first, last, _ = kernel
+    is_open = last > OPSETS[-1] + 100 and schema.since_version <= newest_opset
+    return op == schema.name and first <= schema.since_version <= (first if is_open else last)
+
+
+def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel], newest_opset: int) -> set[str]:
     name = main_type(schema)
     allowed = plain(next((c.allowed_type_strs for c in schema.type_constraints if c.type_param_str == name), [name]))
-    own = [types for op, first, last, types in kernels if op == schema.name and first <= schema.since_version <= last]
+    own = [kernel[3] for kernel in kernels if serves(kernel, schema, newest_opset)]
     found = {kind for types in own for kind in (plain(types[name]) if name in types else allowed)}
     # An op without a kernel runs as its function body, and the runtime casts float16 by itself.
-    found = found if own else {"float32"}
+    found = found if own or not (schema.has_function or schema.has_context_dependent_function) else {"float32"}
+    found -= FAIL_WHEN_RUN.get(schema.name, set())
     return allowed & (found | {"float16"} if "float32" in found else found)
 
 
@@ -61,7 +70,7 @@ def main() -> None:
         schemas = {opset: onnx.defs.get_schema(op, opset) for opset in OPSETS if onnx.defs.has(op, opset)}
         steps: dict[int, str] = {}
         for opset, schema in schemas.items():
-            everywhere, newer = computed_types(schema, old), computed_types(schema, new)
+            everywhere, newer = computed_types(schema, old, 21), computed_types(schema, new, OPSETS[-1])
             types = ",".join(kind + "+" * (kind not in everywhere) for kind in TYPES if kind in newer)
             if [types] != list(steps.values())[-1:]:
                 steps[opset] = types

@@ -105,10 +105,15 @@ fn recast<'g>(node: &NodeRef<'g>, kernels: Kernels, dtype: DType, working: DType
 
 fn refusal(node: &NodeRef, dtype: DType, opset: u32) -> Problem {
     let op = &node.op;
-    match (opset + 1..=*OPSETS.end()).find(|&later| working_type(op, dtype, later).is_some()) {
-        Some(later) if Kernels::of(op).is_some_and(|kernels| kernels.first_opset() > opset) => needs_opset(op, later),
-        Some(later) => needs_opset(&format!("{op} on {dtype}"), later),
-        None => Problem::unsupported(format!(
+    let works_at = |other: &u32| working_type(op, dtype, *other).is_some();
+    match ((opset + 1..=*OPSETS.end()).find(works_at), (*OPSETS.start()..opset).rfind(works_at)) {
+        (Some(later), _) if Kernels::of(op).is_some_and(|kernels| kernels.first_opset() > opset) => {
+            needs_opset(op, later)
+        }
+        (Some(later), _) => needs_opset(&format!("{op} on {dtype}"), later),
+        (None, Some(earlier)) => Problem::unsupported(format!("ONNX Runtime has no {op} at opset {opset}"))
+            .help(format!("use --opset {earlier} or lower")),
+        (None, None) => Problem::unsupported(format!(
             "ONNX Runtime has no {op} for {dtype}, and no other type gives the same answer"
         ))
         .help("cast to another type, such as float32, before this op, and export again"),

@@ -30,6 +30,8 @@ fn spelling(op: &str) -> Option<Spelling> {
         "ThresholdedRelu" => |node| Ok(Some(node.arg(0).greater(setting(node, "alpha", 1.0)).select(node.arg(0), 0.0))),
         "Relu" => |node| Ok(Some(node.arg(0).max(0))),
         "Mish" => |node| Ok(Some(node.arg(0) * node.arg(0).apply("Softplus").apply("Tanh"))),
+        "GlobalAveragePool" => |node| over_all_cells(node, "ReduceMean"),
+        "GlobalMaxPool" => |node| over_all_cells(node, "ReduceMax"),
         "Gelu" => gelu,
         "LayerNormalization" => layer_normalization,
         "LessOrEqual" => |node| Ok(Some(or_equal(node.arg(1), node.arg(0)))),
@@ -62,6 +64,10 @@ pub fn spell_out<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
 
 fn setting(node: &NodeRef, name: &str, usual: f64) -> f64 {
     node.attrs.float(name).map_or(usual, f64::from)
+}
+
+fn over_all_cells<'g>(node: &NodeRef<'g>, reduction: &'static str) -> Result<Option<Val<'g>>> {
+    Ok(Some(node.arg(0).reduce(reduction, &(2..node.arg(0).rank()? as i64).collect::<Vec<_>>(), true)))
 }
 
 fn below_zero<'g>(x: Val<'g>, instead: Val<'g>) -> Val<'g> {

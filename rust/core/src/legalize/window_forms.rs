@@ -1,7 +1,8 @@
 //! Forms of pools and convolutions that some runtimes need.
 
 use super::narrower_ops::pad_by_concat;
-use crate::graph::{Attrs, Change, Dim, NodeRef, Val};
+use crate::graph::{Attrs, Change, NodeRef, Val};
+use crate::limits;
 use crate::problem::Result;
 use crate::window::{Slide, Spatial, same_padding};
 
@@ -28,73 +29,69 @@ pub fn shield_pad<'g>(pool: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
     Ok(Change::Replace(pool.rebuild([padded]).emit_all(pool.outputs.len())))
 }
 
-/// The rewrites of the portable profile.
+/// The rewrites of the portable profile: no `auto_pad`, and no pool that pads by itself.
 pub fn portable<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
-    if node.op == "Conv" && node.attrs.get("auto_pad").is_some() {
-        return explicit_same(node);
-    }
-    let pads = node.attrs.ints("pads").unwrap_or_default();
-    if !is_pool(node) || node.outputs.len() > 1 || pads.iter().all(|&pad| pad == 0) {
+    let is_auto_conv = node.op == "Conv" && node.attrs.get("auto_pad").is_some();
+    if !is_auto_conv && (!is_pool(node) || node.outputs.len() > 1) {
         return Ok(Change::Keep);
     }
-    let slides = slides(node)?;
-    let unpadded = |x| node.rebuild([x]).attr("pads", vec![0i64; pads.len()]).emit();
-    let x = node.arg(0);
-    Ok(match &*node.op {
-        "MaxPool" => unpadded(repeat_edges(x, &slides)),
-        _ => {
-            // ezkl counts padding in every average, so add the zeros first and correct the divisor afterwards.
-            let (before, after): (Vec<_>, Vec<_>) = slides.iter().map(|slide| (slide.before, slide.after)).unzip();
-            let averaged = unpadded(x.pad_spatial(&before, &after, x.like(0.0)));
-            match node.attrs.flag("count_include_pad") {
-                true => averaged,
-                false => averaged.scale_cells(slides.iter().map(|slide| {
-                    let count = slide.count(false);
-                    slide.kernel.scalar(node.g).cast(x.dtype()) / slide.cells_inside(node.g, count).cast(x.dtype())
-                })),
-            }
+    let (g, x, slides) = (node.g, node.arg(0), slides(node)?);
+    // ONNX Runtime 1.20 gives no window at all to an input that is smaller than the kernel.
+    let end = |slide: &Slide<'g>| {
+        if is_pool(node) && slide.may_fall_short() {
+            slide.after.max(slide.kernel - slide.before - slide.size)
+        } else {
+            slide.after
         }
+    };
+    let (before, after): (Vec<_>, Vec<_>) = slides.iter().map(|slide| (slide.before, end(slide))).unzip();
+    let pads = before.iter().chain(&after).map(|pad| pad.known()).collect::<Option<Vec<i64>>>();
+    if pads.as_ref().is_some_and(|pads| pads.iter().all(|&pad| pad == 0)) && node.attrs.get("auto_pad").is_none() {
+        return Ok(Change::Keep);
     }
-    .into())
+    let unpadded = |padded: Val<'g>| {
+        let mut attrs = node.attrs.clone();
+        attrs.remove("auto_pad");
+        attrs.set("pads", vec![0i64; 2 * slides.len()]);
+        let inputs = [Some(padded)].into_iter().chain(node.args().into_iter().skip(1));
+        g.node(node.op.clone(), inputs).attrs(&attrs).typed([node.result().ty()]).emit()
+    };
+    let with_zeros = || unpadded(x.pad_spatial(&before, &after, x.like(0.0)));
+    let result = match (&*node.op, pads) {
+        ("MaxPool", Some(pads)) => unpadded(repeat_edges(x, &pads)?),
+        ("MaxPool", None) => unpadded(x.pad_spatial(&before, &after, x.like(x.dtype().lowest()))),
+        // ezkl counts padding in every average, so correct the divisor afterwards.
+        ("AveragePool", _) if !node.attrs.flag("count_include_pad") => {
+            with_zeros().scale_cells(slides.iter().map(|slide| {
+                slide.kernel.scalar(g).cast(x.dtype()) / slide.cells_inside(g, slide.count(false)).cast(x.dtype())
+            }))
+        }
+        _ => with_zeros(),
+    };
+    Ok(result.into())
 }
 
 fn slides<'g>(node: &NodeRef<'g>) -> Result<Vec<Slide<'g>>> {
     let (kernel, strides) =
         (node.attrs.needed("kernel_shape", Attrs::ints)?, node.attrs.needed("strides", Attrs::ints)?);
-    let pad = |at: usize| Dim::Known(node.attrs.ints("pads").map_or(0, |pads| pads[at]));
     let one = |axis: usize| {
-        let size = node.arg(0).dim(axis as i64 + 2)?;
-        Ok(Slide {
-            size,
-            kernel: kernel[axis].into(),
-            stride: strides[axis],
-            before: pad(axis),
-            after: pad(axis + kernel.len()),
-        })
+        let (size, reach, stride) = (node.arg(0).dim(axis as i64 + 2)?, kernel[axis].into(), strides[axis]);
+        let stated = |pads: &[i64]| (pads[axis].into(), pads[axis + kernel.len()].into());
+        let (before, after) = node.attrs.ints("pads").map_or_else(|| same_padding(size, reach, stride), stated);
+        Ok(Slide { size, kernel: reach, stride, before, after })
     };
     (0..kernel.len()).map(one).collect()
 }
 
 /// ezkl pads a `MaxPool` with zeros. A copy of the edge never changes a window's maximum.
-fn repeat_edges<'g>(mut x: Val<'g>, slides: &[Slide<'g>]) -> Val<'g> {
-    for (axis, slide) in (2..).zip(slides) {
-        let copies = |edge: Val<'g>, count: Dim| std::iter::repeat_n(edge, count.known().unwrap_or(0) as usize);
-        let parts = copies(x.slice(axis, 0, 1), slide.before)
-            .chain([x])
-            .chain(copies(x.slice(axis, slide.size - 1, slide.size), slide.after));
-        x = x.graph().concat(&parts.collect::<Vec<_>>(), axis);
+fn repeat_edges<'g>(mut x: Val<'g>, pads: &[i64]) -> Result<Val<'g>> {
+    let (before, after) = pads.split_at(pads.len() / 2);
+    for (axis, (&before, &after)) in (2..).zip(before.iter().zip(after)) {
+        let copies = |edge: Val<'g>, count| Ok(vec![edge; limits::within(count, limits::PIECES, "a pool's padding")?]);
+        let last = x.extent(axis)?.known().map_or((-1, i64::MAX), |size| (size - 1, size));
+        let parts: Result<[_; 2]> = copies(x.slice(axis, 0, 1), before)
+            .and_then(|first| Ok([first, copies(x.slice(axis, last.0, last.1), after)?]));
+        x = x.graph().concat(&parts?.join(&x), axis);
     }
-    x
-}
-
-/// Readers refuse `auto_pad`, or differ on it.
-fn explicit_same<'g>(conv: &NodeRef<'g>) -> Result<Change<'g>> {
-    let (before, after): (Vec<_>, Vec<_>) =
-        slides(conv)?.iter().map(|slide| same_padding(slide.size, slide.kernel, slide.stride)).unzip();
-    let mut inputs = conv.args();
-    inputs[0] = Some(conv.arg(0).pad_spatial(&before, &after, conv.arg(0).like(0.0)));
-    let mut attrs = conv.attrs.clone();
-    attrs.remove("auto_pad");
-    attrs.set("pads", vec![0i64; 2 * before.len()]);
-    Ok(conv.g.node("Conv", inputs).attrs(&attrs).typed([conv.result().ty()]).emit().into())
+    Ok(x)
 }

@@ -54,6 +54,22 @@ impl<'g> Slide<'g> {
             Dim::Computed(_) => self.after,
         }
     }
+
+    /// Whether an input of some size leaves the kernel unfilled, and still has one window.
+    pub fn may_fall_short(&self) -> bool {
+        let spare = (self.kernel - self.before - self.after).known();
+        self.size.known().is_none() && self.stride > 1 && spare.is_none_or(|spare| spare > 1)
+    }
+
+    /// Whether a non-exclusive average divides each window by the whole kernel: none reaches past `size + before`.
+    pub fn divides_by_kernel(&self, ceil_mode: bool) -> bool {
+        let reach = if self.size.known().is_some() {
+            self.overhang(self.count(ceil_mode))
+        } else {
+            self.end_padding(ceil_mode)
+        };
+        (self.before - reach).known().is_some_and(|spare| spare >= 0) && !self.may_fall_short()
+    }
 }
 
 /// The part of a transposed convolution's full result that is its output, along one axis.

@@ -1,0 +1,130 @@
+//! Pools over any ranges of cells, one axis at a time: uneven adaptive bins, and kernels computed at run time.
+
+use super::sliding::{Divisor, empty_maximum};
+use crate::graph::{Dim, Graph, Val};
+use crate::problem::Result;
+use crate::window::{Bins, Slide};
+
+/// With more bins, one `Gather` is a smaller graph than a `Slice` and a pool for each.
+const MOST_SLICES: usize = 16;
+
+pub struct AxisBins<'g> {
+    size: Dim<'g>,
+    count: Dim<'g>,
+    bins: Bins<'g>,
+    /// `None` for adaptive bins, which are never empty.
+    slide: Option<Slide<'g>>,
+}
+
+impl<'g> AxisBins<'g> {
+    pub fn adaptive(g: &'g Graph, size: Dim<'g>, count: Dim<'g>) -> Self {
+        AxisBins { size, count, bins: Bins::adaptive(g, size, count), slide: None }
+    }
+
+    pub fn sliding(g: &'g Graph, slide: &Slide<'g>, count: Dim<'g>) -> Self {
+        AxisBins { size: slide.size, count, bins: slide.bins(g, count), slide: Some(*slide) }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.slide.is_none() && self.count.is(1)
+    }
+
+    fn changes_nothing(&self) -> bool {
+        self.slide.is_none() && self.count.extent() == self.size.extent()
+    }
+
+    /// The plain window that has the same bins, if there is one.
+    pub fn as_slide(&self) -> Option<Slide<'g>> {
+        let (kernel, stride) = if self.changes_nothing() { (1, 1) } else { self.bins.as_slide()? };
+        Some(Slide { size: self.size, kernel: kernel.into(), stride, before: 0.into(), after: 0.into() })
+    }
+
+    /// Each bin's cells along a new axis after `axis`. A narrow bin repeats its last cell.
+    fn spread(&self, x: Val<'g>, axis: i64) -> Val<'g> {
+        let widest = Dim::from(self.bins.widths().reduce("ReduceMax", &[0], true)).max(1);
+        let cells = self.bins.starts.unsqueeze(&[1]) + x.graph().positions(widest);
+        x.gather(axis, cells.min(self.bins.ends.unsqueeze(&[1]) - 1).max(0))
+    }
+
+    /// Gives `y`, the maxima along `axis`, the value that Paddle has for an empty bin.
+    fn mark_empty(&self, y: Val<'g>, axis: i64) -> Result<Val<'g>> {
+        let is_filled = self.bins.widths().greater(0);
+        if self.slide.is_none() || is_filled.as_ints().is_some_and(|all| !all.contains(&0)) {
+            return Ok(y);
+        }
+        Ok(along(is_filled, axis, y)?.select(y, empty_maximum(y)))
+    }
+}
+
+/// A vector, shaped to broadcast along one axis of `x`.
+fn along<'g>(vector: Val<'g>, axis: i64, x: Val<'g>) -> Result<Val<'g>> {
+    Ok(vector.unsqueeze(&(1..x.rank()? as i64 - axis).collect::<Vec<_>>()))
+}
+
+fn spatial_axes<'a, 'g>(axes: &'a [AxisBins<'g>]) -> impl Iterator<Item = (i64, &'a AxisBins<'g>)> {
+    axes.iter().enumerate().rev().map(|(axis, bins)| (axis as i64 + 2, bins))
+}
+
+/// A product with an averaging matrix for each axis. One infinity in the input makes the other bins NaN.
+pub fn average<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>], divisor: Divisor) -> Result<Val<'g>> {
+    let (g, last) = (x.graph(), x.rank()? as i64 - 1);
+    for (axis, own) in spatial_axes(axes).filter(|(_, own)| !own.changes_nothing()) {
+        if own.is_whole() {
+            x = x.reduce("ReduceMean", &[axis], true);
+            continue;
+        }
+        let cells = g.positions(own.size).unsqueeze(&[1]);
+        let covers = (!cells.less(own.bins.starts)).and(cells.less(own.bins.ends));
+        let divisors = own.slide.map_or_else(|| own.bins.widths(), |slide| divisor.along(g, &slide, own.count));
+        let matrix = covers.cast(x.dtype()) / divisors.cast(x.dtype());
+        x = x.swap_axes(axis, last)?.matmul(matrix).swap_axes(axis, last)?;
+    }
+    Ok(x)
+}
+
+pub fn max<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<Val<'g>> {
+    for (axis, own) in spatial_axes(axes).filter(|(_, own)| !own.changes_nothing()) {
+        x = match own
+            .bins
+            .known()
+            .filter(|bins| bins.len() <= MOST_SLICES && bins.iter().all(|(start, end)| start < end))
+        {
+            _ if own.is_whole() => x.reduce("ReduceMax", &[axis], true),
+            Some(bins) => {
+                let one =
+                    |(start, end)| max_of_axis(x.slice(axis, start, end), axis as usize - 2, end - start, axes.len());
+                x.graph().concat(&bins.into_iter().map(one).collect::<Vec<_>>(), axis)
+            }
+            None => own.mark_empty(own.spread(x, axis).reduce("ReduceMax", &[axis + 1], false), axis)?,
+        };
+    }
+    Ok(x)
+}
+
+fn max_of_axis(x: Val, axis: usize, size: i64, axes: usize) -> Val {
+    let kernel: Vec<i64> = (0..axes).map(|other| if other == axis { size } else { 1 }).collect();
+    let node = x.graph().node("MaxPool", [x]).attr("kernel_shape", kernel).attr("strides", vec![1i64; axes]);
+    if size == 1 { x } else { node.attr("pads", vec![0i64; 2 * axes]).emit() }
+}
+
+/// Going from the last axis to the first, and taking the first maximum on each, finds the first one in row order.
+pub fn max_with_positions<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<[Val<'g>; 2]> {
+    let g = x.graph();
+    let (mut positions, mut stride) = (None, Dim::Known(1));
+    for (axis, own) in spatial_axes(axes) {
+        let cells = own.spread(x, axis);
+        let best = g.node("ArgMax", [cells]).attr("axis", axis + 1).attr("keepdims", true).emit();
+        let on_axis = (along(own.bins.starts, axis, x)? + best.squeeze(&[axis + 1])) * stride.scalar(g);
+        let with_later_axes = |later| {
+            on_axis
+                + g.node("GatherElements", [own.spread(later, axis), best])
+                    .attr("axis", axis + 1)
+                    .emit()
+                    .squeeze(&[axis + 1])
+        };
+        positions = Some(positions.map_or(on_axis, with_later_axes));
+        x = own.mark_empty(cells.reduce("ReduceMax", &[axis + 1], false), axis)?;
+        stride = stride * own.size;
+    }
+    Ok([x, x.greater(empty_maximum(x)).select(positions.unwrap_or(g.int(0)), -1)])
+}

@@ -1,0 +1,71 @@
+//! Padding as an op of its own.
+
+use super::settings::Layout;
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+
+pub const OPS: &[Row] = rows! {
+    "pad" => pad;
+    "pad3d" => pad3d;
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Constant,
+    Reflect,
+    Edge,
+    Circular,
+}
+
+fn pad<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x, fill], pads) = (op.operands()?, op.attr::<Vec<i64>>("paddings")?);
+    let x = x.tensor()?;
+    ensure!(pads.len() == 2 * x.rank()?, attribute, "`paddings` is {pads:?}; expected two values for each axis");
+    let (before, after): (Vec<Dim>, Vec<Dim>) =
+        pads.chunks(2).map(|pair| (Dim::Known(pair[0]), Dim::Known(pair[1]))).unzip();
+    Ok(x.pad(&before, &after, fill.scalar(x.dtype())?))
+}
+
+fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x, pads], fill) = (op.operands()?, op.attr::<f64>("pad_value")?);
+    let (x, pads) = (x.tensor()?, pads.dims()?);
+    let modes = [
+        ("constant", Mode::Constant),
+        ("reflect", Mode::Reflect),
+        ("replicate", Mode::Edge),
+        ("circular", Mode::Circular),
+    ];
+    let mode = op.choice("mode", &modes)?;
+    ensure!(pads.len() == 6 && x.rank()? == 5, operand, "the op needs six pads and an input of rank 5");
+    // The pads run from the last spatial axis backwards.
+    let last = if Layout::of(op)? == Layout::ChannelsLast { 3 } else { 4 };
+    let (mut before, mut after) = ([Dim::Known(0); 5], [Dim::Known(0); 5]);
+    for (axis, pair) in (0..=last).rev().zip(pads.chunks(2)) {
+        (before[axis], after[axis]) = (pair[0], pair[1]);
+    }
+    // ONNX crops before it mirrors, and Paddle mirrors the whole input.
+    let only_grows = pads.iter().all(|pad| pad.known().is_some_and(|pad| pad >= 0));
+    let mirrored = |mode| op.g.node("Pad", [x, op.g.sizes(&[before, after].concat())]).attr("mode", mode).emit();
+    match mode {
+        Mode::Constant => Ok(x.pad(&before, &after, x.like(fill))),
+        Mode::Reflect if only_grows => Ok(mirrored("reflect")),
+        Mode::Edge if only_grows => Ok(mirrored("edge")),
+        _ => (0..5).try_fold(x, |x, axis| pad_by_gather(x, axis as i64, before[axis], after[axis], mode)),
+    }
+}
+
+fn pad_by_gather<'g>(x: Val<'g>, axis: i64, before: Dim<'g>, after: Dim<'g>, mode: Mode) -> Result<Val<'g>> {
+    if before.is(0) && after.is(0) {
+        return Ok(x);
+    }
+    let (g, size) = (x.graph(), x.dim(axis)?);
+    let (cells, last) = (g.positions(size + before + after) - before.scalar(g), (size - 1).scalar(g));
+    let sources = match mode {
+        Mode::Circular => cells.with("Mod", size.scalar(g)),
+        Mode::Reflect => last - (last - cells.apply("Abs")).apply("Abs"),
+        _ => cells.max(0).min(last),
+    };
+    Ok(x.gather(axis, sources))
+}

@@ -1,0 +1,166 @@
+//! Activation functions.
+
+use super::elementary::unary;
+use super::operands::{Along, along_axis_of, is_channels_last, only};
+use super::random::uniform_like;
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+
+pub const OPS: &[Row] = rows! {
+    "relu" => |op| unary(op, "Relu"), "NaN stays NaN, where Paddle gives 0";
+    "relu6" => |op| Ok(only(op)?.clip(0.0, 6.0));
+    "leaky_relu" => |op| with_alpha(op, "LeakyRelu", op.attr("negative_slope")?);
+    "prelu" => prelu;
+    "rrelu" => rrelu;
+    "thresholded_relu" => thresholded_relu, "-inf gives the fill value, where Paddle gives NaN";
+    "elu" => |op| with_alpha(op, "Elu", op.attr("alpha")?);
+    "celu" => celu;
+    "selu" => selu;
+    "gelu" => gelu;
+    "sigmoid" => |op| unary(op, "Sigmoid");
+    "logsigmoid" => |op| Ok(-(-only(op)?).apply("Softplus"));
+    "hardsigmoid" => hardsigmoid;
+    "logit" => logit;
+    "silu" => |op| only(op).map(silu);
+    "swish" => |op| only(op).map(silu);
+    "swiglu" => swiglu;
+    "hardswish" => |op| unary(op, "HardSwish");
+    "mish" => mish;
+    "tanh" => |op| unary(op, "Tanh");
+    "stanh" => |op| Ok((only(op)? * op.attr::<f64>("scale_a")?).apply("Tanh") * op.attr::<f64>("scale_b")?);
+    "hardtanh" => |op| Ok(only(op)?.clip(op.attr::<f64>("t_min")?, op.attr::<f64>("t_max")?));
+    "tanh_shrink" => |op| only(op).map(|x| x - x.apply("Tanh"));
+    "softshrink" => softshrink, "an infinity stays one, where Paddle gives NaN";
+    "hardshrink" => hardshrink;
+    "softplus" => softplus;
+    "softsign" => |op| unary(op, "Softsign");
+    "softmax" => |op| Along::of(op).map(|own| own.restored(softmax(own.x, own.axis))),
+        "goes down to 0, where Paddle stops at about 1e-28";
+    "log_softmax" => |op| Along::of(op).map(|own| own.restored(log_softmax(own.x, own.axis)));
+    "maxout" => maxout;
+};
+
+/// From here on, softplus differs from its argument by less than float32 resolves.
+const SOFTPLUS_IS_LINEAR: f64 = 15.0;
+
+fn with_alpha<'g>(op: &Op<'g>, node: &'static str, alpha: f64) -> Result<Val<'g>> {
+    Ok(op.g.node(node, [only(op)?]).attr("alpha", alpha).emit())
+}
+
+fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x, slope], is_last) = (op.tensors()?, is_channels_last(op, "data_format")?);
+    let slope = match op.choice("mode", &[("all", None), ("channel", Some(false)), ("element", Some(true))])? {
+        None => slope.reshape(&[1][..x.rank()?.min(1)]),
+        Some(false) => along_axis_of(slope, x, if is_last { -1 } else { 1 })?,
+        Some(true) => slope.reshape_to(x.dims()?.get(1..).unwrap_or_default()),
+    };
+    Ok(op.g.node("PRelu", [x, slope.cast(x.dtype())]).emit())
+}
+
+fn rrelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, lower, upper) = (only(op)?, op.attr::<f64>("lower")?, op.attr::<f64>("upper")?);
+    if op.attr("is_test")? {
+        return with_alpha(op, "LeakyRelu", (lower + upper) / 2.0);
+    }
+    Ok(x.less(0).select(x * (uniform_like(x) * (upper - lower) + lower), x))
+}
+
+fn thresholded_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, threshold) = (only(op)?, op.attr::<f64>("threshold")?);
+    // ONNX's own op would turn NaN into 0.
+    Ok(x.at_most(threshold).select(x.like(op.attr::<f64>("value")?), x))
+}
+
+fn celu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, alpha) = (only(op)?, op.attr::<f64>("alpha")?);
+    if alpha > 0.0 {
+        return with_alpha(op, "Celu", alpha);
+    }
+    Ok(x.less(0).select(((x / alpha).apply("Exp") - 1.0) * alpha, x))
+}
+
+fn selu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (alpha, scale) = (op.attr::<f64>("alpha")?, op.attr::<f64>("scale")?);
+    Ok(op.g.node("Selu", [only(op)?]).attr("alpha", alpha).attr("gamma", scale).emit())
+}
+
+fn gelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let form = if op.attr("approximate")? { "tanh" } else { "none" };
+    Ok(op.g.node("Gelu", [only(op)?]).attr("approximate", form).emit())
+}
+
+fn hardsigmoid<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (slope, offset) = (op.attr::<f64>("slope")?, op.attr::<f64>("offset")?);
+    Ok(op.g.node("HardSigmoid", [only(op)?]).attr("alpha", slope).attr("beta", offset).emit())
+}
+
+fn logit<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, margin) = (only(op)?, op.attr::<f64>("eps")?);
+    let p = if margin == 0.0 { x } else { x.min(1.0 - margin).max(margin) };
+    Ok((p / (1.0 - p)).apply("Log"))
+}
+
+fn silu(x: Val) -> Val {
+    x * x.apply("Sigmoid")
+}
+
+fn swiglu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = op.operands()?;
+    let x = x.tensor()?;
+    if let Some(y) = y.optional()? {
+        return Ok(silu(x) * y);
+    }
+    let halves = x.split(-1, &[x.dim(-1)? / 2; 2]);
+    Ok(silu(halves[0]) * halves[1])
+}
+
+fn softplus_up_to(x: Val, threshold: f64) -> Val {
+    if threshold >= SOFTPLUS_IS_LINEAR {
+        x.apply("Softplus")
+    } else {
+        x.greater(threshold).select(x, x.apply("Softplus"))
+    }
+}
+
+fn softplus<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let beta = op.attr::<f64>("beta")?;
+    Ok(softplus_up_to(only(op)? * beta, op.attr("threshold")?) / beta)
+}
+
+fn mish<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, threshold) = (only(op)?, op.attr::<f64>("lambda")?);
+    Ok(if threshold >= SOFTPLUS_IS_LINEAR { x.apply("Mish") } else { x * softplus_up_to(x, threshold).apply("Tanh") })
+}
+
+/// ONNX's `Shrink` would turn NaN into 0.
+fn softshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, threshold) = (only(op)?, op.attr::<f64>("threshold")?);
+    ensure!(threshold >= 0.0, attribute, "`threshold` is negative");
+    Ok(x - x.clip(-threshold, threshold))
+}
+
+/// Unlike ONNX's `Shrink`, Paddle keeps the threshold itself.
+fn hardshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    Ok(x.apply("Abs").less(op.attr::<f64>("threshold")?).select(x.like(0), x))
+}
+
+pub fn softmax(x: Val, axis: i64) -> Val {
+    x.graph().node("Softmax", [x]).attr("axis", axis).emit()
+}
+
+/// Paddle counts no logit as more than 64 below the largest, which shows wherever logits are masked.
+pub fn log_softmax(x: Val, axis: i64) -> Val {
+    let below_largest = (x - x.reduce("ReduceMax", &[axis], true)).max(-64.0);
+    x.graph().node("LogSoftmax", [below_largest]).attr("axis", axis).emit()
+}
+
+fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (Along { x, axis, .. }, groups) = (Along::of(op)?, op.attr::<i64>("groups")?);
+    ensure!(groups > 0, attribute, "`groups` is {groups}");
+    let mut dims = x.dims()?;
+    dims.splice(axis as usize..=axis as usize, [x.dim(axis)? / groups, Dim::Known(groups)]);
+    Ok(x.reshape_to(&dims).reduce("ReduceMax", &[axis + 1], false))
+}

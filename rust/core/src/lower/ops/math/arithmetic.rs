@@ -1,0 +1,130 @@
+//! Arithmetic on two or more tensors.
+
+use std::f64::consts::PI;
+
+use super::operands::{number_like, only, promoted};
+use crate::graph::Val;
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::Result;
+use crate::tensor::DType;
+
+pub const OPS: &[Row] = rows! {
+    "add" => |op| promoted(op).map(|[x, y]| if x.dtype() == DType::Bool { x.or(y) } else { x + y });
+    "subtract" => |op| promoted(op).map(|[x, y]| x - y);
+    "multiply" => |op| promoted(op).map(|[x, y]| if x.dtype() == DType::Bool { x.and(y) } else { x * y });
+    "divide" => |op| promoted(op).map(|[x, y]| x / y);
+    "floor_divide" => floor_divide, "an int32 or int64 within one divisor of its type's bounds may wrap";
+    "trunc_divide" => |op| promoted(op).map(|[x, y]| truncated(x / y));
+    "remainder" => remainder;
+    "elementwise_pow" => |op| promoted(op).map(|[x, y]| x.with("Pow", y));
+    "pow" => |op| only(op).and_then(|x| Ok(x.with("Pow", number_like(op, "y", x)?)));
+    "maximum" => |op| promoted(op).map(|[x, y]| x.max(y));
+    "minimum" => |op| promoted(op).map(|[x, y]| x.min(y));
+    "fmax" => |op| skipping_nan(op, "Max");
+    "fmin" => |op| skipping_nan(op, "Min");
+    "atan2" => atan2;
+    "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply("Abs"), y)), "a NaN counts as positive";
+    "heaviside" => |op| promoted(op).map(|[x, y]| x.equal(0).select(y, x.greater(0).cast(x.dtype())));
+    "lerp" => |op| promoted(op).map(|[x, y, weight]| x + weight * (y - x));
+    "add_n" => add_n;
+    "scale" => scale;
+    "increment" => |op| only(op).and_then(|x| Ok(x + number_like(op, "value", x)?));
+    "clip" => clip;
+    "cast" => |op| Ok(only(op)?.cast(op.attr("dtype")?));
+};
+
+/// Rounded toward zero.
+pub fn truncated(x: Val) -> Val {
+    if x.dtype().is_float() { x.less(0).select(x.apply("Ceil"), x.apply("Floor")) } else { x }
+}
+
+fn holds_sizes(x: Val) -> bool {
+    x.contents().is_some_and(|elements| elements.iter().all(|&element| x.graph().symbols().is_size(element)))
+}
+
+/// Of integers. ONNX's `Div` rounds toward zero, and its `Mod` has the divisor's sign.
+pub fn floored_quotient<'g>(x: Val<'g>, y: Val<'g>) -> Val<'g> {
+    if holds_sizes(x) && holds_sizes(y) {
+        return x / y;
+    }
+    let wide = |own: Val<'g>| if own.dtype().bytes() < 4 { own.cast(DType::I32) } else { own };
+    ((wide(x) - wide(x).with("Mod", wide(y))) / wide(y)).cast(x.dtype())
+}
+
+/// C's `fmod`, and where its sign is not the divisor's.
+fn float_remainder<'g>(x: Val<'g>, y: Val<'g>) -> (Val<'g>, Val<'g>) {
+    let rest = x.graph().node("Mod", [x, y]).attr("fmod", true).emit();
+    (rest, (rest * y.apply("Sign")).less(0))
+}
+
+fn floor_divide<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = promoted(op)?;
+    if !x.dtype().is_float() {
+        return Ok(floored_quotient(x, y));
+    }
+    // As in Python, 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
+    let (rest, has_other_sign) = float_remainder(x, y);
+    let nearly_whole = (x - rest) / y - has_other_sign.cast(x.dtype());
+    let below = nearly_whole.apply("Floor");
+    Ok(y.equal(0).select(x / y, below + (nearly_whole - below).greater(0.5).cast(x.dtype())))
+}
+
+fn remainder<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = promoted(op)?;
+    if !x.dtype().is_float() {
+        return Ok(x.with("Mod", y));
+    }
+    let (rest, has_other_sign) = float_remainder(x, y);
+    Ok(has_other_sign.select(rest + y, rest))
+}
+
+fn skipping_nan<'g>(op: &Op<'g>, extreme: &'static str) -> Result<Val<'g>> {
+    let [x, y] = promoted(op)?;
+    let or_else =
+        |own: Val<'g>, other| if own.dtype().is_float() { own.apply("IsNaN").select(other, own) } else { own };
+    Ok(or_else(x, y).with(extreme, or_else(y, x)))
+}
+
+/// True for -0.0 too, whose reciprocal is minus infinity.
+fn is_signed(x: Val) -> Val {
+    if x.dtype().is_float() { (x + x.apply("Reciprocal")).less(0) } else { x.less(0) }
+}
+
+/// A product, since ONNX Runtime's `Where` turns -0.0 into 0.0.
+fn with_sign_of<'g>(magnitude: Val<'g>, signed: Val<'g>) -> Val<'g> {
+    magnitude * is_signed(signed).select(magnitude.like(-1), 1)
+}
+
+fn atan2<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [y, x] = promoted(op)?;
+    let (rise, run) = (y.apply("Abs"), x.apply("Abs"));
+    // Two zeros have the slope 0, and two infinities the slope 1.
+    let slope = rise.equal(run).select(rise.apply("Sign"), rise / run);
+    let angle = slope.apply("Atan");
+    Ok(with_sign_of(is_signed(x).select(PI - angle, angle), y))
+}
+
+fn add_n<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [terms] = op.operands()?;
+    Ok(op.g.node("Sum", terms.list()?).emit())
+}
+
+/// `x + term`, or `x` if the term is a constant zero.
+pub fn shifted<'g>(x: Val<'g>, term: Val<'g>) -> Val<'g> {
+    if term.as_float() == Some(0.0) { x } else { x + term }
+}
+
+/// Paddle casts both numbers to the tensor's type first, so an integer scaled by 0.5 is 0.
+fn scale<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, factor] = op.operands()?;
+    let x = x.tensor()?;
+    let (factor, bias) = (factor.scalar(x.dtype())?, number_like(op, "bias", x)?);
+    Ok(if op.attr("bias_after_scale")? { shifted(x * factor, bias) } else { shifted(x, bias) * factor })
+}
+
+fn clip<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, low, high] = op.operands()?;
+    let x = x.tensor()?;
+    Ok(x.clip(low.scalar(x.dtype())?, high.scalar(x.dtype())?))
+}

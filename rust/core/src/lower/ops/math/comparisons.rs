@@ -1,0 +1,76 @@
+//! Ops that give or take truth values.
+
+use super::operands::{all_axes, only, widened};
+use super::reductions::all_over;
+use crate::graph::Val;
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::Result;
+use crate::tensor::DType;
+
+const EXACT_EQUALITY: &str = "floats less than 1e-15 apart are equal only in Paddle";
+
+pub const OPS: &[Row] = rows! {
+    "equal" => |op| compare(op, "Equal"), EXACT_EQUALITY;
+    "not_equal" => |op| Ok(!compare(op, "Equal")?), EXACT_EQUALITY;
+    "less_than" => |op| compare(op, "Less");
+    "less_equal" => |op| compare(op, "LessOrEqual");
+    "greater_than" => |op| compare(op, "Greater");
+    "greater_equal" => |op| compare(op, "GreaterOrEqual");
+    "equal_all" => equal_all, EXACT_EQUALITY;
+    "isclose" => isclose;
+    "allclose" => |op| everywhere(isclose(op)?);
+    "isnan" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply("IsNaN") } else { filled(x, false) });
+    "isinf" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply("IsInf") } else { filled(x, false) });
+    "isfinite" => isfinite;
+    "logical_and" => |op| logical(op, "And");
+    "logical_or" => |op| logical(op, "Or");
+    "logical_xor" => |op| logical(op, "Xor");
+    "logical_not" => |op| Ok(!only(op)?.cast(DType::Bool));
+    "where" => |op| op.tensors().map(|[condition, x, y]| condition.cast(DType::Bool).select(x, y));
+    "masked_fill" => |op| op.tensors().map(|[x, mask, value]| mask.cast(DType::Bool).select(value.cast(x.dtype()), x));
+};
+
+fn compare<'g>(op: &Op<'g>, relation: &'static str) -> Result<Val<'g>> {
+    op.tensors().map(|[x, y]| x.with(relation, y))
+}
+
+fn logical<'g>(op: &Op<'g>, connective: &'static str) -> Result<Val<'g>> {
+    op.tensors().map(|[x, y]| x.cast(DType::Bool).with(connective, y.cast(DType::Bool)))
+}
+
+fn filled(x: Val, truth: bool) -> Val {
+    x.graph().fill(x.shape_tensor(), x.graph().scalar(DType::Bool, truth.into()))
+}
+
+fn everywhere(holds: Val) -> Result<Val> {
+    Ok(all_over(holds, &all_axes(holds)?, false))
+}
+
+fn isfinite<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    Ok(if x.dtype().is_float() { x.apply("Abs").less(f64::INFINITY) } else { filled(x, true) })
+}
+
+/// Tensors of different shapes are unequal, not an error.
+fn equal_all<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = op.tensors()?;
+    if x.rank()? != y.rank()? {
+        return Ok(op.g.scalar(DType::Bool, 0.0));
+    }
+    let (x_flat, y_flat) = (x.flatten(), y.flatten());
+    let shared = x_flat.dim(0)?.min(y_flat.dim(0)?);
+    let same_elements = x_flat.slice(0, 0, shared).equal(y_flat.slice(0, 0, shared));
+    everywhere(op.g.concat(&[x.shape_tensor().equal(y.shape_tensor()), same_elements], 0))
+}
+
+/// As in Paddle, every number is close to an infinite `y`, whose tolerance is infinite.
+fn isclose<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y, relative, absolute] = op.operands()?;
+    let as_float = |x: Val<'g>| if x.dtype().is_float() { widened(x) } else { x.cast(DType::F64) };
+    let (x, y) = (as_float(x.tensor()?), as_float(y.tensor()?));
+    let tolerance = absolute.scalar(DType::F64)? + relative.scalar(DType::F64)? * y.apply("Abs").cast(DType::F64);
+    let (distance, tolerance) = ((x - y).apply("Abs"), tolerance.cast(x.dtype()));
+    let is_close = x.equal(y).or(distance.at_most(tolerance + 1e-15));
+    Ok(if op.attr("equal_nan")? { is_close.or(x.apply("IsNaN").and(y.apply("IsNaN"))) } else { is_close })
+}

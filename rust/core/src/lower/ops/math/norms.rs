@@ -1,0 +1,135 @@
+//! Layers that normalise their input.
+
+use super::operands::{all_axes, along_axis_of, is_channels_last, widened};
+use crate::graph::{Dim, Val};
+use crate::lower::table::{Row, rows};
+use crate::lower::{Item, Op};
+use crate::problem::{Result, ensure};
+
+const FIXED_STATISTICS: &str = "the running statistics are never updated";
+
+pub const OPS: &[Row] = rows! {
+    "batch_norm" => batch_norm, FIXED_STATISTICS;
+    "sync_batch_norm" => batch_norm, FIXED_STATISTICS;
+    "layer_norm" => layer_norm;
+    "group_norm" => group_norm;
+    "instance_norm" => instance_norm;
+    "rms_norm" => rms_norm;
+    "fused_rms_norm_ext" => |op| op.tensors().and_then(|[x, scale]| root_mean_square(op, x, -1, Some(scale)));
+    "fused_rms_norm_quant" => fused_rms_norm, "without a quantised result";
+    "affine_channel" => affine_channel;
+};
+
+/// The mean and the biased variance.
+fn moments<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> [Val<'g>; 2] {
+    let centred = x - x.reduce("ReduceMean", axes, true);
+    [x, centred * centred].map(|terms| terms.reduce("ReduceMean", axes, keep))
+}
+
+/// A parameter in the type of `x` and the shape `dims`; `neutral` everywhere if it is absent.
+fn parameter<'g>(item: &Item<'g>, x: Val<'g>, dims: &[Dim<'g>], neutral: f64) -> Result<Val<'g>> {
+    Ok(match item.optional()? {
+        Some(given) if given.rank()? == dims.len() => given.cast(x.dtype()),
+        Some(given) => given.cast(x.dtype()).reshape_to(dims),
+        None => x.graph().fill(x.graph().sizes(dims), x.like(neutral)),
+    })
+}
+
+fn with_channels_first<'g>(op: &Op<'g>, x: Val<'g>, layer: impl Fn(Val<'g>) -> Result<Val<'g>>) -> Result<Val<'g>> {
+    if is_channels_last(op, "data_format")? { layer(x.move_axis(-1, 1)?)?.move_axis(1, -1) } else { layer(x) }
+}
+
+fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    op.ignore(&["momentum"]);
+    let [x, mean, variance, scale, bias] = op.operands()?;
+    let (x, mean, variance, epsilon) = (x.tensor()?, mean.tensor()?, variance.tensor()?, op.attr::<f64>("epsilon")?);
+    let (is_test, is_trainable) = (op.attr::<bool>("is_test")?, op.attr::<bool>("trainable_statistics")?);
+    let uses_stored = op.attr::<bool>("use_global_stats")? || (is_test && !is_trainable);
+    // A half float has float32 statistics, which may not fit in it.
+    let normalized = with_channels_first(op, x.cast(mean.dtype()), |x| {
+        let channels = [mean.dim(0)?];
+        let others: Vec<i64> = all_axes(x)?.into_iter().filter(|&axis| axis != 1).collect();
+        let [mean, variance] = if uses_stored { [mean, variance] } else { moments(x, &others, false) };
+        let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?, mean, variance];
+        Ok(op.g.node("BatchNormalization", inputs).attr("epsilon", epsilon).emit())
+    })?;
+    Ok(normalized.cast(x.dtype()))
+}
+
+fn layer_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    let [x, scale, bias] = op.operands()?;
+    let x = x.tensor()?;
+    let first = x.axis(op.attr("begin_norm_axis")?)?;
+    let (axes, dims) = (&all_axes(x)?[first..], &x.dims()?[first..]);
+    let bias = bias.optional()?.map(|_| parameter(bias, x, dims, 0.0)).transpose()?;
+    let node = op.g.node("LayerNormalization", [Some(x), Some(parameter(scale, x, dims, 1.0)?), bias]);
+    let normalized = node.attr("axis", -(axes.len() as i64)).attr("epsilon", op.attr::<f64>("epsilon")?).emit();
+    let statistics = (op.is_used(1) || op.is_used(2)).then(|| moments(widened(x), axes, false));
+    Ok([normalized].into_iter().chain(statistics.into_iter().flatten()).map(Item::from).collect())
+}
+
+fn per_instance<'g>(op: &Op<'g>, x: Val<'g>, scale: &Item<'g>, bias: &Item<'g>) -> Result<Val<'g>> {
+    let channels = [x.dim(1)?];
+    let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
+    Ok(op.g.node("InstanceNormalization", inputs).attr("epsilon", op.attr::<f64>("epsilon")?).emit())
+}
+
+fn instance_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, scale, bias] = op.operands()?;
+    let x = x.tensor()?;
+    let added: &[i64] = if x.rank()? == 2 { &[2] } else { &[] };
+    Ok(per_instance(op, x.unsqueeze(added), scale, bias)?.squeeze(added))
+}
+
+fn scale_and_shift<'g>(x: Val<'g>, axis: i64, scale: &Item<'g>, bias: &Item<'g>) -> Result<Val<'g>> {
+    let per_channel =
+        |item: &Item<'g>| item.optional()?.map(|own| along_axis_of(own.cast(x.dtype()), x, axis)).transpose();
+    let scaled = per_channel(scale)?.map_or(x, |scale| x * scale);
+    Ok(per_channel(bias)?.map_or(scaled, |bias| scaled + bias))
+}
+
+/// Each group is one channel of an instance norm: `GroupNormalization` needs opset 21.
+fn group_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x, scale, bias], groups) = (op.operands()?, op.attr::<i64>("groups")?);
+    ensure!(groups > 0, attribute, "`groups` is {groups}");
+    with_channels_first(op, x.tensor()?, |x| {
+        let members = Dim::product(x.dims()?.get(1..).unwrap_or_default()) / groups;
+        let grouped = x.reshape(&[0, groups, members.known().unwrap_or(-1)]);
+        let normalized = per_instance(op, grouped, &Item::Absent, &Item::Absent)?;
+        scale_and_shift(normalized.with("Reshape", x.shape_tensor()), 1, scale, bias)
+    })
+}
+
+fn affine_channel<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, scale, bias] = op.operands()?;
+    scale_and_shift(x.tensor()?, if is_channels_last(op, "data_layout")? { -1 } else { 1 }, scale, bias)
+}
+
+/// In the order that ONNX Runtime fuses into one kernel; `RMSNormalization` needs opset 23.
+fn root_mean_square<'g>(op: &Op<'g>, x: Val<'g>, first_axis: i64, scale: Option<Val<'g>>) -> Result<Val<'g>> {
+    let (wide, first) = (widened(x), x.axis(first_axis)?);
+    let mean_square = wide.with("Pow", 2.0).reduce("ReduceMean", &all_axes(x)?[first..], true);
+    let normalized = (wide / (mean_square + op.attr::<f64>("epsilon")?).apply("Sqrt")).cast(op.result_dtype(0)?);
+    match scale {
+        Some(scale) => Ok(normalized * parameter(&scale.into(), normalized, &x.dims()?[first..], 1.0)?),
+        None => Ok(normalized),
+    }
+}
+
+fn rms_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    // Before Paddle 3.3, the fused op had this name.
+    let Ok([x, scale]) = op.operands() else { return fused_rms_norm(op) };
+    let axes = op.attr::<Vec<i64>>("normalized_shape")?.len().max(1);
+    Ok(vec![root_mean_square(op, x.tensor()?, -(axes as i64), scale.optional()?)?.into()])
+}
+
+/// Also gives the sum that it normalises.
+fn fused_rms_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    ensure!(op.attr::<f64>("quant_scale")? <= 0.0, unsupported, "a quantised result is not converted");
+    op.ignore(&["quant_round_type", "quant_max_bound", "quant_min_bound"]);
+    let ([x, bias, residual, scale, shift], first_axis) = (op.operands()?, op.attr("begin_norm_axis")?);
+    let plus = |x: Val<'g>, term: &Item<'g>| term.optional().map(|term| term.map_or(x, |term| x + term));
+    // The kernel adds the bias only together with a residual.
+    let sum = if residual.optional()?.is_some() { plus(plus(x.tensor()?, residual)?, bias)? } else { x.tensor()? };
+    Ok(vec![plus(root_mean_square(op, sum, first_axis, scale.optional()?)?, shift)?.into(), sum.into()])
+}

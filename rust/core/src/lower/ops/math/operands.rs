@@ -1,0 +1,92 @@
+//! Ways of reading operands and attributes that the families in this folder share.
+
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::pir::Attribute;
+use crate::problem::Result;
+use crate::tensor::DType;
+
+pub fn only<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    op.tensors().map(|[x]| x)
+}
+
+/// The operands in the result's type, to which Paddle promotes them.
+pub fn promoted<'g, const N: usize>(op: &Op<'g>) -> Result<[Val<'g>; N]> {
+    let dtype = op.result_dtype(0)?;
+    Ok(op.tensors()?.map(|x| x.cast(dtype)))
+}
+
+/// A numeric attribute as a constant of the type of `x`. An int64 keeps all its digits.
+pub fn number_like<'g>(op: &Op<'g>, name: &str, x: Val<'g>) -> Result<Val<'g>> {
+    Ok(match op.attr::<&Attribute>(name)? {
+        Attribute::Int(value) => x.like(*value),
+        Attribute::Bool(value) => x.like(i64::from(*value)),
+        _ => x.like(op.attr::<f64>(name)?),
+    })
+}
+
+/// Paddle's kernels compute half floats in float32.
+pub fn widened(x: Val) -> Val {
+    if matches!(x.dtype(), DType::F16 | DType::BF16) { x.cast(DType::F32) } else { x }
+}
+
+/// `count` axes of size 1 after the last.
+pub fn with_trailing_axes(x: Val, count: usize) -> Result<Val> {
+    let rank = x.rank()?;
+    Ok(x.unsqueeze(&(rank as i64..(rank + count) as i64).collect::<Vec<_>>()))
+}
+
+/// A vector shaped to broadcast along one axis of `x`.
+pub fn along_axis_of<'g>(vector: Val<'g>, x: Val<'g>, axis: i64) -> Result<Val<'g>> {
+    with_trailing_axes(vector.flatten(), x.rank()? - 1 - x.axis(axis)?)
+}
+
+pub fn all_axes(x: Val) -> Result<Vec<i64>> {
+    Ok((0..x.rank()? as i64).collect())
+}
+
+pub fn is_channels_last(op: &Op, name: &str) -> Result<bool> {
+    let first = ["NCHW", "NC", "NCL", "NCDHW", "AnyLayout"].map(|layout| (layout, false));
+    op.choice(name, &[&first[..], &["NHWC", "NLC", "NDHWC"].map(|layout| (layout, true))].concat())
+}
+
+/// A tensor and the axis that an op works along. Paddle lets rank 0 have the axes 0 and -1, and ONNX does not.
+#[derive(Clone, Copy)]
+pub struct Along<'g> {
+    pub x: Val<'g>,
+    /// Counted from the front.
+    pub axis: i64,
+    was_scalar: bool,
+}
+
+impl<'g> Along<'g> {
+    pub fn new(x: Val<'g>, axis: i64) -> Result<Self> {
+        let was_scalar = x.rank()? == 0;
+        let x = if was_scalar { x.flatten() } else { x };
+        Ok(Along { x, axis: x.axis(axis)? as i64, was_scalar })
+    }
+
+    /// From the only operand and the attribute `axis`.
+    pub fn of(op: &Op<'g>) -> Result<Self> {
+        Along::new(only(op)?, op.attr("axis")?)
+    }
+
+    pub fn size(self) -> Result<Dim<'g>> {
+        self.x.dim(self.axis)
+    }
+
+    /// `0, 1, ...` along the axis.
+    pub fn positions(self) -> Result<Val<'g>> {
+        along_axis_of(self.x.graph().positions(self.size()?), self.x, self.axis)
+    }
+
+    /// A result in the rank that the operand had.
+    pub fn restored(self, result: Val<'g>) -> Val<'g> {
+        self.reduced(result, true)
+    }
+
+    /// A result with size 1 on the axis, which may be dropped.
+    pub fn reduced(self, result: Val<'g>, keep: bool) -> Val<'g> {
+        if keep && !self.was_scalar { result } else { result.squeeze(&[self.axis]) }
+    }
+}

@@ -1,0 +1,93 @@
+//! Sorting, and the ops that pick an element by its rank.
+
+use super::operands::{Along, only};
+use super::reductions::{any_over, first_extreme, reduced_axes};
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+use crate::tensor::DType;
+
+const TIES: &str = "equal elements keep their order, which Paddle leaves open; the place of NaN depends on the runtime";
+
+pub const OPS: &[Row] = rows! {
+    "topk" => topk, TIES;
+    "argsort" => argsort, TIES;
+    "kthvalue" => kthvalue, TIES;
+    "mode" => mode, "memory grows with the square of the axis";
+    "median" => |op| median(op, false);
+    "nanmedian" => |op| median(op, true);
+};
+
+/// The first `count` elements in sorted order, and their positions.
+pub fn top<'g>(x: Val<'g>, axis: i64, count: Dim<'g>, largest: bool) -> [Val<'g>; 2] {
+    let node = x.graph().node("TopK", [x, count.vector(x.graph())]).attr("axis", axis);
+    if largest { node } else { node.attr("largest", false) }.emit_n()
+}
+
+fn take<'g>(x: Val<'g>, axis: i64, positions: Val<'g>) -> Val<'g> {
+    x.graph().node("GatherElements", [x, positions]).attr("axis", axis).emit()
+}
+
+fn topk<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    // Sorted results are also a valid answer where any order will do.
+    op.ignore(&["sorted"]);
+    let [x, count] = op.tensors()?;
+    let own = Along::new(x, op.attr("axis")?)?;
+    Ok(top(own.x, own.axis, count.into(), op.attr("largest")?).map(|result| own.restored(result)))
+}
+
+fn argsort<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    op.ignore(&["stable"]);
+    let own = Along::of(op)?;
+    Ok(top(own.x, own.axis, own.size()?, op.attr("descending")?).map(|result| own.restored(result)))
+}
+
+fn kthvalue<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    let (own, k, keep) = (Along::of(op)?, op.attr::<i64>("k")?, op.attr("keepdim")?);
+    ensure!(k > 0, attribute, "`k` is {k}");
+    Ok(top(own.x, own.axis, k.into(), false).map(|smallest| own.reduced(smallest.slice(own.axis, k - 1, k), keep)))
+}
+
+/// The smallest of the commonest values, and its last position.
+fn mode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    let (own, keep) = (Along::of(op)?, op.attr("keepdim")?);
+    let (axis, [sorted, positions]) = (own.axis, top(own.x, own.axis, own.size()?, false));
+    let pairs = sorted.unsqueeze(&[axis]).equal(sorted.unsqueeze(&[axis + 1]));
+    let counts = pairs.cast(DType::I32).reduce("ReduceSum", &[axis], false);
+    let first = first_extreme("ArgMax", counts, axis, true);
+    let last = first + take(counts, axis, first).cast(DType::I64) - 1;
+    Ok([sorted, positions].map(|all| own.reduced(take(all, axis, last), keep)))
+}
+
+/// The elements that are reduced together as the last axis, and the result's sizes.
+fn as_rows<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<(Val<'g>, Vec<Dim<'g>>)> {
+    let dims = x.dims()?;
+    let sizes = |axes: &[i64]| axes.iter().map(|&axis| dims[axis as usize]).collect::<Vec<_>>();
+    let others: Vec<i64> = (0..dims.len() as i64).filter(|axis| !axes.contains(axis)).collect();
+    let rows = x.transpose(&[&others, axes].concat());
+    let rows = rows.reshape_to(&[sizes(&others), vec![Dim::product(&sizes(axes))]].concat());
+    let kept = |(axis, &size): (usize, &Dim<'g>)| if axes.contains(&(axis as i64)) { Dim::Known(1) } else { size };
+    Ok((rows, if keep { dims.iter().enumerate().map(kept).collect() } else { sizes(&others) }))
+}
+
+/// The position is given only for the mode "min", which takes the lower of two middle elements.
+fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
+    let (x, averages) = (only(op)?, op.choice("mode", &[("avg", true), ("min", false)])?);
+    let (rows, dims) = as_rows(x, &reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?, op.attr("keepdim")?)?;
+    let (axis, dtype) = (rows.rank()? as i64 - 1, op.result_dtype(0)?);
+    let is_nan = if x.dtype().is_float() { rows.apply("IsNaN") } else { rows.less(rows) };
+    let comparable = if x.dtype().is_float() { is_nan.select(x.like(f64::INFINITY), rows) } else { rows };
+    let [sorted, positions] = top(comparable, axis, rows.dim(axis)?, false);
+    let count = (!is_nan).cast(DType::I64).reduce("ReduceSum", &[axis], true);
+    let lower = (count - 1) / 2;
+    let element = |place| take(sorted, axis, place).cast(dtype);
+    let middle = if averages { (element(lower) + element(count / 2)) / 2 } else { element(lower) };
+    let (is_undefined, blamed) = match skips_nan {
+        true => (count.equal(0), op.g.int(-1)),
+        false => (any_over(is_nan, &[axis], true), first_extreme("ArgMax", is_nan, axis, true)),
+    };
+    let middle = if x.dtype().is_float() { is_undefined.select(middle.like(f64::NAN), middle) } else { middle };
+    let position = is_undefined.select(blamed, take(positions, axis, lower));
+    Ok([Some(middle.reshape_to(&dims)), (!averages).then(|| position.reshape_to(&dims))])
+}

@@ -1,0 +1,83 @@
+//! Products of vectors and matrices.
+
+use super::operands::promoted;
+use crate::graph::{Dim, Extent, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Problem, Result, ensure};
+
+pub const OPS: &[Row] = rows! {
+    "matmul" => matmul;
+    "matmul_with_flatten" => matmul_with_flatten;
+    "linear_v2" => linear;
+    "bmm" => |op| op.tensors().map(|[x, y]| x.matmul(y));
+    "mv" => |op| op.tensors().map(|[x, y]| x.matmul(y));
+    "dot" => |op| op.tensors().and_then(|[x, y]| Ok((x * y).reduce("ReduceSum", &[x.axis(-1)? as i64], false)));
+    "addmm" => add_product;
+    "baddbmm" => add_product;
+    "multi_dot" => multi_dot;
+    "bilinear" => bilinear;
+    "cross" => cross, "without an axis, the sizes up to the first 3 must be known";
+};
+
+/// A vector has no transpose.
+fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
+    if wanted && x.rank()? > 1 { x.swap_axes(-1, -2) } else { Ok(x) }
+}
+
+fn matmul<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = promoted(op)?;
+    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?))
+}
+
+/// Paddle 2's `mul`: each operand is a matrix whose rows are its first few axes.
+fn matmul_with_flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = op.tensors()?;
+    let (x_cut, y_cut) = (x.axis(op.attr("x_num_col_dims")?)?, y.axis(op.attr("y_num_col_dims")?)?);
+    let (x_dims, y_dims) = (x.dims()?, y.dims()?);
+    let ((rows, _), (inner, columns)) = (x_dims.split_at(x_cut), y_dims.split_at(y_cut));
+    let left = x.reshape_to(&[rows, &[Dim::product(inner)]].concat());
+    let right = y.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
+    Ok(left.matmul(right).reshape_to(&[rows, columns].concat()))
+}
+
+fn linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, weight, bias] = op.tensors()?;
+    let is_transposed = op.optional_attr("transpose_weight")? == Some(true);
+    Ok(x.matmul(transposed_if(weight, is_transposed)?) + bias)
+}
+
+fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([term, x, y], alpha, beta) = (op.tensors()?, op.attr::<f64>("alpha")?, op.attr::<f64>("beta")?);
+    Ok(match x.rank()? {
+        // BLAS does not read the term then, so a NaN in it is dropped.
+        _ if beta == 0.0 => x.matmul(y) * alpha,
+        2 => op.g.node("Gemm", [x, y, term]).attr("alpha", alpha).attr("beta", beta).emit(),
+        _ => x.matmul(y) * alpha + term * beta,
+    })
+}
+
+fn multi_dot<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [factors] = op.operands()?;
+    factors.list()?.into_iter().reduce(Val::matmul).ok_or_else(|| Problem::operand("there is nothing to multiply"))
+}
+
+/// `x W[k] y` for each sample and each matrix `k` of the weight.
+fn bilinear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y, weight, bias] = op.operands()?;
+    let forms =
+        (x.tensor()?.matmul(weight.tensor()?) * y.tensor()?).reduce("ReduceSum", &[2], false).transpose(&[1, 0]);
+    Ok(bias.optional()?.map_or(forms, |bias| forms + bias))
+}
+
+fn cross<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    const NO_AXIS: i64 = 9;
+    let [x, y] = op.tensors()?;
+    let mut axis = op.attr("axis")?;
+    if axis == NO_AXIS {
+        axis = x.shape()?.iter().take_while(|size| size.known().is_some_and(|size| size != 3)).count() as i64;
+        ensure!(x.extent(axis)? == Extent::Known(3), unsupported, "the first axis of size 3 is not known");
+    }
+    let (next, previous) = (op.g.ints(&[1, 2, 0]), op.g.ints(&[2, 0, 1]));
+    Ok(x.gather(axis, next) * y.gather(axis, previous) - x.gather(axis, previous) * y.gather(axis, next))
+}

@@ -1,0 +1,122 @@
+//! Random tensors. They have Paddle's distribution and not its numbers, so seeds are ignored.
+
+use super::activations::softmax;
+use super::arithmetic::shifted;
+use super::operands::{Along, only};
+use super::order::top;
+use super::reductions::first_extreme;
+use crate::graph::{Dim, Graph, Type, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+use crate::tensor::DType;
+
+const OWN_NUMBERS: &str = "the runtime draws its own numbers, whatever the seed";
+
+pub const OPS: &[Row] = rows! {
+    "dropout" => dropout, "in training mode, the runtime draws its own numbers";
+    "gaussian" => |op| op.operands().and_then(|[shape]| gaussian(op, &shape.dims()?)), OWN_NUMBERS;
+    "gaussian_inplace" => |op| gaussian(op, &only(op)?.dims()?), OWN_NUMBERS;
+    "uniform" => uniform, OWN_NUMBERS;
+    "uniform_inplace" => uniform_inplace, OWN_NUMBERS;
+    "randint" => randint, OWN_NUMBERS;
+    "randperm" => randperm, OWN_NUMBERS;
+    "bernoulli" => |op| only(op).map(|p| uniform_like(p).less(p).cast(p.dtype())), OWN_NUMBERS;
+    "exponential" => |op| Ok(exponential_like(only(op)?) / op.attr::<f64>("lam")?), OWN_NUMBERS;
+    "multinomial" => multinomial, OWN_NUMBERS;
+    "gumbel_softmax" => gumbel_softmax, OWN_NUMBERS;
+};
+
+const UNIFORM: [&str; 2] = ["RandomUniform", "RandomUniformLike"];
+const NORMAL: [&str; 2] = ["RandomNormal", "RandomNormalLike"];
+
+/// The standard form of a distribution. Runtimes draw no half floats.
+fn draw<'g>(g: &'g Graph, [fixed, like]: [&'static str; 2], dims: &[Dim<'g>], dtype: DType) -> Val<'g> {
+    let drawn = if dtype == DType::F64 { dtype } else { DType::F32 };
+    let node = match dims.iter().map(|dim| dim.known()).collect::<Option<Vec<_>>>() {
+        Some(shape) if !shape.is_empty() => g.node(fixed, [None]).attr("shape", shape),
+        _ => g.node(like, [g.fill(g.sizes(dims), g.scalar(drawn, 0.0))]),
+    };
+    node.attr("dtype", drawn).emit().cast(dtype)
+}
+
+/// From 0 up to 1, in the shape and type of `x`.
+pub fn uniform_like(x: Val) -> Val {
+    x.dims().map_or_else(|problem| x.graph().fail(problem), |dims| draw(x.graph(), UNIFORM, &dims, x.dtype()))
+}
+
+fn exponential_like(x: Val) -> Val {
+    -(1.0 - uniform_like(x)).apply("Log")
+}
+
+fn dropout<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
+    op.ignore(&["seed", "fix_seed"]);
+    let [x, _, p] = op.operands()?;
+    let x = x.tensor()?;
+    let (p, upscales) =
+        (p.scalar(DType::F32)?, op.choice("mode", &[("upscale_in_train", true), ("downgrade_in_infer", false)])?);
+    let kept_share = (1.0 - p).cast(x.dtype());
+    if op.attr("is_test")? {
+        return Ok([Some(if upscales { x } else { x * kept_share }), None]);
+    }
+    let is_kept = !draw(op.g, UNIFORM, &x.dims()?, DType::F32).less(p);
+    Ok([Some(is_kept.select(if upscales { x / kept_share } else { x }, 0)), Some(is_kept.cast(DType::U8))])
+}
+
+fn gaussian<'g>(op: &Op<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
+    op.ignore(&["seed", "dtype"]);
+    let spread = draw(op.g, NORMAL, dims, op.result_dtype(0)?) * op.attr::<f64>("std")?;
+    Ok(shifted(spread, spread.like(op.attr::<f64>("mean")?)))
+}
+
+fn uniform<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    op.ignore(&["seed"]);
+    let ([shape, low, high], dtype) = (op.operands()?, op.attr("dtype")?);
+    let (low, high) = (low.scalar(dtype)?, high.scalar(dtype)?);
+    Ok(shifted(draw(op.g, UNIFORM, &shape.dims()?, dtype) * (high - low), low))
+}
+
+fn uniform_inplace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    // Paddle's CPU kernel sets no diagonal.
+    op.ignore(&["seed", "diag_num", "diag_step", "diag_val"]);
+    let (x, low, high) = (only(op)?, op.attr::<f64>("min")?, op.attr::<f64>("max")?);
+    Ok(shifted(uniform_like(x) * (high - low), x.like(low)))
+}
+
+fn randint<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    op.ignore(&["seed"]);
+    let ([shape], low, high) = (op.operands()?, op.attr::<i64>("low")?, op.attr::<i64>("high")?);
+    ensure!(low < high, attribute, "`low` is not below `high`");
+    let offsets = draw(op.g, UNIFORM, &shape.dims()?, DType::F64) * (high as f64 - low as f64);
+    Ok((offsets.cast(DType::I64) + low).cast(op.attr("dtype")?))
+}
+
+fn randperm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let count = Dim::Known(op.attr("n")?);
+    let [_, order] = top(draw(op.g, UNIFORM, &[count], DType::F64), 0, count, true);
+    Ok(order.cast(op.attr("dtype")?))
+}
+
+fn multinomial<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [weights, count] = op.operands()?;
+    let (weights, axis) = (weights.tensor()?, weights.tensor()?.axis(-1)? as i64);
+    if !op.attr::<bool>("replacement")? {
+        // Each class arrives after a time that is exponential in its weight, and the first ones win.
+        let [_, earliest] = top(weights / exponential_like(weights), axis, count.tensor()?.into(), true);
+        return Ok(earliest);
+    }
+    let (added, count): (&[i64], _) = (if axis == 0 { &[0] } else { &[] }, count.int("the number of samples")?);
+    let logits = weights.cast(DType::F32).apply("Log").unsqueeze(added);
+    let samples = Type::tensor(DType::I64, [logits.extent(0)?, Dim::Known(count).extent()]);
+    let node = op.g.node("Multinomial", [logits]).attr("sample_size", count).attr("dtype", DType::I64);
+    Ok(node.typed([samples]).emit().squeeze(added))
+}
+
+fn gumbel_softmax<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let own = Along::of(op)?;
+    let logits = (own.x - exponential_like(own.x).apply("Log")) / op.attr::<f64>("temperature")?;
+    Ok(own.restored(match op.attr("hard")? {
+        true => own.positions()?.equal(first_extreme("ArgMax", logits, own.axis, true)).cast(own.x.dtype()),
+        false => softmax(logits, own.axis),
+    }))
+}

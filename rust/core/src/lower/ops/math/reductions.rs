@@ -1,0 +1,117 @@
+//! Sums, means and extremes over axes.
+
+use super::operands::{all_axes, only};
+use crate::graph::{Dim, Val};
+use crate::lower::table::{Row, rows};
+use crate::lower::{Item, Op};
+use crate::problem::{Problem, Result};
+use crate::tensor::DType;
+
+pub const WITHOUT_NAN: &str = "with NaN among the elements, the result depends on the runtime";
+
+pub const OPS: &[Row] = rows! {
+    "sum" => sum;
+    "mean" => mean, "over an axis that turns out empty at run time, the result depends on the runtime";
+    "mean_all" => |op| only(op).and_then(|x| mean_over(x, &all_axes(x)?, false));
+    "prod" => |op| by_operand(op, "ReduceProd");
+    "max" => |op| by_operand(op, "ReduceMax"), WITHOUT_NAN;
+    "min" => |op| by_operand(op, "ReduceMin"), WITHOUT_NAN;
+    "amax" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceMax", axes, keep)), WITHOUT_NAN;
+    "amin" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceMin", axes, keep)), WITHOUT_NAN;
+    "all" => |op| by_attribute(op, all_over);
+    "any" => |op| by_attribute(op, any_over);
+    "logsumexp" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceLogSumExp", axes, keep)),
+        "an infinite maximum is the result, where Paddle gives NaN";
+    "argmax" => |op| position_of(op, "ArgMax"), WITHOUT_NAN;
+    "argmin" => |op| position_of(op, "ArgMin"), WITHOUT_NAN;
+};
+
+/// Each axis once, counted from the front. None means all.
+pub fn reduced_axes(op: &Op, x: Val, axes: &[i64]) -> Result<Vec<i64>> {
+    if op.optional_attr("reduce_all")? == Some(true) || axes.is_empty() || x.rank()? == 0 {
+        return all_axes(x);
+    }
+    let mut axes = axes.iter().map(|&axis| Ok(x.axis(axis)? as i64)).collect::<Result<Vec<_>>>()?;
+    axes.sort_unstable();
+    axes.dedup();
+    Ok(axes)
+}
+
+/// For axes that may be computed at run time.
+pub fn reduce<'g>(op: &Op<'g>, node: &'static str, x: Val<'g>, axes: &Item<'g>, keep: bool) -> Result<Val<'g>> {
+    if let Ok(axes) = axes.ints("the axes") {
+        return Ok(x.reduce(node, &reduced_axes(op, x, &axes)?, keep));
+    }
+    let axes = axes.dims()?;
+    // Python sets this from the length of the list, which the axes then cover anyway.
+    op.ignore(&["reduce_all"]);
+    let rank = x.rank()?.checked_sub(if keep { 0 } else { axes.len() });
+    let rank = rank.ok_or_else(|| Problem::shape("there are more axes to reduce than the tensor has"))?;
+    let reduced = op.g.node(node, [x, op.g.sizes(&axes)]).attr("keepdims", keep).emit();
+    Ok(reduced.assume_shape((0..rank).map(|_| op.g.fresh_size()).collect::<Vec<_>>()))
+}
+
+fn by_operand<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
+    let [x, axes] = op.operands()?;
+    // Paddle 3.0 spells it `keep_dim` for prod.
+    let keep = op.optional_attr("keep_dim")?.map_or_else(|| op.attr("keepdim"), Ok)?;
+    reduce(op, node, x.tensor()?, axes, keep)
+}
+
+fn by_attribute<'g>(op: &Op<'g>, over: fn(Val<'g>, &[i64], bool) -> Val<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    Ok(over(x, &reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?, op.attr("keepdim")?))
+}
+
+fn sum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    // The result's type also covers an undefined `dtype`, under which small integers are summed as int64.
+    op.ignore(&["dtype"]);
+    let ([x, axes], dtype) = (op.operands()?, op.result_dtype(0)?);
+    let terms = x.tensor()?.cast(dtype);
+    let terms = if dtype == DType::Bool { terms.cast(DType::I32) } else { terms };
+    Ok(reduce(op, "ReduceSum", terms, axes, op.attr("keepdim")?)?.cast(dtype))
+}
+
+fn mean<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, axes] = op.operands()?;
+    let x = x.tensor()?;
+    match axes.ints("the axes") {
+        Ok(axes) => mean_over(x, &reduced_axes(op, x, &axes)?, op.attr("keepdim")?),
+        Err(_) => by_operand(op, "ReduceMean"),
+    }
+}
+
+fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
+    let count = Dim::product(&axes.iter().map(|&axis| x.dim(axis)).collect::<Result<Vec<_>>>()?);
+    Ok(match x.dtype() {
+        DType::Bool => any_over(x, axes, keep),
+        dtype if dtype.is_float() && count.is(0) => x.reduce("ReduceSum", axes, keep) + f64::NAN,
+        _ => x.reduce("ReduceMean", axes, keep),
+    })
+}
+
+/// A count, since a maximum of no elements is not false.
+pub fn any_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Val<'g> {
+    x.cast(DType::Bool).cast(DType::I32).reduce("ReduceSum", axes, keep).cast(DType::Bool)
+}
+
+pub fn all_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Val<'g> {
+    !any_over(!x.cast(DType::Bool), axes, keep)
+}
+
+/// `ArgMax` or `ArgMin`: the first of equal elements.
+pub fn first_extreme<'g>(node: &'static str, x: Val<'g>, axis: i64, keep: bool) -> Val<'g> {
+    x.graph().node(node, [x]).attr("axis", axis).attr("keepdims", keep).emit()
+}
+
+fn position_of<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
+    op.ignore(&["dtype"]);
+    let ([x, axis], keep) = (op.operands()?, op.attr::<bool>("keepdims")?);
+    let x = x.tensor()?;
+    let position = match op.attr::<bool>("flatten")? || x.rank()? == 0 {
+        true if keep => first_extreme(node, x.flatten(), 0, false).reshape(&vec![1; x.rank()?]),
+        true => first_extreme(node, x.flatten(), 0, false),
+        false => first_extreme(node, x, x.axis(axis.int("the axis")?)? as i64, keep),
+    };
+    Ok(position.cast(op.result_dtype(0)?))
+}

@@ -55,6 +55,9 @@ pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan
     if options.optimize {
         passes::optimize(&g, &mut model.body, options)?;
     }
+    if options.fp16 {
+        passes::to_half_precision(&g, &mut model.body, options)?;
+    }
 
     legalize::legalize(&g, &mut model.body, options.opset, options.profile)?;
 

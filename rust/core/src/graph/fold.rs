@@ -1,14 +1,17 @@
 //! Replaces a new node by a value that exists or can be computed now. Always on: old opsets need the constants.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::evaluate::{Call, evaluate};
-use super::{Extent, Graph, Node, Type, Val, Weight};
+use super::{Attrs, Extent, Graph, Node, Type, Val, ValueId, Weight};
 use crate::limits;
 use crate::tensor::Tensor;
 
 /// A larger result stays a node, so that the file does not swell.
 const LARGEST_RESULT: usize = 1 << 18;
+
+pub type Derivation = (Cow<'static, str>, Vec<Option<ValueId>>, Attrs);
 
 pub fn fold<'g>(g: &'g Graph, node: &Node, ty: &Type, contents: Option<&[Extent]>) -> Option<Val<'g>> {
     let inputs: Vec<Option<Val>> = node.inputs.iter().map(|input| input.map(|id| g.val(id))).collect();
@@ -26,8 +29,14 @@ pub fn fold<'g>(g: &'g Graph, node: &Node, ty: &Type, contents: Option<&[Extent]
     let shape = ty.fixed_shape()?;
     let call = Call { op: &node.op, attrs: &node.attrs, dtype: ty.dtype, shape: &shape };
     if inputs.iter().flatten().any(|input| input.as_constant().is_none()) {
-        let inputs = inputs.iter().map(|input| input.and_then(Val::as_weight)).collect();
-        return Weight::derive(&call, inputs).map(|weight| g.weight(weight));
+        let derivation = (node.op.clone(), node.inputs.clone(), node.attrs.clone());
+        if let Some(&known) = g.derived_weights.borrow().get(&derivation) {
+            return Some(g.val(known));
+        }
+        let weight =
+            g.weight(Weight::derive(&call, inputs.iter().map(|input| input.and_then(Val::as_weight)).collect())?);
+        g.derived_weights.borrow_mut().insert(derivation, weight.id());
+        return Some(weight);
     }
     let constants: Vec<Option<Arc<Tensor>>> = inputs.iter().map(|input| input.and_then(Val::as_constant)).collect();
     let largest_input = constants.iter().flatten().map(|constant| constant.len()).max()?;

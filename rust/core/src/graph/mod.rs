@@ -37,6 +37,9 @@ use crate::pir::WeightsFile;
 use crate::problem::{Place, Problem};
 use crate::tensor::{DType, Tensor};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scope(u64);
+
 #[derive(Default)]
 pub struct Graph {
     values: RefCell<Vec<Value>>,
@@ -48,6 +51,10 @@ pub struct Graph {
     current_place: Cell<PlaceId>,
     /// The nodes of the block being built.
     open_nodes: RefCell<Vec<NodeId>>,
+    open_scopes: RefCell<Vec<Scope>>,
+    scope_count: Cell<u64>,
+    /// The weights that nodes were folded into, so that the same node never stores a second copy.
+    derived_weights: RefCell<FxHashMap<fold::Derivation, ValueId>>,
     /// How often each value is read. Kept only during a rewrite.
     uses: RefCell<Vec<u32>>,
     problem: RefCell<Option<Problem>>,
@@ -191,8 +198,20 @@ impl Graph {
     /// Runs `build` and returns the nodes that it made, instead of adding them to the open block.
     pub fn capture<T>(&self, build: impl FnOnce() -> T) -> (Vec<NodeId>, T) {
         let outer = self.open_nodes.take();
+        self.open_scopes.borrow_mut().push(Scope(self.scope_count.replace(self.scope_count.get() + 1)));
         let built = build();
+        self.open_scopes.borrow_mut().pop();
         (self.open_nodes.replace(outer), built)
+    }
+
+    /// Names the block being built.
+    pub fn scope(&self) -> Scope {
+        self.open_scopes.borrow().last().copied().unwrap_or_default()
+    }
+
+    /// Whether a block's values can be read from the block being built.
+    pub fn is_open(&self, scope: Scope) -> bool {
+        self.open_scopes.borrow().contains(&scope)
     }
 
     /// Visits every node of a block, the nested ones before their parent.

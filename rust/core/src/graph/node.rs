@@ -217,6 +217,9 @@ impl Attrs {
     }
 }
 
+/// Attributes that hold a NaN equal nothing, which only keeps their node from being merged.
+impl Eq for Attrs {}
+
 impl Hash for Attrs {
     fn hash<H: Hasher>(&self, state: &mut H) {
         for (_, attr) in &self.0 {

@@ -204,10 +204,7 @@ impl<'g> Rewriter<'g, '_> {
         g.uses.borrow_mut().resize(g.value_count(), 0);
         for (&old, new) in node.outputs.iter().zip(results) {
             self.replacements[old.index()] = Some(new.id());
-            let label = g.value(old).label;
-            if let Some((place, result)) = label {
-                new.set_label(place, result as usize);
-            }
+            new.take_label_of(g.val(old));
             let mut uses = g.uses.borrow_mut();
             uses[new.id().index()] += std::mem::take(&mut uses[old.index()]);
         }

@@ -161,6 +161,14 @@ impl<'g> Val<'g> {
         }
     }
 
+    /// Takes over the name of a value that this one stands for.
+    pub fn take_label_of(self, other: Val) {
+        let label = self.g.value_mut(other.id).label.take();
+        if let Some((place, result)) = label {
+            self.set_label(place, result as usize);
+        }
+    }
+
     /// Notes which Paddle result the value equals, unless it already equals an earlier one.
     pub fn set_label(self, place: PlaceId, result: usize) {
         let mut value = self.g.value_mut(self.id);

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use super::element_types::working_type;
 use crate::graph::{Attrs, Change, Dim, NodeRef, Val};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::tensor::DType;
 
 type Spelling = for<'g> fn(&NodeRef<'g>) -> Result<Option<Val<'g>>>;
@@ -32,6 +32,28 @@ fn spelling(op: &str) -> Option<Spelling> {
         "Mish" => |node| Ok(Some(node.arg(0) * node.arg(0).apply("Softplus").apply("Tanh"))),
         "GlobalAveragePool" => |node| over_all_cells(node, "ReduceMean"),
         "GlobalMaxPool" => |node| over_all_cells(node, "ReduceMax"),
+        "Selu" => |node| {
+            let negative = (node.arg(0).apply("Exp") - 1.0) * setting(node, "alpha", 1.673_263_242_354_377_3);
+            Ok(Some(below_zero(node.arg(0), negative) * setting(node, "gamma", 1.050_700_987_355_480_5)))
+        },
+        "Softplus" => {
+            |node| Ok(Some(node.arg(0).max(0.0) + ((-node.arg(0).apply("Abs")).apply("Exp") + 1.0).apply("Log")))
+        }
+        "Softsign" => |node| Ok(Some(node.arg(0) / (node.arg(0).apply("Abs") + 1.0))),
+        "Tan" => |node| Ok(Some(node.arg(0).apply("Sin") / node.arg(0).apply("Cos"))),
+        "Cosh" => |node| Ok(Some((node.arg(0).apply("Exp") + (-node.arg(0)).apply("Exp")) * 0.5)),
+        "Sinh" => |node| Ok(Some(node.arg(0).apply("Tanh") * node.arg(0).apply("Cosh"))),
+        "Asinh" => |node| {
+            let x = node.arg(0);
+            Ok(Some(x.apply("Sign") * (x.apply("Abs") + (x * x + 1.0).apply("Sqrt")).apply("Log")))
+        },
+        "Acosh" => |node| Ok(Some((node.arg(0) + (node.arg(0) * node.arg(0) - 1.0).apply("Sqrt")).apply("Log"))),
+        "Atanh" => |node| Ok(Some(((1.0 + node.arg(0)) / (1.0 - node.arg(0))).apply("Log") * 0.5)),
+        "InstanceNormalization" => |node| {
+            let per_channel =
+                |at| Ok::<_, Problem>(node.arg(at).unsqueeze(&(1..node.arg(0).rank()? as i64 - 1).collect::<Vec<_>>()));
+            Ok(Some(standardize(node, 2)? * per_channel(1)? + per_channel(2)?))
+        },
         "Gelu" => gelu,
         "LayerNormalization" => layer_normalization,
         "LessOrEqual" => |node| Ok(Some(or_equal(node.arg(1), node.arg(0)))),
@@ -106,14 +128,18 @@ fn gelu<'g>(node: &NodeRef<'g>) -> Result<Option<Val<'g>>> {
 }
 
 fn layer_normalization<'g>(node: &NodeRef<'g>) -> Result<Option<Val<'g>>> {
+    let scaled = standardize(node, node.attrs.needed("axis", Attrs::int)?)? * node.arg(1);
+    Ok(Some(node.optional(2).map_or(scaled, |bias| scaled + bias)))
+}
+
+/// To mean 0 and variance 1 over the axes from `first` on, computed in float32 at least.
+fn standardize<'g>(node: &NodeRef<'g>, first: i64) -> Result<Val<'g>> {
     let own = node.arg(0).dtype();
-    // The op computes its statistics in float32 at least.
     let x = if own.bytes() < 4 { node.arg(0).cast(DType::F32) } else { node.arg(0) };
-    let axes: Vec<i64> = (x.axis(node.attrs.needed("axis", Attrs::int)?)? as i64..x.rank()? as i64).collect();
+    let axes: Vec<i64> = (x.axis(first)? as i64..x.rank()? as i64).collect();
     let centred = x - x.reduce("ReduceMean", &axes, true);
     let variance = centred.with("Pow", 2.0).reduce("ReduceMean", &axes, true);
-    let scaled = (centred / (variance + setting(node, "epsilon", 1e-5)).apply("Sqrt")).cast(own) * node.arg(1);
-    Ok(Some(node.optional(2).map_or(scaled, |bias| scaled + bias)))
+    Ok((centred / (variance + setting(node, "epsilon", 1e-5)).apply("Sqrt")).cast(own))
 }
 
 /// Ties go to the even neighbour.

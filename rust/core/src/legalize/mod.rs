@@ -4,9 +4,10 @@ mod element_types;
 mod kernels;
 mod missing_ops;
 mod narrower_ops;
+mod optimizer_faults;
 mod outputs;
+mod portable;
 mod signatures;
-mod window_forms;
 
 use crate::graph::{Block, Change, Graph, NodeRef};
 use crate::options::Profile;
@@ -17,9 +18,8 @@ const MOST_ROUNDS: usize = 8;
 
 pub fn legalize(g: &Graph, body: &mut Block, opset: u32, profile: Profile) -> Result<(), Problems> {
     if profile == Profile::Portable {
-        g.rewrite(body, window_forms::portable)?;
+        g.rewrite(body, portable::rewrite)?;
     }
-    g.rewrite(body, |node| window_forms::shield_pad(node, opset))?;
     for _ in 0..MOST_ROUNDS {
         if !g.rewrite(body, |node| spell_out(node, opset))? {
             break;
@@ -38,10 +38,13 @@ pub fn legalize(g: &Graph, body: &mut Block, opset: u32, profile: Profile) -> Re
 }
 
 fn spell_out<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
-    match missing_ops::spell_out(node, opset)? {
-        Change::Keep => narrower_ops::narrow(node, opset),
-        change => Ok(change),
+    for step in [missing_ops::spell_out, narrower_ops::narrow, optimizer_faults::avoid] {
+        match step(node, opset)? {
+            Change::Keep => {}
+            change => return Ok(change),
+        }
     }
+    Ok(Change::Keep)
 }
 
 fn needs_opset(what: &str, opset: u32) -> Problem {

@@ -3,6 +3,7 @@
 use super::missing_ops;
 use crate::graph::{Attrs, Change, Dim, Extent, NodeRef, Val};
 use crate::problem::Result;
+use crate::tensor::DType;
 
 pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
     let is_constant = |position| node.optional(position).is_none_or(|val| val.as_constant().is_some());
@@ -18,6 +19,7 @@ pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
             Ok(node.rebuild([node.arg(0), node.arg(1), node.arg(0).like(0)]).emit().into())
         }
         ("DepthToSpace", ..11) if node.attrs.text("mode") == Some("CRD") => depth_to_space(node),
+        ("Resize", ..11) => Ok(nearest_as_gather(node).map_or(Change::Keep, Change::from)),
         ("Slice", ..10) if node.optional(4).is_some() => Ok(stepped_slice(node).map_or(Change::Keep, Change::from)),
         ("Pad", ..11)
             if node.attrs.text("mode") == Some("constant") && !(is_constant(2) && node.arg(0).dtype().is_float()) =>
@@ -72,6 +74,24 @@ fn stepped_slice<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
         x = x.gather(axis, positions.as_constant().map(|_| positions)?);
     }
     Some(x)
+}
+
+/// The old `nearest` picks the same cells only where it enlarges a whole number of times.
+fn nearest_as_gather<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
+    let settings = ["mode", "coordinate_transformation_mode", "nearest_mode"].map(|name| node.attrs.text(name));
+    let (from, to) = (node.arg(0).fixed_shape()?, node.result().fixed_shape()?);
+    let scales: Vec<f32> = match node.optional(2) {
+        Some(scales) => scales.as_constant()?.floats().map(|scale| scale as f32).collect(),
+        None => from.iter().zip(&to).map(|(&from, &to)| to as f32 / from as f32).collect(),
+    };
+    if settings != ["nearest", "asymmetric", "floor"].map(Some) || scales.iter().all(|scale| scale.fract() == 0.0) {
+        return None;
+    }
+    let along = |x: Val<'g>, (axis, scale): (usize, f32)| {
+        let cell = |at: usize| f64::from((at as f32 / scale).floor()).min(from[axis] as f64 - 1.0);
+        if scale == 1.0 { x } else { x.gather(axis as i64, node.g.generate(DType::I64, &[to[axis] as i64], cell)) }
+    };
+    Some(scales.into_iter().enumerate().fold(node.arg(0), along))
 }
 
 /// A constant `Pad` as a `Concat` for each padded axis.

@@ -2,7 +2,7 @@
 //! this step comes last.
 
 use super::needs_opset;
-use crate::graph::{Attr, Attrs, Change, Node, NodeRef, Val, normalize_axis};
+use crate::graph::{Attr, Attrs, Change, Extent, Node, NodeRef, Val, normalize_axis};
 use crate::problem::Result;
 use crate::tensor::{DType, Tensor};
 
@@ -209,12 +209,14 @@ impl<'g> Edit<'_, 'g> {
 /// Scales that give exactly the node's sizes, if there are any.
 fn scales_for_sizes(node: &NodeRef) -> Option<Vec<f64>> {
     let (from, to) = (node.arg(0).ty().shape?, node.result().ty().shape?);
-    let scale = |(&from, &to)| {
-        let times = node.g.symbols().exact_div(to, from).and_then(|times| times.known());
-        times.map(|times| times as f64).or_else(|| {
-            let (from, to) = (crate::graph::Extent::known(from)? as f32, crate::graph::Extent::known(to)? as f32);
-            ((from * (to / from)).floor() == to).then_some((to / from).into())
-        })
+    let scale = |(&from, &to): (&Extent, &Extent)| {
+        if let Some(times) = node.g.symbols().exact_div(to, from).and_then(Extent::known) {
+            return Some(times as f64);
+        }
+        // A scale that was rounded down would lose the last cell.
+        let (from, to) = (from.known()? as f64, to.known()? as f64);
+        let nearest = (to / from) as f32;
+        [nearest, nearest.next_up()].map(f64::from).into_iter().find(|scale| (from * scale).floor() == to)
     };
     from.iter().zip(to.iter()).map(scale).collect()
 }

@@ -1,36 +1,16 @@
-//! Forms of pools and convolutions that some runtimes need.
+//! The portable profile: pools and convolutions in forms that every known runtime computes rightly.
 
-use super::narrower_ops::pad_by_concat;
 use crate::graph::{Attrs, Change, NodeRef, Val};
 use crate::limits;
 use crate::problem::Result;
 use crate::window::{Slide, Spatial, same_padding};
 
-fn is_pool(node: &NodeRef) -> bool {
+pub fn is_pool(node: &NodeRef) -> bool {
     matches!(&*node.op, "MaxPool" | "AveragePool")
 }
 
-/// ONNX Runtime 1.20 folds a `Pad` of 0.0 into the pool after it, which changes the answer or fails to load.
-/// It leaves a `Pad` of -0.0 alone, and a `Concat`.
-pub fn shield_pad<'g>(pool: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
-    let Some(pad) = is_pool(pool).then(|| pool.arg(0).made_by("Pad")).flatten() else { return Ok(Change::Keep) };
-    let is_zero = pad.optional(2).is_none_or(|fill| fill.as_float().is_some_and(|fill| fill.to_bits() == 0));
-    if !is_zero || pad.attrs.text("mode") != Some("constant") {
-        return Ok(Change::Keep);
-    }
-    let x = pad.arg(0);
-    let padded = match opset {
-        11.. => pad.rebuild([x, pad.arg(1), x.like(-0.0)]).emit(),
-        _ => match pad_by_concat(&pad, x.like(0.0))? {
-            Change::Replace(padded) => padded[0],
-            _ => return Ok(Change::Keep),
-        },
-    };
-    Ok(Change::Replace(pool.rebuild([padded]).emit_all(pool.outputs.len())))
-}
-
-/// The rewrites of the portable profile: no `auto_pad`, and no pool that pads by itself.
-pub fn portable<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
+/// No `auto_pad`, and no pool that pads by itself.
+pub fn rewrite<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
     let is_auto_conv = node.op == "Conv" && node.attrs.get("auto_pad").is_some();
     if !is_auto_conv && (!is_pool(node) || node.outputs.len() > 1) {
         return Ok(Change::Keep);

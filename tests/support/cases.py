@@ -69,6 +69,7 @@ class Case:
     more: tuple = ()  # further tuples of inputs, of other sizes, for the file with unknown sizes
     reference: object = None  # gives the truth in other Paddle ops, where this one has no CPU kernel
     refused: str | None = None  # a pattern for the message, if the case must be refused
+    newest_opset: int = 24  # lower where ONNX Runtime lacks a kernel for the newest form of a node
     compare: object = None  # replaces `assert_same` on the lists of outputs
 
 
@@ -192,7 +193,7 @@ def check(one, folder, *, dynamic=False, **options):
         _, answers = save(one.reference, one.inputs, folder / "reference", dynamic=dynamic, feeds=feeds)
     protos = {
         "the default opset": p2o.to_onnx(model, **options),
-        "opset 24, not optimized": p2o.to_onnx(model, opset=24, **{**options, "optimize": False}),
+        "the newest opset, not optimized": p2o.to_onnx(model, opset=one.newest_opset, **{**options, "optimize": False}),
         **{f"opset {opset}": convert_if_possible(model, opset, **options) for opset in OLD_OPSETS},
     }
     for description, proto in protos.items():

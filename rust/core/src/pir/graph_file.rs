@@ -174,7 +174,7 @@ impl<'a> TryFrom<RawOp<'a>> for ParsedOp<'a> {
             let Some(Attribute::Text(name)) = raw.entries.drain(..).nth(3).map(|entry| entry.value) else {
                 return Err("a parameter has no name");
             };
-            let stored = raw.stored != Some(0) && !name.ends_with("__non_persistable");
+            let stored = raw.stored.map_or_else(|| !name.ends_with("__non_persistable"), |flag| flag != 0);
             parameter = Some(Parameter { name, stored });
         }
         let (mut layer, mut attributes) = (None, Vec::with_capacity(raw.entries.len()));

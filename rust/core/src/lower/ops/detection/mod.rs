@@ -1,5 +1,24 @@
 //! The ops of object detectors.
 
+mod anchors;
+mod boxes;
+mod deformable_conv;
+mod greedy;
+mod matrix_nms;
+mod nms;
+mod proposals;
+mod ragged;
+mod roi;
+mod yolo_box;
+
 use super::Families;
 
-pub const FAMILIES: Families = &[];
+pub const FAMILIES: Families = &[
+    ("Detection", nms::OPS),
+    ("Detection", matrix_nms::OPS),
+    ("Detection", yolo_box::OPS),
+    ("Detection", anchors::OPS),
+    ("Detection", proposals::OPS),
+    ("Detection", roi::OPS),
+    ("Detection", deformable_conv::OPS),
+];

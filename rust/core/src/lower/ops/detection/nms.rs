@@ -1,0 +1,137 @@
+//! Non-maximum suppression.
+
+use super::boxes::{Boxes, check_corners};
+use super::greedy::{Greedy, box_indices, gather_nd};
+use super::ragged::{best_of_each_image, count, image_of_rows, membership, needed_counts, rising_order};
+use crate::graph::{Dim, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+use crate::tensor::DType;
+
+pub const OPS: &[Row] = rows! {
+    "multiclass_nms3" => multiclass_nms, "polygons, and box counts given as LoD, are refused";
+    "nms" => nms, "a negative threshold is refused; float64 boxes are compared as float32";
+};
+
+/// The scores on `axis` without the background's.
+pub struct Foreground<'g> {
+    pub scores: Val<'g>,
+    /// The label of each class that is left, unless it is the class's position.
+    labels: Option<Val<'g>>,
+}
+
+impl<'g> Foreground<'g> {
+    /// From scores of `[_, classes, ...]`.
+    pub fn new(op: &Op<'g>, scores: Val<'g>) -> Result<Self> {
+        let (background, classes) = (op.attr::<i64>("background_label")?, scores.dim(1)?);
+        if background < 0 || classes.known().is_some_and(|classes| background >= classes) {
+            return Ok(Foreground { scores, labels: None });
+        }
+        let all = op.g.positions(classes);
+        let labels =
+            op.g.concat(&[all.slice(0, 0, background), all.slice(0, background.saturating_add(1), i64::MAX)], 0);
+        Ok(Foreground { scores: scores.gather(1, labels), labels: Some(labels) })
+    }
+
+    pub fn label(&self, class: Val<'g>) -> Val<'g> {
+        self.labels.map_or(class, |labels| labels.gather(0, class))
+    }
+}
+
+/// Paddle's rows of `label, score, x1, y1, x2, y2`, its column of indices, and the count for each image.
+pub fn detections<'g>(label: Val<'g>, score: Val<'g>, boxes: Val<'g>, index: Val<'g>, counts: Val<'g>) -> [Val<'g>; 3] {
+    let columns = [label.cast(score.dtype()).unsqueeze(&[1]), score.unsqueeze(&[1]), boxes];
+    [boxes.graph().concat(&columns, 1), index.cast(DType::I32).unsqueeze(&[1]), counts]
+}
+
+fn multiclass_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
+    let [boxes, scores, counts] = op.operands()?;
+    let (boxes, scores) = (boxes.tensor()?, scores.tensor()?);
+    check_corners(boxes)?;
+    let greedy = Greedy {
+        score_threshold: op.attr("score_threshold")?,
+        most_candidates: op.attr("nms_top_k")?,
+        most_kept: op.attr("keep_top_k")?,
+        overlap_threshold: op.attr("nms_threshold")?,
+        eta: op.attr("nms_eta")?,
+        is_inclusive: !op.attr::<bool>("normalized")?,
+        are_proper: false,
+    };
+    let foreground = Foreground::new(op, scores)?;
+    match scores.rank()? {
+        2 => with_own_boxes(greedy, boxes, foreground, needed_counts(counts.optional()?)?),
+        _ => with_shared_boxes(greedy, boxes, foreground),
+    }
+}
+
+/// Boxes are `[images, boxes, 4]` and scores `[images, classes, boxes]`.
+fn with_shared_boxes<'g>(greedy: Greedy, boxes: Val<'g>, foreground: Foreground<'g>) -> Result<[Val<'g>; 3]> {
+    let scores = foreground.scores;
+    let selection = greedy.select(boxes, scores)?;
+    let (image, images) = (selection.pick(1, 0), scores.dim(0)?);
+    let (selection, counts) = keep_best(selection, gather_nd(scores, selection), image, images, greedy.most_kept)?;
+    let [image, class, position] = [0, 1, 2].map(|column| selection.pick(1, column));
+    let index = image * scores.dim(2)?.scalar(boxes.graph()) + position;
+    let kept_boxes = boxes.reshape(&[-1, 4]).gather(0, index);
+    Ok(detections(foreground.label(class), gather_nd(scores, selection), kept_boxes, index, counts))
+}
+
+/// Boxes are `[regions, classes, 4]` and scores `[regions, classes]`. Paddle lists a class's boxes by region here.
+fn with_own_boxes<'g>(
+    greedy: Greedy,
+    boxes: Val<'g>,
+    foreground: Foreground<'g>,
+    counts: Val<'g>,
+) -> Result<[Val<'g>; 3]> {
+    let g = boxes.graph();
+    let (regions, classes, images) = (boxes.dim(0)?, boxes.dim(1)?.scalar(g), counts.flatten().dim(0)?);
+    // Classes have their own boxes and images share them, so the two swap roles.
+    let boxes = foreground.labels.map_or(boxes, |labels| boxes.gather(1, labels)).transpose(&[1, 0, 2]);
+    let mut scores = foreground.scores.transpose(&[1, 0]).unsqueeze(&[1]);
+    if !images.is(1) {
+        scores = membership(image_of_rows(counts, regions)?, images).select(scores, f64::NEG_INFINITY);
+    }
+    let selection = greedy.select(boxes, scores)?;
+    let [class, image, region] = [0, 1, 2].map(|column| selection.pick(1, column));
+    let selection = selection.gather(0, rising_order((image * classes + class) * regions.scalar(g) + region)?);
+    let (selection, counts) =
+        keep_best(selection, gather_nd(scores, selection), selection.pick(1, 1), images, greedy.most_kept)?;
+    let label = foreground.label(selection.pick(1, 0));
+    let index = selection.pick(1, 2) * classes + label;
+    Ok(detections(label, gather_nd(scores, selection), gather_nd(boxes, box_indices(selection)), index, counts))
+}
+
+/// Each image's best `limit` rows, in the order that they had, and how many each image has.
+fn keep_best<'g>(
+    rows: Val<'g>,
+    score: Val<'g>,
+    image: Val<'g>,
+    images: Dim<'g>,
+    limit: i64,
+) -> Result<(Val<'g>, Val<'g>)> {
+    if limit < 0 {
+        return Ok((rows, count(membership(image, images))));
+    }
+    let [best, counts] = best_of_each_image(score, image, images, limit)?;
+    Ok((rows.gather(0, best.gather(0, rising_order(best)?)), counts))
+}
+
+/// The boxes come best first. Unlike the other ops, this one lets no empty or inverted box overlap another.
+fn nms<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [boxes] = op.tensors()?;
+    let threshold: f64 = op.attr("threshold")?;
+    ensure!(threshold >= 0.0, unsupported, "a negative overlap threshold is not converted");
+    let greedy = Greedy {
+        score_threshold: f64::NEG_INFINITY,
+        most_candidates: -1,
+        most_kept: -1,
+        overlap_threshold: threshold.min(1.0),
+        eta: 1.0,
+        is_inclusive: false,
+        are_proper: false,
+    };
+    let given = Boxes::new(boxes.unsqueeze(&[0]), false);
+    let scores = -op.g.positions(boxes.dim(0)?).cast(DType::F32).unsqueeze(&[0, 1]);
+    Ok(greedy.by_node(Boxes { high: given.high.max(given.low), ..given }.joined(), scores)?.pick(1, 2))
+}

@@ -1,0 +1,85 @@
+//! The region proposals of two-stage detectors.
+
+use super::boxes::{Boxes, halves};
+use super::greedy::{Greedy, box_indices, boxes_at, gather_nd};
+use super::ragged::{capped, count, image_of_rows, largest, membership, needed_counts, positions_of, rising_order};
+use crate::graph::Val;
+use crate::limits;
+use crate::lower::table::{Row, rows};
+use crate::lower::{Item, Op};
+use crate::problem::{Result, ensure};
+use crate::tensor::DType;
+
+pub const OPS: &[Row] = rows! {
+    "generate_proposals" => generate_proposals,
+        "equal scores keep their order, and without NMS the best come first; Paddle's order there depends on its C++ library";
+    "distribute_fpn_proposals" => distribute_fpn_proposals, "box counts given as LoD are refused";
+};
+
+/// Paddle lets a box grow to at most this many times its anchor's size.
+const LARGEST_STRETCH: f64 = 1000.0 / 16.0;
+
+fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
+    let (g, [scores, deltas, image_shape, anchors, variances]) = (op.g, op.tensors()?);
+    let is_inclusive = op.attr("pixel_offset")?;
+    // Here a limit of 0 is none.
+    let limit = |name| op.attr::<i64>(name).map(|limit| if limit == 0 { -1 } else { limit });
+    let scores = scores.transpose(&[0, 2, 3, 1]).reshape(&[0, -1]);
+    let [scores, best] = largest(scores, capped(scores.dim(1)?, limit("pre_nms_top_n")?));
+    let [anchors, variances] = [anchors, variances].map(|all| all.reshape(&[-1, 4]).gather(0, best));
+    let [shift, log_scale] =
+        halves(boxes_at(deltas.transpose(&[0, 2, 3, 1]).reshape(&[0, -1, 4]), best)? * variances, 2);
+    let moved = Boxes::new(anchors, is_inclusive).displaced(shift, log_scale.min(LARGEST_STRETCH.ln()));
+
+    let image = image_shape.gather(1, g.ints(&[1, 0])).unsqueeze(&[1]);
+    let last = if is_inclusive { image - 1.0 } else { image };
+    let [low, high] = [moved.low, moved.high].map(|corner| corner.min(last).max(0.0));
+    let boxes = Boxes { low, high, is_inclusive };
+    let is_large = boxes.size().at_least(op.attr::<f64>("min_size")?.max(1.0));
+    let [fits_x, fits_y] = halves(if is_inclusive { is_large.and(boxes.centre().at_most(image)) } else { is_large }, 1);
+    let fits = fits_x.and(fits_y).squeeze(&[2]);
+
+    // An image with no proposal gets one of zeros.
+    let fits = g.concat(&[fits, count(fits).equal(0).unsqueeze(&[1])], 1);
+    let padded = |x: Val<'g>, after: &[i64]| x.with("Pad", g.ints(&[&vec![0; after.len()], after].concat()));
+    let (boxes, scores) = (padded(boxes.joined(), &[0, 1, 0]), padded(scores, &[0, 1]));
+    let greedy = Greedy {
+        score_threshold: f64::NEG_INFINITY,
+        most_candidates: -1,
+        most_kept: limit("post_nms_top_n")?,
+        overlap_threshold: op.attr("nms_thresh")?,
+        eta: op.attr("eta")?,
+        is_inclusive,
+        are_proper: true,
+    };
+    let kept = match greedy.overlap_threshold > 0.0 {
+        true => box_indices(greedy.select(boxes, fits.select(scores, f64::NEG_INFINITY).unsqueeze(&[1]))?),
+        false => fits.apply("NonZero").transpose(&[1, 0]),
+    };
+    let counts = count(membership(kept.pick(1, 0), scores.dim(0)?));
+    Ok([gather_nd(boxes, kept), gather_nd(scores, kept).unsqueeze(&[1]), counts])
+}
+
+fn distribute_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
+    let [regions, counts] = op.operands()?;
+    let (g, regions, counts) = (op.g, regions.tensor()?, needed_counts(counts.optional()?)?.flatten());
+    let (lowest, highest): (i64, i64) = (op.attr("min_level")?, op.attr("max_level")?);
+    ensure!(lowest <= highest, attribute, "`min_level` is over `max_level`");
+    let steps = limits::within(highest.saturating_sub(lowest), limits::PIECES, "the number of levels")? as i64;
+    let side = Boxes::new(regions, op.attr("pixel_offset")?).area().apply("Sqrt");
+    // Each level starts at twice the size of the one before. Comparing avoids a logarithm's rounding.
+    let first_step = lowest as f64 + 1.0 - op.attr::<f64>("refer_level")?;
+    let starts = g.generate(regions.dtype(), &[steps], |at| (first_step + at as f64).exp2());
+    let level = count((side / op.attr::<f64>("refer_scale")? + 1e-6).at_least(starts));
+
+    let is_own = membership(image_of_rows(counts, regions.dim(0)?)?, counts.dim(0)?);
+    let members: Vec<_> = (0..=steps).map(|step| positions_of(level.equal(step))).collect();
+    let of_each_level =
+        |part: &dyn Fn(Val<'g>) -> Val<'g>| members.iter().copied().map(part).collect::<Vec<_>>().into();
+    let restore = rising_order(g.concat(&members, 0))?.cast(DType::I32).unsqueeze(&[1]);
+    Ok([
+        of_each_level(&|own| regions.gather(0, own)),
+        of_each_level(&|own| count(is_own.gather(1, own))),
+        restore.into(),
+    ])
+}

@@ -1,0 +1,88 @@
+//! Pools a feature map over regions.
+
+use super::ragged::{image_of_rows, needed_counts};
+use crate::graph::{Dim, Extent, Type, Val};
+use crate::limits;
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+
+pub const OPS: &[Row] = rows! {
+    "roi_align" => roi_align,
+        "box counts given as LoD are refused; with `aligned` and no `sampling_ratio`, an empty box gives 0, not NaN";
+    "roi_pool" => roi_pool, "box counts given as LoD, and a use of the positions of the maxima, are refused";
+    "psroi_pool" => psroi_pool, "box counts given as LoD are refused; an infinity or NaN spreads to other bins";
+};
+
+/// What the three ops share.
+struct Regions<'g> {
+    x: Val<'g>,
+    boxes: Val<'g>,
+    image: Val<'g>,
+    bins: [i64; 2],
+    scale: f64,
+}
+
+impl<'g> Regions<'g> {
+    fn new(op: &Op<'g>) -> Result<Self> {
+        let [x, boxes, counts] = op.operands()?;
+        let (x, boxes, bins) = (x.tensor()?, boxes.tensor()?, [op.attr("pooled_height")?, op.attr("pooled_width")?]);
+        ensure!(x.rank()? == 4 && boxes.rank()? == 2, shape, "expected a map of rank 4 and boxes of rank 2");
+        ensure!(x.dtype().is_float(), unsupported, "a map of {} is not converted", x.dtype());
+        for size in bins {
+            ensure!(limits::within(size, limits::WINDOW, "the number of bins")? > 0, attribute, "there are no bins");
+        }
+        let counts = if x.dim(0)?.is(1) { boxes.dim(0)?.vector(op.g) } else { needed_counts(counts.optional()?)? };
+        Ok(Regions { x, boxes, image: image_of_rows(counts, boxes.dim(0)?)?, bins, scale: op.attr("spatial_scale")? })
+    }
+
+    fn pooled_type(&self) -> Result<[Type; 1]> {
+        let [height, width] = self.bins.map(Extent::Known);
+        Ok([Type::tensor(self.x.dtype(), [self.boxes.extent(0)?, self.x.extent(1)?, height, width])])
+    }
+}
+
+fn roi_align<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let regions = Regions::new(op)?;
+    let node = op.g.node("RoiAlign", [regions.x, regions.boxes, regions.image]).attr("mode", "avg");
+    Ok(node
+        .attr("coordinate_transformation_mode", if op.attr("aligned")? { "half_pixel" } else { "output_half_pixel" })
+        .attr("output_height", regions.bins[0])
+        .attr("output_width", regions.bins[1])
+        .attr("sampling_ratio", op.attr::<i64>("sampling_ratio")?.max(0))
+        .attr("spatial_scale", regions.scale)
+        .typed(regions.pooled_type()?)
+        .emit())
+}
+
+fn roi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let regions = Regions::new(op)?;
+    let rows = op.g.concat(&[regions.image.cast(regions.boxes.dtype()).unsqueeze(&[1]), regions.boxes], 1);
+    let node = op.g.node("MaxRoiPool", [regions.x, rows]).attr("pooled_shape", &regions.bins[..]);
+    Ok(node.attr("spatial_scale", regions.scale).typed(regions.pooled_type()?).emit())
+}
+
+/// Each bin averages its own channels, as two products with weights that are 0 outside it.
+fn psroi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let regions = Regions::new(op)?;
+    let (g, x, [rows, columns]) = (op.g, regions.x, regions.bins.map(Dim::Known));
+    let (images, channels) = (x.dim(0)?, Dim::Known(op.attr::<i64>("output_channels")?.max(0)));
+    let is_own = g.positions(images).unsqueeze(&[1]).equal(regions.image).cast(x.dtype()).unsqueeze(&[1, 2, 3]);
+    let maps = x.reshape_to(&[images, channels, rows, columns, x.dim(2)?, x.dim(3)?]);
+    let by_row = maps.matmul(bin_weights(&regions, 0)?);
+    let weights = is_own * bin_weights(&regions, 1)?.unsqueeze(&[1]);
+    Ok((by_row * weights.unsqueeze(&[1])).reduce("ReduceSum", &[0, 4], false).transpose(&[3, 0, 1, 2]))
+}
+
+/// `[bins, cells, regions]` along x or y: a cell's share in the bin's average.
+fn bin_weights<'g>(regions: &Regions<'g>, coordinate: usize) -> Result<Val<'g>> {
+    let (g, dtype, bins) = (regions.x.graph(), regions.x.dtype(), regions.bins[1 - coordinate]);
+    // Halves round away from zero.
+    let rounded = regions.boxes.apply("Sign") * (regions.boxes.apply("Abs") + 0.5).apply("Floor");
+    let start = rounded.pick(1, coordinate as i64) * regions.scale;
+    let step = ((rounded.pick(1, coordinate as i64 + 2) + 1.0) * regions.scale - start).max(0.1) / bins;
+    let edge = |shift: usize| g.generate(dtype, &[bins, 1, 1], |bin| (bin + shift) as f64) * step + start;
+    let cells = g.positions(regions.x.dim(3 - coordinate as i64)?).cast(dtype).unsqueeze(&[1]);
+    let is_inside = cells.at_least(edge(0).apply("Floor")).and(cells.less(edge(1).apply("Ceil"))).cast(dtype);
+    Ok(is_inside / is_inside.reduce("ReduceSum", &[1], true).max(1.0))
+}

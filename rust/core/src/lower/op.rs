@@ -43,11 +43,22 @@ pub struct Op<'g> {
     aliases: &'g Aliases,
     /// A bit for each attribute that has been read.
     read: Cell<u64>,
+    /// Whether the operands are one part of complex ones, so that the results are real too.
+    is_on_parts: bool,
 }
 
 impl<'g> Op<'g> {
     pub(super) fn new(g: &'g Graph, raw: &'g pir::Op<'g>, operands: Vec<Item<'g>>, aliases: &'g Aliases) -> Self {
-        Op { g, raw, operands, aliases, read: Cell::new(0) }
+        Op { g, raw, operands, aliases, read: Cell::new(0), is_on_parts: false }
+    }
+
+    /// Runs the op's own lowering on real operands, in place of complex ones.
+    pub fn lower_on(&self, operands: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
+        let lowering = super::table::find(self.name()).ok_or_else(|| Problem::operand("the op has no lowering"))?;
+        let other = Op { is_on_parts: true, ..Op::new(self.g, self.raw, operands, self.aliases) };
+        let results = lowering(&other);
+        self.read.set(self.read.get() | other.read.get());
+        results
     }
 
     /// Without the `_` of an in-place form.
@@ -125,6 +136,7 @@ impl<'g> Op<'g> {
 
     pub fn result_dtype(&self, result: usize) -> Result<DType> {
         match self.recorded(result)? {
+            Recorded::Tensor(dtype, _) if self.is_on_parts => Ok(dtype.complex_part().unwrap_or(*dtype)),
             Recorded::Tensor(dtype, _) | Recorded::Array(dtype) => Ok(*dtype),
             _ => Err(Problem::unsupported(format!("result {result} is not a tensor of a known element type"))),
         }

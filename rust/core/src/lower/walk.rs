@@ -84,7 +84,8 @@ impl<'g> Walk<'g> {
             "array_pop" => self.lower_array_pop(op),
             name => {
                 let unknown = || Problem::new(Code::UnsupportedOp, format!("the op `{name}` is not supported"));
-                let lowering = table::find(op.name()).ok_or_else(unknown)?;
+                let lowering =
+                    super::ops::complex_lowering(op).or_else(|| table::find(op.name())).ok_or_else(unknown)?;
                 match self.freed_batch.as_mut().map(|batch| batch.reshape(op)).transpose()?.flatten() {
                     Some(reshaped) => Ok(vec![reshaped.into()]),
                     None => lowering(op),

@@ -9,6 +9,8 @@ mod structure;
 mod tensors;
 mod windows;
 
+pub(super) use sequences::complex_lowering;
+
 use super::control_flow;
 use super::table::Row;
 

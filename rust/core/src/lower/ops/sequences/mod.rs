@@ -1,5 +1,19 @@
 //! Recurrent layers, attention and signals.
 
+mod attention;
+mod complex;
+mod fourier;
+mod frames;
+mod recurrent;
+
+pub use complex::complex_lowering;
+
 use super::Families;
 
-pub const FAMILIES: Families = &[];
+pub const FAMILIES: Families = &[
+    ("Sequences and attention", recurrent::OPS),
+    ("Sequences and attention", attention::OPS),
+    ("Signals", frames::OPS),
+    ("Signals", fourier::OPS),
+    ("Signals", complex::OPS),
+];

@@ -1,0 +1,175 @@
+//! Complex numbers, held as real tensors whose last axis has the two parts.
+
+use std::f64::consts::PI;
+
+use crate::graph::Val;
+use crate::lower::table::{Lowering, Row, call, rows};
+use crate::lower::{Item, Op};
+use crate::problem::{Problem, Result, ensure};
+use crate::tensor::DType;
+
+pub const OPS: &[Row] = rows! {
+    "complex" => |op| op.tensors().and_then(|[real, imaginary]| Parts { real, imaginary }.broadcast()),
+        "complex values take arithmetic, abs, exp, matmul, sums and the ops that rearrange; a complex output is refused";
+    "as_complex" => as_complex;
+    "as_real" => |op| op.operands().and_then(|[x]| pairs(x));
+    "real" => |op| Ok(only(op)?.real);
+    "imag" => |op| Ok(only(op)?.imaginary);
+    "conj" => conj;
+    "angle" => angle;
+};
+
+/// Ops that are linear in their first operand, and so treat its two parts alike.
+const LINEAR: &[&str] = &["cumsum", "frame", "mean", "overlap_add", "roll", "sum"];
+
+/// The lowering that takes the place of an op's own when it computes with complex numbers. The ops that only move
+/// elements handle them themselves.
+pub fn complex_lowering(op: &Op) -> Option<Lowering> {
+    let makes_complex = op.result_dtype(0).is_ok_and(|dtype| dtype.complex_part().is_some());
+    if !makes_complex && !op.operands.iter().any(is_complex) {
+        return None;
+    }
+    Some(match op.name() {
+        "abs" => |op| call(op, abs),
+        "add" | "subtract" => |op| call(op, sum_or_difference),
+        "multiply" => |op| call(op, |op| product(op, |a, b| Ok(a * b))),
+        "matmul" => |op| call(op, |op| product(op, |a, b| real_result(op, vec![a.into(), b.into()]))),
+        "divide" => |op| call(op, divide),
+        "exp" => |op| call(op, exp),
+        "scale" => |op| call(op, scale),
+        "cast" => |op| call(op, cast),
+        name if LINEAR.contains(&name) && op.operands.first().is_some_and(is_complex) => |op| call(op, on_each_part),
+        _ => return None,
+    })
+}
+
+fn is_complex(item: &Item) -> bool {
+    matches!(item, Item::Complex(_))
+}
+
+pub fn pairs<'g>(item: &Item<'g>) -> Result<Val<'g>> {
+    if let Item::Complex(pairs) = item { Ok(*pairs) } else { Err(Problem::operand("an operand is not complex")) }
+}
+
+#[derive(Clone, Copy)]
+struct Parts<'g> {
+    real: Val<'g>,
+    imaginary: Val<'g>,
+}
+
+impl<'g> Parts<'g> {
+    /// Of a complex or a real tensor.
+    fn of(item: &Item<'g>) -> Result<Self> {
+        if let Item::Complex(pairs) = item {
+            return Ok(Parts { real: pairs.pick(-1, 0), imaginary: pairs.pick(-1, 1) });
+        }
+        let real = item.tensor()?;
+        Ok(Parts { real, imaginary: real.graph().fill(real.shape_tensor(), real.like(0.0)) })
+    }
+
+    fn cast(self, dtype: DType) -> Self {
+        Parts { real: self.real.cast(dtype), imaginary: self.imaginary.cast(dtype) }
+    }
+
+    fn joined(self) -> Item<'g> {
+        Item::Complex(self.real.graph().stack(&[self.real, self.imaginary], -1))
+    }
+
+    fn broadcast(self) -> Result<Item<'g>> {
+        let Parts { real, imaginary } = self;
+        Ok(Parts { real: real.expand(imaginary.shape_tensor()), imaginary: imaginary.expand(real.shape_tensor()) }
+            .joined())
+    }
+}
+
+fn only<'g>(op: &Op<'g>) -> Result<Parts<'g>> {
+    op.operands().and_then(|[x]| Parts::of(x))
+}
+
+/// Two operands, of which one may be real, with the parts that the result has.
+fn both<'g>(op: &Op<'g>) -> Result<[Parts<'g>; 2]> {
+    let ([a, b], dtype) = (op.operands()?, op.result_dtype(0)?);
+    let dtype = dtype.complex_part().unwrap_or(dtype);
+    Ok([Parts::of(a)?.cast(dtype), Parts::of(b)?.cast(dtype)])
+}
+
+/// What the op's own lowering makes of real operands.
+fn real_result<'g>(op: &Op<'g>, operands: Vec<Item<'g>>) -> Result<Val<'g>> {
+    op.lower_on(operands)?.first().unwrap_or(&Item::Absent).tensor()
+}
+
+fn as_complex<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let [x] = op.tensors()?;
+    let mut shape = x.shape()?.to_vec();
+    ensure!(x.extent(-1)?.known().is_none_or(|size| size == 2), shape, "the last axis must have a size of 2");
+    shape[x.axis(-1)?] = crate::graph::Extent::Known(2);
+    Ok(Item::Complex(x.assume_shape(shape)))
+}
+
+fn conj<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    Ok(match op.operands()? {
+        [Item::Complex(pairs)] => Item::Complex(*pairs * op.g.vector(pairs.dtype(), &[1.0, -1.0])),
+        [real] => real.tensor()?.into(),
+    })
+}
+
+fn angle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let Parts { real, imaginary } = only(op)?;
+    if let [Item::Tensor(x)] = op.operands()? {
+        return Ok(x.apply("IsNaN").select(*x, x.less(0.0).cast(x.dtype()) * PI));
+    }
+    // The sign of a zero chooses the side, and its reciprocal shows it.
+    let is_negative = |x: Val<'g>| (x + 1.0 / x).less(0.0);
+    let half_turn = (1.0 - is_negative(imaginary).cast(real.dtype()) * 2.0) * PI;
+    let slope = imaginary.equal(0.0).select(imaginary, imaginary / real);
+    Ok(slope.apply("Atan") + is_negative(real).cast(real.dtype()) * half_turn)
+}
+
+fn abs<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let Parts { real, imaginary } = only(op)?;
+    Ok((real * real + imaginary * imaginary).apply("Sqrt"))
+}
+
+fn exp<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let Parts { real, imaginary } = only(op)?;
+    let radius = real.apply("Exp");
+    Ok(Parts { real: radius * imaginary.apply("Cos"), imaginary: radius * imaginary.apply("Sin") }.joined())
+}
+
+fn sum_or_difference<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let ([a, b], node) = (both(op)?, if op.name() == "add" { "Add" } else { "Sub" });
+    Ok(Parts { real: a.real.with(node, b.real), imaginary: a.imaginary.with(node, b.imaginary) }.joined())
+}
+
+fn product<'g>(op: &Op<'g>, times: impl Fn(Val<'g>, Val<'g>) -> Result<Val<'g>>) -> Result<Item<'g>> {
+    let [a, b] = both(op)?;
+    let real = times(a.real, b.real)? - times(a.imaginary, b.imaginary)?;
+    Ok(Parts { real, imaginary: times(a.real, b.imaginary)? + times(a.imaginary, b.real)? }.joined())
+}
+
+fn divide<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let [a, b] = both(op)?;
+    let norm = b.real * b.real + b.imaginary * b.imaginary;
+    let real = (a.real * b.real + a.imaginary * b.imaginary) / norm;
+    Ok(Parts { real, imaginary: (a.imaginary * b.real - a.real * b.imaginary) / norm }.joined())
+}
+
+/// The bias is real, so the imaginary part is only scaled.
+fn scale<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let [x, factor] = op.operands()?;
+    let Parts { real, imaginary } = Parts::of(x)?;
+    let imaginary = imaginary * factor.scalar(imaginary.dtype())?;
+    Ok(Parts { real: real_result(op, vec![real.into(), factor.clone()])?, imaginary }.joined())
+}
+
+fn cast<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let (x, dtype) = (only(op)?, op.attr::<DType>("dtype")?);
+    Ok(dtype.complex_part().map_or_else(|| x.real.cast(dtype).into(), |part| x.cast(part).joined()))
+}
+
+fn on_each_part<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let (x, others) = op.operands.split_first().unwrap_or((&Item::Absent, &[]));
+    let Parts { real, imaginary } = Parts::of(x)?;
+    let lowered = |part: Val<'g>| real_result(op, [&[part.into()], others].concat());
+    Ok(Parts { real: lowered(real)?, imaginary: lowered(imaginary)? }.joined())
+}

@@ -140,7 +140,9 @@ impl Graph {
         let mut uses = self.uses.borrow_mut();
         let mut released: Vec<ValueId> = node.inputs.iter().flatten().copied().collect();
         while let Some(id) = released.pop() {
-            uses[id.index()] = uses[id.index()].saturating_sub(1);
+            // A value that died and is used again is undercounted, which only makes a pass less choosy.
+            let Some(left) = uses[id.index()].checked_sub(1) else { continue };
+            uses[id.index()] = left;
             if let Source::Node(producer) = self.value(id).source {
                 let producer = self.node_at(producer);
                 if producer.outputs.iter().all(|output| uses[output.index()] == 0) {

@@ -70,7 +70,7 @@ pub struct Caster(FxHashMap<(String, DType), Option<DType>>);
 
 impl Caster {
     pub fn cast_around<'g>(&mut self, node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
-        let Some(kernels) = Kernels::of(&node.op) else { return Ok(Change::Keep) };
+        let Some(kernels) = Kernels::of(&node.op).filter(|_| node.blocks.is_empty()) else { return Ok(Change::Keep) };
         // An old opset has another op in place of Resize.
         let opset_of_types = if node.op == "Resize" { opset.max(kernels.first_opset()) } else { opset };
         let main =

@@ -5,7 +5,10 @@ use crate::graph::{Dim, Extent, Type, Weight};
 use crate::tensor::DType::{self, F16, F32, I8, I32, I64};
 
 fn input<'g>(g: &'g Graph, shape: &[i64]) -> Val<'g> {
-    g.input(Type::tensor(F32, shape.iter().map(|&size| if size < 0 { g.fresh_size() } else { Extent::Known(size) }).collect::<Vec<_>>()))
+    g.input(Type::tensor(
+        F32,
+        shape.iter().map(|&size| if size < 0 { g.fresh_size() } else { Extent::Known(size) }).collect::<Vec<_>>(),
+    ))
 }
 
 fn image(g: &Graph) -> Val<'_> {
@@ -157,7 +160,9 @@ mod affine_folding {
     use super::*;
 
     fn batch_norm<'g>(x: Val<'g>, scale: Val<'g>) -> Val<'g> {
-        x.graph().node("BatchNormalization", [x, scale].into_iter().chain([0; 3].map(|_| weight(x.graph(), &[4])))).emit()
+        x.graph()
+            .node("BatchNormalization", [x, scale].into_iter().chain([0; 3].map(|_| weight(x.graph(), &[4]))))
+            .emit()
     }
 
     becomes! {

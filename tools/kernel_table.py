@@ -64,7 +64,9 @@ def positions(parameters: list[onnx.defs.OpSchema.FormalParameter], name: str) -
 
 def main() -> None:
     old, new = kernels_of(sys.argv[1]), kernels_of(sys.executable)
-    print("# Made by tools/kernel_table.py. An op, which inputs and outputs have its main type (the last mark repeats),")
+    print(
+        "# Made by tools/kernel_table.py. An op, which inputs and outputs have its main type (the last mark repeats),"
+    )
     print("# then the types from each opset on. A type with + is computed only by ONNX Runtimes newer than 1.20.")
     for op in sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}):
         schemas = {opset: onnx.defs.get_schema(op, opset) for opset in OPSETS if onnx.defs.has(op, opset)}

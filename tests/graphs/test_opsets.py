@@ -1,0 +1,70 @@
+"""One model at every opset, and the refusals that name a higher one."""
+
+import onnx
+import p2o
+import paddle
+import paddle.nn.functional as F
+import pytest
+from support.cases import assert_same, feed, floats, run, save, weight
+
+X = floats(2, 4, 7, 8)
+
+
+def everything_that_changed(x):
+    """The ops whose attributes became inputs, and those that old opsets spell out."""
+    y = F.max_pool2d(F.pad(x, [1, 2, 0, 1], value=0.5), 3, 2, ceil_mode=True)
+    y = F.interpolate(F.hardswish(y.clip(-1, 1.5)), scale_factor=2)
+    first, second = F.softmax(y[:, :, 1:-1], axis=1).split([1, 3], axis=-3)
+    normed = F.layer_norm(F.gelu(second), second.shape[-1:], weight(floats(second.shape[-1])))
+    return first.squeeze(1).unsqueeze(-1).sum(1), normed.mean([-1, 2]), paddle.topk(x, 2)[0], x[..., ::-2] >= 0.5
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return save(everything_that_changed, [X], tmp_path_factory.mktemp("opsets"), feeds=[feed([X])])
+
+
+@pytest.mark.parametrize("opset", range(9, 25))
+def test_each_opset_is_right_and_has_its_lowest_ir_version(saved, opset):
+    model, (wanted,) = saved
+    proto = p2o.to_onnx(model, opset=opset)
+    assert [(entry.domain, entry.version) for entry in proto.opset_import] == [("", opset)]
+    assert proto.ir_version == onnx.helper.find_min_ir_version_for(proto.opset_import)
+    assert_same(run(proto, feed([X])), wanted)
+
+
+def test_a_refusal_names_each_op_and_the_lowest_opset(tmp_path):
+    model, _ = save(lambda x, grid: F.grid_sample(x, grid).cumsum(1), [X, floats(2, 3, 3, 2)], tmp_path)
+    with pytest.raises(p2o.ConversionError, match="--opset 16") as refusal:
+        p2o.to_onnx(model, opset=9)
+    assert {(one.op, one.lowest_opset) for one in refusal.value.problems} == {("grid_sample", 16), ("cumsum", 11)}
+    assert p2o.inspect(model).lowest_opset == 16
+
+
+def test_only_an_opset_that_was_not_asked_for_is_raised(tmp_path):
+    model, _ = save(F.grid_sample, [floats(1, 2, 3, 3, 3), floats(1, 2, 2, 2, 3)], tmp_path)
+    assert p2o.to_onnx(model).opset_import[0].version == 20
+    with pytest.raises(p2o.ConversionError, match="needs opset 20"):
+        p2o.to_onnx(model, opset=17)
+
+
+@pytest.mark.parametrize("opset", [9, 17])
+def test_a_zero_pad_before_a_pool_is_kept_from_old_runtimes(opset, tmp_path):
+    model, _ = save(lambda x: F.max_pool2d(F.pad(x, [1, 1, 1, 1]), 3), [X], tmp_path)
+    graph = p2o.to_onnx(model, opset=opset).graph
+    fills = {tensor.name: tensor.raw_data for tensor in graph.initializer}
+    before_pool = graph.node[-2]
+    assert before_pool.op_type == ("Concat" if opset == 9 else "Pad")
+    assert opset == 9 or fills[before_pool.input[2]] == b"\0\0\0\x80"
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_portable_profile_has_no_pool_that_pads(dynamic, tmp_path):
+    def pools(x):
+        return F.max_pool2d(x - 9, 3, 2, 1), F.avg_pool2d(x, 3, 2, "SAME"), F.avg_pool2d(x, 3, 1, 1, exclusive=False)
+
+    model, (wanted,) = save(pools, [X], tmp_path, dynamic=dynamic, feeds=[feed([X])])
+    proto = p2o.to_onnx(model, profile="portable")
+    settings = [{one.name: one for one in node.attribute} for node in proto.graph.node if "Pool" in node.op_type]
+    assert [list(own["pads"].ints) for own in settings] == [[0, 0, 0, 0]] * 3
+    assert_same(run(proto, feed([X])), wanted)

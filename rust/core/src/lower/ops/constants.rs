@@ -10,7 +10,7 @@ use crate::tensor::{DType, Tensor};
 pub const OPS: &[Row] = rows! {
     "full" => full;
     "full_int_array" => full_int_array;
-    "assign_value" => assign_value;
+    "assign_value" => |op| assigned(op, op.attr("dtype")?);
     "shape" => |op| shape(op, DType::I32);
     "shape64" => |op| shape(op, DType::I64);
 };
@@ -48,10 +48,11 @@ fn full_int_array<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     Ok(op.g.ints(&op.attr::<Vec<i64>>("value")?).cast(op.attr("dtype")?))
 }
 
-fn assign_value<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+/// The constant that the attributes `shape` and `values` hold.
+pub fn assigned<'g>(op: &Op<'g>, dtype: DType) -> Result<Val<'g>> {
     let shape = op.attr::<Vec<i64>>("shape")?.into_iter().map(usize::try_from).collect::<Result<Vec<_>, _>>();
     let shape = shape.map_err(|_| Problem::attribute("`shape` has a negative size"))?;
-    Ok(op.g.constant(literal(op.attr("dtype")?, &shape, &op.attr::<Vec<_>>("values")?)?))
+    Ok(op.g.constant(literal(dtype, &shape, &op.attr::<Vec<_>>("values")?)?))
 }
 
 fn shape<'g>(op: &Op<'g>, dtype: DType) -> Result<Val<'g>> {

@@ -1,6 +1,6 @@
 //! Ops that repeat a tensor's elements, or change their order along an axis.
 
-use super::operands::{Moved, positive};
+use super::operands::{Moved, counted, positive};
 use super::sizes::{along, broadcast_together, expanded, is_size, reshaped, spliced};
 use crate::graph::{Dim, Val};
 use crate::limits;
@@ -110,7 +110,7 @@ fn flip<'g>(x: Moved<'g>, axes: Vec<i64>) -> Result<Item<'g>> {
 
 fn roll<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x, shifts], axes) = (op.operands()?, op.attr::<Vec<i64>>("axis")?);
-    let (x, shifts) = (x.tensor()?, shifts.dims()?);
+    let (x, shifts) = (x.tensor()?, counted(shifts, axes.len().max(1))?);
     ensure!(shifts.len() == axes.len().max(1), operand, "{} shifts do not suit {} axes", shifts.len(), axes.len());
     if axes.is_empty() {
         return Ok(reshaped(rolled(x.flatten(), 0, shifts[0])?, &x.dims()?));
@@ -119,10 +119,10 @@ fn roll<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn rolled<'g>(x: Val<'g>, axis: i64, shift: Dim<'g>) -> Result<Val<'g>> {
-    let size = x.dim(axis)?.max(1);
-    let cut = shift / size * size - shift;
+    let g = x.graph();
+    let cut = Dim::from((Dim::Known(0) - shift).vector(g).with("Mod", x.dim(axis)?.max(1).vector(g)));
     if cut.is(0) {
         return Ok(x);
     }
-    Ok(x.graph().concat(&[x.slice(axis, cut, i64::MAX), x.slice(axis, 0, cut)], axis).assume_shape(x.shape()?))
+    Ok(g.concat(&[x.slice(axis, cut, i64::MAX), x.slice(axis, 0, cut)], axis).assume_shape(x.shape()?))
 }

@@ -118,5 +118,7 @@ fn fill_diagonal_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, cells] = op.tensors()?;
     let [order, back] = to_back(op, ["dim1", "dim2"], x.rank()?)?;
     let x = x.transpose(&order);
+    // For a matrix, the cells come as a row.
+    let cells = if x.rank()? == 2 { cells.flatten() } else { cells };
     Ok(onto_diagonal(cells, op.attr("offset")?, [x.dim(-2)?, x.dim(-1)?], x)?.transpose(&back))
 }

@@ -1,6 +1,6 @@
 //! Ops that read a tensor at positions which another tensor holds.
 
-use super::operands::{Moved, positive};
+use super::operands::{Moved, dims_of, positive};
 use super::sizes::{broadcast_together, expanded};
 use crate::graph::{Dim, Extent, Type, Val};
 use crate::lower::table::{Row, rows};
@@ -16,6 +16,7 @@ pub const OPS: &[Row] = rows! {
     "index_sample" => |op| take_along(op, 1);
     "masked_select" => masked_select;
     "multiplex" => multiplex;
+    "gather_tree" => gather_tree;
     "embedding" => embedding;
     "lookup_table" => lookup_table;
     "one_hot" => one_hot;
@@ -48,10 +49,20 @@ fn gather_nd<'g>(op: &Op<'g>) -> Result<Item<'g>> {
         Extent::Known(0) => expanded(x.val, &[&index.dims()?[..last], &x.val.dims()?].concat())?,
         // Python's `x[i]`. Gather is faster, and in every opset.
         Extent::Known(1) if index.is_stored() || index.made_by("Unsqueeze").is_some() => {
-            x.val.gather(0, index.squeeze(&[last as i64]))
+            gather_first(x.val, index.squeeze(&[last as i64]))?
         }
         _ => x.val.with("GatherND", index.cast(DType::I64)),
     }))
+}
+
+/// Python's `x[:, i]` is saved between two transposes. Moved behind the gather, the first cancels the second.
+fn gather_first<'g>(x: Val<'g>, index: Val<'g>) -> Result<Val<'g>> {
+    let transpose = x.made_by("Transpose");
+    let order = transpose.as_ref().and_then(|node| node.attrs.ints("perm")?.split_first());
+    let (Some(transpose), Some((&axis, others))) = (&transpose, order) else { return Ok(x.gather(0, index)) };
+    let added = index.rank()? as i64;
+    let others = others.iter().map(|&other| if other < axis { other } else { other + added - 1 });
+    Ok(transpose.arg(0).gather(axis, index).transpose(&(axis..axis + added).chain(others).collect::<Vec<_>>()))
 }
 
 fn take_along<'g>(op: &Op<'g>, axis: i64) -> Result<Val<'g>> {
@@ -74,6 +85,20 @@ fn multiplex<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let index = index.tensor()?.cast(DType::I64);
     let rows = op.g.positions(index.dim(0)?).unsqueeze(&[1]);
     Ok(op.g.stack(&tensors.list()?, 0).with("GatherND", op.g.concat(&[index, rows], 1)))
+}
+
+/// Follows each beam's parents back from the last step, and lists the ids on that path.
+fn gather_tree<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (g, [ids, parents]) = (op.g, op.tensors()?);
+    let [steps, batch, width] = dims_of(ids)?;
+    let beams = expanded(g.positions(width), &[1.into(), batch, width])?;
+    let path = g.repeat(Some(steps.scalar(g)), None, &[beams, beams.slice(0, 0, 0)], |back, carried| {
+        let step = steps - 1 - Dim::from(back);
+        let (beams, later) = (carried[0], carried[1]);
+        let parents = g.node("GatherElements", [parents.gather(0, step.vector(g)), beams]).attr("axis", 2).emit();
+        Ok((None, vec![parents.cast(DType::I64), g.concat(&[beams, later], 0)]))
+    })?;
+    Ok(g.node("GatherElements", [ids, path[1]]).attr("axis", 2).emit().assume_shape(ids.shape()?))
 }
 
 fn embedding<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -108,7 +133,10 @@ fn one_hot<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         return Ok(x.unsqueeze(&[x.rank()? as i64]).equal(g.positions(classes)).cast(DType::F32));
     }
     let ty = Type::tensor(DType::F32, [&x.shape()?[..], &[classes.extent()]].concat());
-    Ok(g.node("OneHot", [x, classes.scalar(g), g.vector(DType::F32, &[0.0, 1.0])]).attr("axis", -1).typed([ty]).emit())
+    Ok(g.node("OneHot", [x, classes.scalar(g), g.vector(DType::F32, &[0.0, 1.0])])
+        .attr("axis", x.rank()?)
+        .typed([ty])
+        .emit())
 }
 
 fn shard_index<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -15,8 +15,17 @@ pub const OPS: &[Row] = rows! {
 fn grid_sample<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let mode = op.choice("mode", &[("bilinear", "linear"), ("nearest", "nearest")])?;
     let padding = op.choice("padding_mode", &["zeros", "border", "reflection"].map(|mode| (mode, mode)))?;
-    let node = op.g.node("GridSample", op.tensors::<2>()?).attr("mode", mode).attr("padding_mode", padding);
+    let [x, grid] = op.tensors()?;
+    // Paddle reflects before it rounds and runtimes after, which breaks a tie the other way.
+    let (grid, padding) =
+        if (mode, padding) == ("nearest", "reflection") { (reflected(grid), "border") } else { (grid, padding) };
+    let node = op.g.node("GridSample", [x, grid]).attr("mode", mode).attr("padding_mode", padding);
     Ok(node.attr("align_corners", op.attr::<bool>("align_corners")?).emit())
+}
+
+fn reflected(grid: Val) -> Val {
+    let in_period = grid - (grid / 4.0).apply("Round") * 4.0;
+    in_period.clip(-1.0, 1.0) * 2.0 - in_period
 }
 
 /// `AffineGrid` would need opset 20.

@@ -60,6 +60,14 @@ impl<'g> Moved<'g> {
     }
 }
 
+/// An `IntArray` whose length the op knows, also where the tensor's type does not say it.
+pub fn counted<'g>(item: &Item<'g>, count: usize) -> Result<Vec<Dim<'g>>> {
+    match item {
+        Item::Tensor(vector) if vector.fixed_shape().is_none() => vector.reshape(&[count as i64]).elements(),
+        _ => item.dims(),
+    }
+}
+
 /// The length of the list that an op returns.
 pub fn result_count(op: &Op) -> Result<usize> {
     let Recorded::List(items) = op.recorded(0)? else { return Err(Problem::operand("the result is not a list")) };

@@ -57,6 +57,7 @@ impl Sliding {
 
     /// Sums an axis of taps times windows into `size` positions. The axis ends in a spare zero.
     fn summed(self, x: Val<'_>, axis: i64, size: i64) -> Result<Val<'_>> {
+        limits::within(size, limits::PIECES, "the side of a folded image")?;
         limits::within(self.kernel * size, limits::GENERATED_ELEMENTS, "a kernel's size times the image's")?;
         let count = self.count(size.into()).known().unwrap_or(0);
         let sources = |position: i64| {

@@ -8,10 +8,11 @@ use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
 use crate::problem::{Result, ensure};
 
-const EMPTY: &str = "an input that turns out empty fails at run time if two or more sizes are unknown";
+const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
 
 pub const OPS: &[Row] = rows! {
     "reshape" => reshape, EMPTY;
+    "legacy_reshape" => reshape, EMPTY;
     "view_shape" => view_shape, EMPTY;
     "flatten" => flatten, EMPTY;
     "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named, and is kept if none is";

@@ -1,6 +1,6 @@
 //! Ops that write into a tensor at positions which another tensor holds.
 //!
-//! Sums go through `ScatterElements`: ONNX Runtime spreads a `ScatterND` over threads, which lose repeated indices.
+//! Sums go through `ScatterElements`: in ONNX Runtime 1.20, the threads of a `ScatterND` lose repeated indices.
 
 use super::gathers::without_column;
 use super::sizes::{along, broadcast_together, expanded, reshaped};
@@ -28,11 +28,11 @@ fn scatter_elements<'g>(
     values: Val<'g>,
     how: Option<&'static str>,
 ) -> Val<'g> {
-    let node = x.graph().node("ScatterElements", [x, index, values]).attr("axis", axis);
-    match how {
-        Some(how) => node.attr("reduction", how).emit(),
-        None => node.emit(),
-    }
+    let node = |x: Val<'g>, values| x.graph().node("ScatterElements", [x, index, values]).attr("axis", axis);
+    let Some(how) = how else { return node(x, values).emit() };
+    // ONNX Runtime loads a reduction of 16-bit floats, and then cannot run it.
+    let dtype = if matches!(x.dtype(), DType::F16 | DType::BF16) { DType::F32 } else { x.dtype() };
+    node(x.cast(dtype), values.cast(dtype)).attr("reduction", how).emit().cast(x.dtype())
 }
 
 /// Adds each slice of `values` to the slice of `x` that a vector names.
@@ -94,7 +94,7 @@ fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     if let [mask] = indices[..]
         && let Some(mask) = mask_over(x, mask, values)?
     {
-        return Ok(mask.select(if accumulates { x + values } else { values }, x));
+        return Ok(mask.select(if accumulates { x + values } else { values }, x).assume_shape(x.shape()?));
     }
     let index = coordinates(&indices)?;
     let depth = limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of indices")?;

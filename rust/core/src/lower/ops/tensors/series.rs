@@ -16,6 +16,7 @@ pub const OPS: &[Row] = rows! {
     "empty" => empty, "holds zeros";
     "empty_like" => |op| op.operands().and_then(|[x]| filled_like(op, x, op.g.int(0))), "holds zeros";
     "arange" => arange;
+    "range_v2" => range;
     "linspace" => linspace;
     "logspace" => logspace;
 };
@@ -56,24 +57,43 @@ fn empty<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn arange<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (g, [start, end, step], dtype) = (op.g, op.operands()?, real_dtype(op)?);
-    let [start, end, step] = [start.scalar(dtype)?, end.scalar(dtype)?, step.scalar(dtype)?];
-    if dtype.is_integer() || step.as_float() == Some(1.0) {
-        return Ok(g.node("Range", [start, end, step]).emit());
+    let [start, end, step] = bounds(op)?;
+    if step.dtype().is_integer() || step.as_float() == Some(1.0) {
+        return Ok(op.g.node("Range", [start, end, step]).emit());
     }
-    ensure!(step.as_float() != Some(0.0), operand, "a range's step is 0");
     // Paddle counts in the result's type and runtimes in float64, which can give one element more.
-    let count = ((end - start) / step).apply("Ceil");
+    Ok(stepped(start, step, ((end - start) / step).apply("Ceil")))
+}
+
+/// As `arange`, but the end may be reached.
+fn range<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [start, end, step] = bounds(op)?;
+    let count = ((end - start) / step + 1).cast(DType::I64).cast(step.dtype());
+    Ok(stepped(start, step, count))
+}
+
+fn bounds<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
+    let dtype = real_dtype(op)?;
+    let [start, end, step] = op.tensors()?.map(|bound| bound.cast(dtype).reshape(&[]));
+    ensure!(step.as_float() != Some(0.0), operand, "a range's step is 0");
+    Ok([start, end, step])
+}
+
+fn stepped<'g>(start: Val<'g>, step: Val<'g>, count: Val<'g>) -> Val<'g> {
+    let (g, dtype) = (start.graph(), start.dtype());
+    if dtype.is_integer() {
+        return g.node("Range", [start, start + count * step, step]).emit();
+    }
     let (Some(mut next), Some(step), Some(count)) = (start.as_float(), step.as_float(), count.as_float()) else {
-        return Ok(g.node("Range", [start, start + (count - 0.5) * step, step]).emit());
+        return g.node("Range", [start, start + (count - 0.5) * step, step]).emit();
     };
     // Paddle adds the step again and again, and its rounding errors with it.
     let add = |sum: f64| if dtype == DType::F64 { sum + step } else { (sum as f32 + step as f32).into() };
-    Ok(g.generate(dtype, &[count.max(0.0) as i64], |_| {
+    g.generate(dtype, &[count.max(0.0) as i64], |_| {
         let value = next;
         next = add(value);
         value
-    }))
+    })
 }
 
 /// In float64. Paddle counts the second half back from the end, which is thus exact.

@@ -5,10 +5,10 @@ use super::operands::Moved;
 use super::sizes::{expanded, is_size, to_front};
 use super::slices::{Span, sliced};
 use crate::graph::{Dim, Extent, Val};
+use crate::lower::ops::constants::assigned;
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
 use crate::problem::{Result, ensure};
-use crate::tensor::{DType, Tensor};
 
 pub const OPS: &[Row] = rows! {
     "set_value" => set_value;
@@ -18,15 +18,6 @@ pub const OPS: &[Row] = rows! {
 fn set_value<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, starts, ends, steps] = op.operands()?;
     assign(op, x, [starts, ends, steps], assigned(op, x.tensor()?.dtype())?)
-}
-
-fn assigned<'g>(op: &Op<'g>, dtype: DType) -> Result<Val<'g>> {
-    let shape: Vec<_> = op.attr::<Vec<i64>>("shape")?.into_iter().map(|size| size as usize).collect();
-    let flags = || op.attr::<Vec<bool>>("values").map(|flags| flags.into_iter().map(i64::from).collect());
-    Ok(op.g.constant(match op.attr::<Vec<i64>>("values").or_else(|_| flags()) {
-        Ok(ints) => Tensor::from_ints(dtype, &shape, ints),
-        Err(_) => Tensor::from_floats(dtype, &shape, op.attr::<Vec<f64>>("values")?),
-    }))
 }
 
 fn set_value_with_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -45,8 +36,9 @@ fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>)
     }
     let value = expanded(value, &region.dims()?)?;
     spans.retain(|&span| !sliced(x, &[span]).is_ok_and(|part| part == x));
-    // Slices and joins are faster than a scatter, and fold; but each further axis takes four more nodes.
-    let is_spliced = spans.iter().all(|span| span.step.is(1)) && (spans.len() < 2 || x.is_stored());
+    // Slices and joins are faster than a scatter, and fold. Over several axes, constant indices take fewer nodes.
+    let is_scatter_smaller = spans.len() > 1 && !x.is_stored() && region.fixed_shape().is_some();
+    let is_spliced = spans.iter().all(|span| span.step.is(1)) && !is_scatter_smaller;
     if is_spliced { splice(x, &spans, value) } else { scatter(x, &spans, value) }
 }
 

@@ -6,13 +6,14 @@ use crate::graph::{Dim, Val};
 use crate::lower::Op;
 use crate::lower::table::{Row, rows};
 use crate::problem::Result;
+use crate::tensor::DType;
 
 pub const OPS: &[Row] = rows! {
     "pixel_shuffle" => pixel_shuffle;
     "pixel_unshuffle" => pixel_unshuffle;
     "channel_shuffle" => |op| channel_shuffle(op, positive(op, "groups")?, if is_channels_last(op)? { 3 } else { 1 });
     "shuffle_channel" => |op| channel_shuffle(op, positive(op, "group")?, 1);
-    "temporal_shift" => temporal_shift, "a known number of channels";
+    "temporal_shift" => temporal_shift;
 };
 
 fn rearranged<'g>(x: Val<'g>, split: &[Dim<'g>], order: &[i64], joined: &[Dim<'g>]) -> Val<'g> {
@@ -54,15 +55,15 @@ fn interleaved<'g>(x: Val<'g>, axis: i64, groups: Dim<'g>) -> Result<Val<'g>> {
 fn temporal_shift<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], frames, share) = (op.tensors()?, positive(op, "seg_num")?, op.attr::<f64>("shift_ratio")?);
     let (dims, axis) = (dims_of::<4>(x)?, if is_channels_last(op)? { 4 } else { 2 });
-    let channels = x.known_size(axis - 1)?;
-    let [first, second] = [1.0, 2.0].map(|shares| (channels as f32 * shares * share as f32) as i64);
+    let channels = x.dim(axis - 1)?;
+    let [first, second] = [1, 2].map(|shares| Dim::from((channels * shares).vector(op.g).cast(DType::F32) * share));
     let clips = reshaped(x, &[&[dims[0] / frames, frames.into()], &dims[1..]].concat());
     let ends = [0, 1, 0, 0, 0].map(Dim::Known);
     let padded = clips.pad(&ends, &ends, x.like(0));
-    let shifted = |from: i64, start: i64, end: i64| {
-        let (starts, ends) = ([from.into(), start.into()], [Dim::Known(from) + frames, end.into()]);
+    let shifted = |from: i64, start: Dim<'g>, end: Dim<'g>| {
+        let (starts, ends) = ([from.into(), start], [Dim::Known(from) + frames, end]);
         padded.slice_axes(&[1, axis], &starts, &ends, &[1.into(); 2])
     };
-    let parts = [shifted(0, 0, first), shifted(2, first, second), clips.slice(axis, second, channels)];
+    let parts = [shifted(0, 0.into(), first), shifted(2, first, second), clips.slice(axis, second, channels)];
     Ok(reshaped(op.g.concat(&parts, axis), &dims))
 }

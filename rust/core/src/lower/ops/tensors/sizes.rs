@@ -14,25 +14,31 @@ pub fn is_size(dim: Dim) -> bool {
     }
 }
 
-/// Reshapes to exactly `dims`, one of which may be -1.
-///
-/// The target is a constant if at most one unknown size is not the input's own on that axis.
+/// Reshapes to exactly `dims`, one of which may be -1. The target is a constant wherever that is as good.
 pub fn reshaped<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Val<'g> {
-    let own = x.ty().shape.unwrap_or_default();
     let dims = with_rest_resolved(x, dims);
-    let is_own = |axis: usize, dim: Dim| own.get(axis) == Some(&dim.extent());
-    let entry = |(axis, &dim): (usize, &Dim)| match dim {
-        Dim::Known(0) if !is_own(axis, dim) => None,
-        Dim::Known(size) => Some(size),
-        _ if is_own(axis, dim) => Some(0),
-        _ => is_size(dim).then_some(-1),
-    };
-    match dims.iter().enumerate().map(entry).collect::<Option<Vec<_>>>() {
-        Some(target) if target.iter().filter(|&&size| size == -1).count() < 2 => x.reshape(&target),
+    match constant_target(x, &dims) {
+        // Beside a copied size that turns out to be 0, a -1 has no value.
+        Some(target) if !(target.contains(&0) && target.contains(&-1)) || dims.contains(&Dim::Known(-1)) => {
+            x.reshape(&target)
+        }
         // A number from the data may be a 0 that copies a size, or a -1.
         _ if dims.iter().any(|&dim| !is_size(dim)) => x.with("Reshape", x.graph().sizes(&dims)),
         _ => x.reshape_to(&dims),
     }
+}
+
+/// There is one if at most one unknown size is not the input's own on that axis.
+fn constant_target<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Option<Vec<i64>> {
+    let own = x.ty().shape.unwrap_or_default();
+    let entry = |(axis, &dim): (usize, &Dim)| match (dim, own.get(axis) == Some(&dim.extent())) {
+        (Dim::Known(0), false) => None,
+        (Dim::Known(size), _) => Some(size),
+        (_, true) => Some(0),
+        _ => is_size(dim).then_some(-1),
+    };
+    let target: Vec<_> = dims.iter().enumerate().map(entry).collect::<Option<_>>()?;
+    (target.iter().filter(|&&size| size == -1).count() < 2).then_some(target)
 }
 
 /// Runtimes cannot work out a -1 for an empty tensor, so it becomes a number wherever that is known.

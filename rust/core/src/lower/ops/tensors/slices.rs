@@ -1,7 +1,7 @@
 //! Python's `x[start:end:step]`, and the views that are saved with strides.
 
 use super::joins::at;
-use super::operands::{Moved, positive};
+use super::operands::{Moved, counted};
 use super::sizes::{along, is_size};
 use crate::graph::{Dim, Val};
 use crate::limits;
@@ -15,7 +15,6 @@ pub const OPS: &[Row] = rows! {
     "crop" => crop;
     "index_select_strided" => index_select_strided;
     "as_strided" => as_strided, "a copy: later writes do not reach the input";
-    "tensor_unfold" => tensor_unfold, "a copy: later writes do not reach the input";
 };
 
 /// Python's `start:end:step` on one axis.
@@ -30,9 +29,10 @@ pub struct Span<'g> {
 impl<'g> Span<'g> {
     /// From an op's `axes` attribute and its operands. Absent steps are 1.
     pub fn read(op: &Op<'g>, x: Moved<'g>, [starts, ends, steps]: [&Item<'g>; 3]) -> Result<Vec<Self>> {
-        let (axes, starts, ends) = (x.axes(&op.attr::<Vec<i64>>("axes")?)?, starts.dims()?, ends.dims()?);
-        let steps = if let Item::Absent = steps { vec![Dim::Known(1); axes.len()] } else { steps.dims()? };
+        let axes = x.axes(&op.attr::<Vec<i64>>("axes")?)?;
         let count = axes.len();
+        let (starts, ends) = (counted(starts, count)?, counted(ends, count)?);
+        let steps = if let Item::Absent = steps { vec![Dim::Known(1); count] } else { counted(steps, count)? };
         ensure!([starts.len(), ends.len(), steps.len()] == [count; 3], operand, "the bounds do not suit {count} axes");
         Ok((0..count).map(|at| Span { axis: axes[at], start: starts[at], end: ends[at], step: steps[at] }).collect())
     }
@@ -89,7 +89,8 @@ fn strided_slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 
 fn crop<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, sizes, offsets] = op.operands()?;
-    let (x, sizes, mut offsets) = (x.tensor()?, sizes.dims()?, offsets.dims()?);
+    let x = x.tensor()?;
+    let (sizes, mut offsets) = (counted(sizes, x.rank()?)?, counted(offsets, x.rank()?)?);
     offsets.resize(sizes.len(), Dim::Known(0));
     let span = |(axis, (size, start)): (i64, (Dim<'g>, Dim<'g>))| {
         // A size of -1 takes the rest.
@@ -112,11 +113,4 @@ fn as_strided<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let first = op.g.int(op.attr::<i64>("offset")? / x.dtype().bytes() as i64);
     let steps = (0..rank).map(|axis| along(op.g.positions(sizes[axis].into()) * strides[axis], axis, rank));
     Ok(x.flatten().gather(0, steps.fold(first, |cells, steps| cells + steps)))
-}
-
-fn tensor_unfold<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], size, step) = (op.tensors()?, op.attr::<i64>("size")?, positive(op, "step")?);
-    let axis = x.axis(op.attr("axis")?)? as i64;
-    let starts = op.g.positions((x.dim(axis)? - size) / step + 1) * step;
-    x.gather(axis, starts.unsqueeze(&[1]) + op.g.positions(size.into())).move_axis(axis + 1, -1)
 }

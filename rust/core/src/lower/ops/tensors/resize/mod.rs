@@ -1,9 +1,10 @@
 //! Paddle's `interpolate`: one `Resize` where that gives the same answer, and gathered samples elsewhere.
 
+mod antialias;
 mod node;
 mod samples;
 
-use super::operands::is_channels_last;
+use super::operands::{counted, is_channels_last};
 use crate::graph::{Dim, Val};
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
@@ -18,6 +19,7 @@ pub const OPS: &[Row] = rows! {
     "bilinear_interp" => interpolate, FLOATS;
     "trilinear_interp" => interpolate, FLOATS;
     "bicubic_interp" => interpolate, "a size that turns out to be 1 at run time takes the first row or column as it is";
+    "interp_antialias" => antialias::interpolate, "floats only; an infinity or NaN spreads over its whole channel";
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -81,7 +83,7 @@ impl<'g> Resize<'g> {
             }
             (_, Item::Absent) if scales.is_empty() => stated[3 - count..].to_vec(),
             (_, Item::Absent) => Vec::new(),
-            _ => size_vector.dims()?,
+            _ => counted(size_vector, count)?,
         };
         ensure!(sizes.len().max(scales.len()) == count, operand, "{} sizes do not suit {count} axes", sizes.len());
         let axis = |at: usize| {
@@ -95,10 +97,32 @@ impl<'g> Resize<'g> {
         Ok(Resize { x, method, alignment, axes, is_consistent: sizes.is_empty() || scales.is_empty() })
     }
 
+    /// The distance in the input between two cells of the output.
+    fn ratio(&self, axis: Axis<'g>, dtype: DType) -> Val<'g> {
+        let real = |size: Dim<'g>| size.vector(self.x.graph()).cast(dtype);
+        match (self.alignment, axis.scale) {
+            (Alignment::Corners, _) => real((axis.from - 1) * (axis.to - 1).min(1)) / real((axis.to - 1).max(1)),
+            (_, None) => real(axis.from) / real(axis.to),
+            (_, Some(scale)) => {
+                // Where no size changes, Paddle copies the input, whatever the scales.
+                let change = |sum: Dim<'g>, axis: &Axis<'g>| sum + (axis.to - axis.from) * (axis.to - axis.from);
+                let is_copy = self.axes.iter().fold(Dim::Known(0), change).vector(scale.graph()).equal(0);
+                is_copy.select(real(1.into()), (1.0 / scale).cast(dtype))
+            }
+        }
+    }
+
     /// Paddle's 2-D kernels, and only those, do not move to the middle of an axis that is resized to one cell.
     fn stays_at_start_of_one(&self) -> bool {
         self.axes.len() == 2
     }
+}
+
+/// The weight of a cell at this distance; `slope` is the curve's at distance 1.
+fn cubic(d: Val<'_>, slope: f64) -> Val<'_> {
+    let near = (d * (slope + 2.0) - (slope + 3.0)) * d * d + 1.0;
+    let far = (((d - 5.0) * d + 8.0) * d - 4.0) * slope;
+    d.less(1.0).select(near, d.less(2.0).select(far, 0.0))
 }
 
 fn read_method(op: &Op) -> Result<(Method, Alignment)> {

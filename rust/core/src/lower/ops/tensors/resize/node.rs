@@ -5,7 +5,7 @@ use crate::graph::{Dim, Val};
 use crate::problem::Result;
 use crate::tensor::DType;
 
-/// How far nearest neighbours are compared along an axis of unknown size.
+/// Up to this size, a runtime's rounding is compared with Paddle's on an axis of unknown size.
 const COMPARED: i64 = 1 << 16;
 
 /// Whether float32 holds the scale, and its products with ordinary sizes, without rounding.
@@ -31,6 +31,19 @@ impl<'g> Axis<'g> {
         let covers = |((from, to), scale): ((i64, i64), f64)| (from as f64 * scale - to as f64).abs() < 1e-9;
         let known = self.from.known().zip(self.to.known()).zip(self.known_scale(alignment));
         self.scale.is_none() || alignment == Alignment::Corners || known.is_some_and(covers)
+    }
+
+    /// A float32 scale from which runtimes get Paddle's size.
+    fn constant_scale(self, method: Method, alignment: Alignment) -> Option<f64> {
+        let scale = self.known_scale(alignment)?;
+        let gives_size = |near: &f32| match (self.from, self.to) {
+            // ONNX's shape inference multiplies in float64.
+            (Dim::Known(from), to) => to.is((from as f32 * near) as i64) && to.is((from as f64 * *near as f64) as i64),
+            _ => (1..COMPARED).all(|from| (from as f32 * near) as i64 == (from as f64 * scale) as i64),
+        };
+        // Another last bit would move nearest neighbours across the edges of cells.
+        let near = [Some(scale as f32), (method != Method::Nearest).then(|| (scale as f32).next_up())];
+        if is_round(scale) { Some(scale) } else { near.into_iter().flatten().find(gives_size).map(f64::from) }
     }
 
     /// The scale in float32, moved by its last bits where runtimes would otherwise get another size from it.
@@ -108,16 +121,21 @@ impl<'g> Resize<'g> {
     /// Constant scales come first, since they need no `Shape` node. The resized axes lie `shift` further back in `x`.
     fn scales_or_sizes(&self, x: Val<'g>, shift: usize) -> Result<[Option<Val<'g>>; 2]> {
         let (g, mut sizes) = (x.graph(), x.dims()?);
-        let round = |axis: &Axis| axis.known_scale(self.alignment).filter(|&scale| is_round(scale));
+        // Where all sizes are known, they say more plainly what a scale would only come near.
+        let is_fixed = x.fixed_shape().is_some();
+        let constant = |axis: &Axis| {
+            let is_plain = !is_fixed || axis.known_scale(self.alignment).is_some_and(is_round);
+            axis.constant_scale(self.method, self.alignment).filter(|_| is_plain || !axis.is_covered(self.alignment))
+        };
         let is_covered = self.axes.iter().all(|axis| axis.is_covered(self.alignment));
-        if is_covered && self.axes.iter().any(|axis| round(axis).is_none()) {
+        if is_covered && self.axes.iter().any(|axis| constant(axis).is_none()) {
             self.axes.iter().for_each(|axis| sizes[axis.index + shift] = axis.to);
             return Ok([None, Some(g.sizes(&sizes))]);
         }
         let mut scales = vec![g.vector(DType::F32, &[1.0]); sizes.len()];
         for axis in &self.axes {
             scales[axis.index + shift] =
-                round(axis).map_or_else(|| axis.nudged_scale(x), |scale| g.vector(DType::F32, &[scale]));
+                constant(axis).map_or_else(|| axis.nudged_scale(x), |scale| g.vector(DType::F32, &[scale]));
         }
         Ok([Some(g.concat(&scales, 0)), None])
     }

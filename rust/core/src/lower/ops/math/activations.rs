@@ -35,6 +35,7 @@ pub const OPS: &[Row] = rows! {
     "softshrink" => softshrink, "an infinity stays one, where Paddle gives NaN";
     "hardshrink" => hardshrink;
     "softplus" => softplus;
+    "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, "Softsign");
     "softmax" => |op| Along::of(op).map(|own| own.restored(softmax(own.x, own.axis))),
         "goes down to 0, where Paddle stops at about 1e-28";
@@ -127,6 +128,11 @@ fn softplus_up_to(x: Val, threshold: f64) -> Val {
 fn softplus<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let beta = op.attr::<f64>("beta")?;
     Ok(softplus_up_to(only(op)? * beta, op.attr("threshold")?) / beta)
+}
+
+fn soft_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let bound = op.attr::<f64>("threshold")?;
+    Ok(only(op)?.clip(-bound, bound).apply("Softplus"))
 }
 
 fn mish<'g>(op: &Op<'g>) -> Result<Val<'g>> {

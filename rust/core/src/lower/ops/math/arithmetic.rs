@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::operands::{number_like, only, promoted};
+use super::operands::{float_or, number_like, only, promoted};
 use crate::graph::Val;
 use crate::lower::Op;
 use crate::lower::table::{Row, rows};
@@ -23,7 +23,7 @@ pub const OPS: &[Row] = rows! {
     "minimum" => |op| promoted(op).map(|[x, y]| x.min(y));
     "fmax" => |op| skipping_nan(op, "Max");
     "fmin" => |op| skipping_nan(op, "Min");
-    "atan2" => atan2;
+    "atan2" => atan2, "not for float64, nor for integers, which give float64";
     "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply("Abs"), y)), "a NaN counts as positive";
     "heaviside" => |op| promoted(op).map(|[x, y]| x.equal(0).select(y, x.greater(0).cast(x.dtype())));
     "lerp" => |op| promoted(op).map(|[x, y, weight]| x + weight * (y - x));
@@ -97,7 +97,7 @@ fn with_sign_of<'g>(magnitude: Val<'g>, signed: Val<'g>) -> Val<'g> {
 }
 
 fn atan2<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let [y, x] = promoted(op)?;
+    let [y, x] = promoted(op)?.map(|own| float_or(own, DType::F64));
     let (rise, run) = (y.apply("Abs"), x.apply("Abs"));
     // Two zeros have the slope 0, and two infinities the slope 1.
     let slope = rise.equal(run).select(rise.apply("Sign"), rise / run);

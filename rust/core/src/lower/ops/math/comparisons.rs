@@ -1,6 +1,6 @@
 //! Ops that give or take truth values.
 
-use super::operands::{all_axes, only, widened};
+use super::operands::{all_axes, float_or, only, widened};
 use super::reductions::all_over;
 use crate::graph::Val;
 use crate::lower::Op;
@@ -67,8 +67,7 @@ fn equal_all<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// As in Paddle, every number is close to an infinite `y`, whose tolerance is infinite.
 fn isclose<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y, relative, absolute] = op.operands()?;
-    let as_float = |x: Val<'g>| if x.dtype().is_float() { widened(x) } else { x.cast(DType::F64) };
-    let (x, y) = (as_float(x.tensor()?), as_float(y.tensor()?));
+    let [x, y] = [x.tensor()?, y.tensor()?].map(|own| widened(float_or(own, DType::F64)));
     let tolerance = absolute.scalar(DType::F64)? + relative.scalar(DType::F64)? * y.apply("Abs").cast(DType::F64);
     let (distance, tolerance) = ((x - y).apply("Abs"), tolerance.cast(x.dtype()));
     let is_close = x.equal(y).or(distance.at_most(tolerance + 1e-15));

@@ -3,11 +3,14 @@
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 use super::arithmetic::truncated;
-use super::operands::{only, promoted};
+use super::operands::{float_or, only};
 use crate::graph::Val;
 use crate::lower::Op;
 use crate::lower::table::{Row, rows};
 use crate::problem::Result;
+use crate::tensor::DType;
+
+const INEXACT_POWERS: &str = "in float64, a power of the base may give a result just beside the whole number";
 
 pub const OPS: &[Row] = rows! {
     "abs" => |op| unary(op, "Abs");
@@ -16,17 +19,17 @@ pub const OPS: &[Row] = rows! {
     "floor" => |op| whole(op, "Floor");
     "rint" => |op| whole(op, "Round");
     "round" => round;
-    "trunc" => |op| only(op).map(truncated);
+    "trunc" => trunc;
     "sqrt" => |op| unary(op, "Sqrt");
     "rsqrt" => |op| Ok(unary(op, "Sqrt")?.apply("Reciprocal"));
     "square" => |op| only(op).map(|x| x * x);
     "reciprocal" => |op| unary(op, "Reciprocal");
-    "exp" => |op| unary(op, "Exp");
+    "exp" => |op| Ok(real(op)?.apply("Exp"));
     "expm1" => expm1;
-    "log" => |op| unary(op, "Log");
-    "log2" => |op| Ok(unary(op, "Log")? * LOG2_E), "may be one unit in the last place off at a power of 2";
-    "log10" => |op| Ok(unary(op, "Log")? * LOG10_E), "may be one unit in the last place off at a power of 10";
-    "log1p" => |op| promoted(op).map(|[x]| log1p(x));
+    "log" => |op| Ok(real(op)?.apply("Log"));
+    "log2" => |op| logarithm(op, LOG2_E), INEXACT_POWERS;
+    "log10" => |op| logarithm(op, LOG10_E), INEXACT_POWERS;
+    "log1p" => |op| real(op).map(log1p);
     "erf" => |op| unary(op, "Erf");
     "sin" => |op| unary(op, "Sin");
     "cos" => |op| unary(op, "Cos");
@@ -41,13 +44,22 @@ pub const OPS: &[Row] = rows! {
     "atanh" => |op| unary(op, "Atanh");
 };
 
-/// One node, in the result's type: the exponential of an integer is a float.
 pub fn unary<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
-    promoted(op).map(|[x]| x.apply(node))
+    only(op).map(|x| x.apply(node))
+}
+
+/// The exponential and the logarithm of an integer are float32, whatever type Paddle records.
+fn real<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    only(op).map(|x| float_or(x, DType::F32))
+}
+
+/// Paddle takes an int64 through float64.
+fn trunc<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    only(op).map(|x| if x.dtype() == DType::I64 { x.cast(DType::F64).cast(DType::I64) } else { truncated(x) })
 }
 
 fn whole<'g>(op: &Op<'g>, rounding: &'static str) -> Result<Val<'g>> {
-    promoted(op).map(|[x]| if x.dtype().is_float() { x.apply(rounding) } else { x })
+    only(op).map(|x| if x.dtype().is_float() { x.apply(rounding) } else { x })
 }
 
 fn round<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -61,9 +73,14 @@ fn round<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     })
 }
 
+/// In float64, so that a power of the base gives a whole number: models take the floor of it.
+fn logarithm<'g>(op: &Op<'g>, per_natural: f64) -> Result<Val<'g>> {
+    real(op).map(|x| (x.cast(DType::F64).apply("Log") * per_natural).cast(x.dtype()))
+}
+
 /// Unlike `exp(x) - 1`, this keeps its digits near 0.
 fn expm1<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let [x] = promoted(op)?;
+    let x = real(op)?;
     Ok((x * 0.5).apply("Tanh") * (x.apply("Exp") + 1.0))
 }
 

@@ -2,14 +2,23 @@
 
 mod activations;
 mod arithmetic;
+mod bitwise;
 mod comparisons;
+mod counting;
+mod einsum;
 mod elementary;
+mod elimination;
+mod grid;
+mod lengths;
+mod losses;
 mod norms;
 mod operands;
 mod order;
 mod products;
+mod quantization;
 mod random;
 mod reductions;
+mod scans;
 
 use super::Families;
 
@@ -17,10 +26,18 @@ pub const FAMILIES: Families = &[
     ("Elementwise", arithmetic::OPS),
     ("Elementwise", elementary::OPS),
     ("Elementwise", comparisons::OPS),
+    ("Elementwise", bitwise::OPS),
     ("Activations", activations::OPS),
     ("Reductions and order", reductions::OPS),
+    ("Reductions and order", scans::OPS),
     ("Reductions and order", order::OPS),
+    ("Reductions and order", counting::OPS),
     ("Products", products::OPS),
+    ("Products", einsum::OPS),
+    ("Products", elimination::OPS),
     ("Norms and layers", norms::OPS),
+    ("Norms and layers", lengths::OPS),
+    ("Norms and layers", losses::OPS),
+    ("Quantised models", quantization::OPS),
     ("Random", random::OPS),
 ];

@@ -1,6 +1,6 @@
 //! Layers that normalise their input.
 
-use super::operands::{all_axes, along_axis_of, is_channels_last, widened};
+use super::operands::{Along, all_axes, along_axis_of, is_channels_last, only, widened};
 use crate::graph::{Dim, Val};
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
@@ -17,6 +17,7 @@ pub const OPS: &[Row] = rows! {
     "rms_norm" => rms_norm;
     "fused_rms_norm_ext" => |op| op.tensors().and_then(|[x, scale]| root_mean_square(op, x, -1, Some(scale)));
     "fused_rms_norm_quant" => fused_rms_norm, "without a quantised result";
+    "lrn" => local_response_norm;
     "affine_channel" => affine_channel;
 };
 
@@ -48,7 +49,7 @@ fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // A half float has float32 statistics, which may not fit in it.
     let normalized = with_channels_first(op, x.cast(mean.dtype()), |x| {
         let channels = [mean.dim(0)?];
-        let others: Vec<i64> = all_axes(x)?.into_iter().filter(|&axis| axis != 1).collect();
+        let others = Along::new(x, 1)?.other_axes()?;
         let [mean, variance] = if uses_stored { [mean, variance] } else { moments(x, &others, false) };
         let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?, mean, variance];
         Ok(op.g.node("BatchNormalization", inputs).attr("epsilon", epsilon).emit())
@@ -97,6 +98,17 @@ fn group_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         let grouped = x.reshape(&[0, groups, members.known().unwrap_or(-1)]);
         let normalized = per_instance(op, grouped, &Item::Absent, &Item::Absent)?;
         scale_and_shift(normalized.with("Reshape", x.shape_tensor()), 1, scale, bias)
+    })
+}
+
+/// Unlike ONNX's, Paddle's `alpha` weighs the sum of the squares and not their mean.
+fn local_response_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    op.ignore(&["is_test"]);
+    let size = op.attr::<i64>("n")?;
+    ensure!(size % 2 == 1, attribute, "`n` is {size}; expected a positive odd number");
+    let (alpha, beta, bias) = (op.attr::<f64>("alpha")? * size as f64, op.attr::<f64>("beta")?, op.attr::<f64>("k")?);
+    with_channels_first(op, only(op)?, |x| {
+        Ok(op.g.node("LRN", [x]).attr("size", size).attr("alpha", alpha).attr("beta", beta).attr("bias", bias).emit())
     })
 }
 

@@ -10,10 +10,19 @@ pub fn only<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.tensors().map(|[x]| x)
 }
 
-/// The operands in the result's type, to which Paddle promotes them.
+/// The operands in one type. The recorded one decides only between differing types, since it can be false.
 pub fn promoted<'g, const N: usize>(op: &Op<'g>) -> Result<[Val<'g>; N]> {
+    let operands = op.tensors()?;
+    if operands.windows(2).all(|pair| pair[0].dtype() == pair[1].dtype()) {
+        return Ok(operands);
+    }
     let dtype = op.result_dtype(0)?;
-    Ok(op.tensors()?.map(|x| x.cast(dtype)))
+    Ok(operands.map(|x| x.cast(dtype)))
+}
+
+/// Integers and bools become `dtype`.
+pub fn float_or(x: Val, dtype: DType) -> Val {
+    if x.dtype().is_float() { x } else { x.cast(dtype) }
 }
 
 /// A numeric attribute as a constant of the type of `x`. An int64 keeps all its digits.
@@ -30,15 +39,10 @@ pub fn widened(x: Val) -> Val {
     if matches!(x.dtype(), DType::F16 | DType::BF16) { x.cast(DType::F32) } else { x }
 }
 
-/// `count` axes of size 1 after the last.
-pub fn with_trailing_axes(x: Val, count: usize) -> Result<Val> {
-    let rank = x.rank()?;
-    Ok(x.unsqueeze(&(rank as i64..(rank + count) as i64).collect::<Vec<_>>()))
-}
-
 /// A vector shaped to broadcast along one axis of `x`.
 pub fn along_axis_of<'g>(vector: Val<'g>, x: Val<'g>, axis: i64) -> Result<Val<'g>> {
-    with_trailing_axes(vector.flatten(), x.rank()? - 1 - x.axis(axis)?)
+    let after = (x.axis(axis)? + 1..x.rank()?).len() as i64;
+    Ok(vector.flatten().unsqueeze(&(1..=after).collect::<Vec<_>>()))
 }
 
 pub fn all_axes(x: Val) -> Result<Vec<i64>> {
@@ -73,6 +77,10 @@ impl<'g> Along<'g> {
 
     pub fn size(self) -> Result<Dim<'g>> {
         self.x.dim(self.axis)
+    }
+
+    pub fn other_axes(self) -> Result<Vec<i64>> {
+        Ok(all_axes(self.x)?.into_iter().filter(|&other| other != self.axis).collect())
     }
 
     /// `0, 1, ...` along the axis.

@@ -21,11 +21,16 @@ pub const OPS: &[Row] = rows! {
 
 /// The first `count` elements in sorted order, and their positions.
 pub fn top<'g>(x: Val<'g>, axis: i64, count: Dim<'g>, largest: bool) -> [Val<'g>; 2] {
+    if count.is(0) {
+        // ONNX's checker refuses a `TopK` of nothing.
+        let none = x.slice(axis, 0, 0);
+        return [none, none.cast(DType::I64)];
+    }
     let node = x.graph().node("TopK", [x, count.vector(x.graph())]).attr("axis", axis);
     if largest { node } else { node.attr("largest", false) }.emit_n()
 }
 
-fn take<'g>(x: Val<'g>, axis: i64, positions: Val<'g>) -> Val<'g> {
+pub fn take<'g>(x: Val<'g>, axis: i64, positions: Val<'g>) -> Val<'g> {
     x.graph().node("GatherElements", [x, positions]).attr("axis", axis).emit()
 }
 
@@ -76,6 +81,9 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
     let (x, averages) = (only(op)?, op.choice("mode", &[("avg", true), ("min", false)])?);
     let (rows, dims) = as_rows(x, &reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?, op.attr("keepdim")?)?;
     let (axis, dtype) = (rows.rank()? as i64 - 1, op.result_dtype(0)?);
+    if rows.dim(axis)?.is(0) {
+        return Ok([Some(op.g.fill(op.g.sizes(&dims), op.g.scalar(dtype, f64::NAN))), None]);
+    }
     let is_nan = if x.dtype().is_float() { rows.apply("IsNaN") } else { rows.less(rows) };
     let comparable = if x.dtype().is_float() { is_nan.select(x.like(f64::INFINITY), rows) } else { rows };
     let [sorted, positions] = top(comparable, axis, rows.dim(axis)?, false);

@@ -1,5 +1,6 @@
 //! Products of vectors and matrices.
 
+use super::grid::factor_beside;
 use super::operands::promoted;
 use crate::graph::{Dim, Extent, Val};
 use crate::lower::Op;
@@ -8,6 +9,7 @@ use crate::problem::{Problem, Result, ensure};
 
 pub const OPS: &[Row] = rows! {
     "matmul" => matmul;
+    "legacy_matmul" => |op| Ok(matmul(op)? * op.attr::<f64>("alpha")?);
     "matmul_with_flatten" => matmul_with_flatten;
     "linear_v2" => linear;
     "bmm" => |op| op.tensors().map(|[x, y]| x.matmul(y));
@@ -27,7 +29,7 @@ fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
 
 fn matmul<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = promoted(op)?;
-    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?))
+    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(factor_beside(x, y)?, op.attr("transpose_y")?)?))
 }
 
 /// Paddle 2's `mul`: each operand is a matrix whose rows are its first few axes.
@@ -37,14 +39,14 @@ fn matmul_with_flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x_dims, y_dims) = (x.dims()?, y.dims()?);
     let ((rows, _), (inner, columns)) = (x_dims.split_at(x_cut), y_dims.split_at(y_cut));
     let left = x.reshape_to(&[rows, &[Dim::product(inner)]].concat());
-    let right = y.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
+    let right = factor_beside(x, y)?.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
     Ok(left.matmul(right).reshape_to(&[rows, columns].concat()))
 }
 
 fn linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, weight, bias] = op.tensors()?;
     let is_transposed = op.optional_attr("transpose_weight")? == Some(true);
-    Ok(x.matmul(transposed_if(weight, is_transposed)?) + bias)
+    Ok(x.matmul(transposed_if(factor_beside(x, weight)?, is_transposed)?) + bias)
 }
 
 fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {

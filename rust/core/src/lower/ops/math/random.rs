@@ -5,7 +5,7 @@ use super::arithmetic::shifted;
 use super::operands::{Along, only};
 use super::order::top;
 use super::reductions::first_extreme;
-use crate::graph::{Dim, Graph, Type, Val};
+use crate::graph::{Dim, Graph, Type, Val, normalize_axis};
 use crate::lower::Op;
 use crate::lower::table::{Row, rows};
 use crate::problem::{Result, ensure};
@@ -19,6 +19,7 @@ pub const OPS: &[Row] = rows! {
     "gaussian_inplace" => |op| gaussian(op, &only(op)?.dims()?), OWN_NUMBERS;
     "uniform" => uniform, OWN_NUMBERS;
     "uniform_inplace" => uniform_inplace, OWN_NUMBERS;
+    "uniform_random_batch_size_like" => uniform_batch_size_like, OWN_NUMBERS;
     "randint" => randint, OWN_NUMBERS;
     "randperm" => randperm, OWN_NUMBERS;
     "bernoulli" => |op| only(op).map(|p| uniform_like(p).less(p).cast(p.dtype())), OWN_NUMBERS;
@@ -77,10 +78,21 @@ fn uniform<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn uniform_inplace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    // Paddle's CPU kernel sets no diagonal.
-    op.ignore(&["seed", "diag_num", "diag_step", "diag_val"]);
-    let (x, low, high) = (only(op)?, op.attr::<f64>("min")?, op.attr::<f64>("max")?);
-    Ok(shifted(uniform_like(x) * (high - low), x.like(low)))
+    between_attributes(op, uniform_like(only(op)?))
+}
+
+fn uniform_batch_size_like<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let mut dims: Vec<Dim> = op.attr::<Vec<i64>>("shape")?.into_iter().map(Dim::Known).collect();
+    let batch_axis = normalize_axis(op.attr("output_dim_idx")?, dims.len())?;
+    dims[batch_axis] = only(op)?.dim(op.attr("input_dim_idx")?)?;
+    between_attributes(op, draw(op.g, UNIFORM, &dims, op.attr("dtype")?))
+}
+
+fn between_attributes<'g>(op: &Op<'g>, standard: Val<'g>) -> Result<Val<'g>> {
+    op.ignore(&["seed", "diag_step", "diag_val"]);
+    ensure!(op.attr::<i64>("diag_num")? == 0, unsupported, "a fixed diagonal is not converted");
+    let (low, high) = (op.attr::<f64>("min")?, op.attr::<f64>("max")?);
+    Ok(shifted(standard * (high - low), standard.like(low)))
 }
 
 fn randint<'g>(op: &Op<'g>) -> Result<Val<'g>> {

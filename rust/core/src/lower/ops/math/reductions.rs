@@ -1,19 +1,23 @@
 //! Sums, means and extremes over axes.
 
-use super::operands::{all_axes, only};
+use super::operands::{all_axes, only, widened};
 use crate::graph::{Dim, Val};
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
 use crate::problem::{Problem, Result};
 use crate::tensor::DType;
 
-pub const WITHOUT_NAN: &str = "with NaN among the elements, the result depends on the runtime";
+const LARGE_INTEGERS: &str = "ONNX Runtime rounds an integer result beyond 2^53, and wraps none";
+const WITHOUT_NAN: &str = "with NaN among the elements, the result depends on the runtime";
 
 pub const OPS: &[Row] = rows! {
-    "sum" => sum;
+    "sum" => sum, LARGE_INTEGERS;
     "mean" => mean, "over an axis that turns out empty at run time, the result depends on the runtime";
+    "nansum" => nansum, LARGE_INTEGERS;
+    "var" => variance;
+    "std" => |op| Ok(variance(op)?.apply("Sqrt"));
     "mean_all" => |op| only(op).and_then(|x| mean_over(x, &all_axes(x)?, false));
-    "prod" => |op| by_operand(op, "ReduceProd");
+    "prod" => |op| by_operand(op, "ReduceProd"), LARGE_INTEGERS;
     "max" => |op| by_operand(op, "ReduceMax"), WITHOUT_NAN;
     "min" => |op| by_operand(op, "ReduceMin"), WITHOUT_NAN;
     "amax" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceMax", axes, keep)), WITHOUT_NAN;
@@ -53,9 +57,7 @@ pub fn reduce<'g>(op: &Op<'g>, node: &'static str, x: Val<'g>, axes: &Item<'g>, 
 
 fn by_operand<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
     let [x, axes] = op.operands()?;
-    // Paddle 3.0 spells it `keep_dim` for prod.
-    let keep = op.optional_attr("keep_dim")?.map_or_else(|| op.attr("keepdim"), Ok)?;
-    reduce(op, node, x.tensor()?, axes, keep)
+    reduce(op, node, x.tensor()?, axes, op.attr("keepdim")?)
 }
 
 fn by_attribute<'g>(op: &Op<'g>, over: fn(Val<'g>, &[i64], bool) -> Val<'g>) -> Result<Val<'g>> {
@@ -64,10 +66,20 @@ fn by_attribute<'g>(op: &Op<'g>, over: fn(Val<'g>, &[i64], bool) -> Val<'g>) -> 
 }
 
 fn sum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    // The result's type also covers an undefined `dtype`, under which small integers are summed as int64.
-    op.ignore(&["dtype"]);
-    let ([x, axes], dtype) = (op.operands()?, op.result_dtype(0)?);
-    let terms = x.tensor()?.cast(dtype);
+    let [x, axes] = op.operands()?;
+    sum_over(op, x.tensor()?, axes)
+}
+
+fn nansum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let (x, axes) = (only(op)?, op.g.ints(&op.attr::<Vec<i64>>("axis")?));
+    sum_over(op, if x.dtype().is_float() { x.apply("IsNaN").select(x.like(0), x) } else { x }, &axes.into())
+}
+
+fn sum_over<'g>(op: &Op<'g>, x: Val<'g>, axes: &Item<'g>) -> Result<Val<'g>> {
+    // Paddle sums small integers in a wider type.
+    let usual = if x.dtype().is_float() { x.dtype() } else { op.result_dtype(0)? };
+    let dtype = op.attr::<Option<DType>>("dtype")?.unwrap_or(usual);
+    let terms = x.cast(dtype);
     let terms = if dtype == DType::Bool { terms.cast(DType::I32) } else { terms };
     Ok(reduce(op, "ReduceSum", terms, axes, op.attr("keepdim")?)?.cast(dtype))
 }
@@ -82,12 +94,25 @@ fn mean<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
-    let count = Dim::product(&axes.iter().map(|&axis| x.dim(axis)).collect::<Result<Vec<_>>>()?);
     Ok(match x.dtype() {
         DType::Bool => any_over(x, axes, keep),
-        dtype if dtype.is_float() && count.is(0) => x.reduce("ReduceSum", axes, keep) + f64::NAN,
+        dtype if dtype.is_float() && count(x, axes)?.is(0) => x.reduce("ReduceSum", axes, keep) + f64::NAN,
         _ => x.reduce("ReduceMean", axes, keep),
     })
+}
+
+fn count<'g>(x: Val<'g>, axes: &[i64]) -> Result<Dim<'g>> {
+    Ok(Dim::product(&axes.iter().map(|&axis| x.dim(axis)).collect::<Result<Vec<_>>>()?))
+}
+
+fn variance<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    // `correction` says the same.
+    op.ignore(&["unbiased"]);
+    let x = widened(only(op)?);
+    let axes = reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?;
+    let centred = x - x.reduce("ReduceMean", &axes, true);
+    let freedom = (count(x, &axes)?.scalar(op.g).cast(x.dtype()) - op.attr::<f64>("correction")?).max(0);
+    Ok(((centred * centred).reduce("ReduceSum", &axes, op.attr("keepdim")?) / freedom).cast(only(op)?.dtype()))
 }
 
 /// A count, since a maximum of no elements is not false.

@@ -1,0 +1,113 @@
+//! Ops that find, count or group elements by their values.
+
+use super::operands::{Along, only};
+use super::reductions::any_over;
+use crate::graph::{Dim, Type, Val};
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::{Result, ensure};
+use crate::tensor::DType;
+
+pub const OPS: &[Row] = rows! {
+    "nonzero" => |op| Ok(only(op)?.apply("NonZero").transpose(&[1, 0]));
+    "unique" => unique, "without NaN";
+    "unique_consecutive" => unique_consecutive;
+    "searchsorted" => searchsorted, "memory grows with the number of values times the length of the sequence";
+    "bincount" => bincount;
+    "histogram" => histogram;
+};
+
+/// The operand and the axis whose slices are compared. Without an axis, elements are.
+fn slices<'g>(op: &Op<'g>) -> Result<(Val<'g>, Option<i64>)> {
+    let x = only(op)?;
+    Ok(match op.attr::<Vec<i64>>("axis")?.first() {
+        Some(&axis) => (x, Some(x.axis(axis)? as i64)),
+        None => (x.flatten(), None),
+    })
+}
+
+fn unique<'g>(op: &Op<'g>) -> Result<[Val<'g>; 4]> {
+    op.ignore(&["return_index", "return_inverse", "return_counts"]);
+    ensure!(op.attr("is_sorted")?, unsupported, "Paddle 1's unsorted form is not converted");
+    let ((x, axis), groups, dtype) = (slices(op)?, op.g.fresh_size(), op.attr("dtype")?);
+    let mut shape = x.shape()?.to_vec();
+    let members = std::mem::replace(&mut shape[axis.unwrap_or(0) as usize], groups);
+    let vector = |length| Type::tensor(DType::I64, [length]);
+    let types = [Type::tensor(x.dtype(), shape), vector(groups), vector(members), vector(groups)];
+    let node = op.g.node("Unique", [x]).typed(types);
+    let [values, firsts, inverse, counts] = if let Some(axis) = axis { node.attr("axis", axis) } else { node }.emit_n();
+    Ok([values, firsts.cast(dtype), inverse.cast(dtype), counts.cast(dtype)])
+}
+
+fn unique_consecutive<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
+    op.ignore(&["return_inverse", "return_counts"]);
+    let (g, (x, axis), dtype) = (op.g, slices(op)?, op.attr("dtype")?);
+    let axis = axis.unwrap_or(0);
+    let (size, others) = (x.dim(axis)?, Along::new(x, axis)?.other_axes()?);
+    let positions = g.positions(size);
+    let is_start = any_over(!x.equal(x.gather(axis, (positions - 1).max(0))), &others, false).or(positions.equal(0));
+    let starts = is_start.apply("NonZero").squeeze(&[0]);
+    let ends = g.concat(&[starts, size.vector(g)], 0).slice(0, 1, i64::MAX);
+    let inverse = is_start.cast(DType::I64).with("CumSum", g.int(0)) - 1;
+    Ok([x.gather(axis, starts), inverse.cast(dtype), (ends - starts).cast(dtype)])
+}
+
+fn searchsorted<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [sequence, values] = op.tensors()?;
+    // As in C, a float beats an integer, and otherwise the wider type wins.
+    let rank_of = |dtype: &DType| (dtype.is_float(), dtype.bytes());
+    let common = std::cmp::max_by_key(sequence.dtype(), values.dtype(), rank_of);
+    let last = values.rank()? as i64;
+    let sought = values.cast(common).unsqueeze(&[last]);
+    let bounds = if sequence.rank()? > 1 { sequence.unsqueeze(&[-2]) } else { sequence }.cast(common);
+    let mut is_passed = if op.attr("right")? { !sought.less(bounds) } else { bounds.less(sought) };
+    if values.dtype().is_float() {
+        // Paddle puts NaN and both infinities at the end.
+        is_passed = is_passed.or(!sought.apply("Abs").less(f64::INFINITY));
+    }
+    let dtype = if op.attr("out_int32")? { DType::I32 } else { DType::I64 };
+    Ok(is_passed.cast(dtype).reduce("ReduceSum", &[last], false))
+}
+
+/// The sum of the weights that fall in each of `count` bins.
+fn binned<'g>(bins: Val<'g>, weights: Val<'g>, count: Dim<'g>) -> Val<'g> {
+    let g = bins.graph();
+    let zeros = g.fill(count.vector(g), weights.like(0));
+    g.node("ScatterElements", [zeros, bins, weights]).attr("axis", 0).attr("reduction", "add").emit()
+}
+
+fn bincount<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, weights, fewest] = op.operands()?;
+    let (g, bins) = (op.g, x.tensor()?.cast(DType::I64));
+    let weights = match weights.optional()? {
+        Some(weights) if weights.dtype() == DType::F32 => weights,
+        Some(weights) => weights.cast(DType::F64),
+        None => g.fill(bins.shape_tensor(), g.int(1)),
+    };
+    let count = g.concat(&[bins + 1, Dim::from(fewest.tensor()?).vector(g)], 0).reduce("ReduceMax", &[0], true);
+    Ok(binned(bins, weights, count.into()))
+}
+
+fn histogram<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([x, weights], count) = (op.operands()?, op.attr::<i64>("bins")?);
+    ensure!(count > 0, attribute, "`bins` is {count}");
+    let x = x.tensor()?.flatten();
+    let (mut low, mut high) = (x.like(op.attr::<f64>("min")?), x.like(op.attr::<f64>("max")?));
+    if low == high {
+        (low, high) = (x.reduce("ReduceMin", &[0], false), x.reduce("ReduceMax", &[0], false));
+        let margin = low.equal(high).cast(x.dtype());
+        (low, high) = (low - margin, high + margin);
+    }
+    let is_inside = x.at_least(low).and(x.at_most(high));
+    let bins = is_inside.select((x - low) * count / (high - low), 0).cast(DType::I64).min(count - 1);
+    let weights = match weights.optional()? {
+        Some(weights) => is_inside.select(weights.flatten().cast(DType::F32), 0),
+        None => is_inside.cast(DType::I64),
+    };
+    let totals = binned(bins, weights, count.into());
+    if !op.attr::<bool>("density")? {
+        return Ok(totals);
+    }
+    let (totals, width) = (totals.cast(DType::F32), (high - low).cast(DType::F32) / count);
+    Ok(totals / (totals.reduce("ReduceSum", &[0], false) * width))
+}

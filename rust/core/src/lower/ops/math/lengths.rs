@@ -1,0 +1,90 @@
+//! Lengths of vectors, and the ops that rescale by them.
+
+use super::operands::{Along, all_axes, only, widened};
+use super::reductions::{reduce, reduced_axes};
+use crate::graph::Val;
+use crate::limits;
+use crate::lower::Op;
+use crate::lower::table::{Row, rows};
+use crate::problem::Result;
+
+pub const OPS: &[Row] = rows! {
+    "p_norm" => p_norm;
+    "frobenius_norm" => frobenius_norm;
+    "dist" => |op| op.tensors().and_then(|[x, y]| whole_length(x - y, op.attr("p")?));
+    "l1_norm" => |op| whole_length(only(op)?, 1.0);
+    "squared_l2_norm" => |op| Ok(only(op)?.flatten().reduce("ReduceSumSquare", &[0], true));
+    "norm" => l2_normalize;
+    "clip_by_norm" => clip_by_norm;
+    "renorm" => renorm;
+    "spectral_norm" => spectral_norm;
+};
+
+fn length<'g>(x: Val<'g>, order: f64, axes: &[i64], keep: bool) -> Val<'g> {
+    let magnitudes = widened(x).apply("Abs");
+    let length = match order {
+        0.0 => (!x.equal(0)).cast(magnitudes.dtype()).reduce("ReduceSum", axes, keep),
+        _ if axes.is_empty() => magnitudes,
+        1.0 => x.reduce("ReduceL1", axes, keep),
+        2.0 => x.reduce("ReduceL2", axes, keep),
+        f64::INFINITY => magnitudes.reduce("ReduceMax", axes, keep),
+        f64::NEG_INFINITY => magnitudes.reduce("ReduceMin", axes, keep),
+        _ => magnitudes.with("Pow", order).reduce("ReduceSum", axes, keep).with("Pow", order.recip()),
+    };
+    length.cast(x.dtype())
+}
+
+fn whole_length(x: Val, order: f64) -> Result<Val> {
+    Ok(length(x, order, &all_axes(x)?, false))
+}
+
+fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    // Only the gradient uses it.
+    op.ignore(&["epsilon"]);
+    let (x, axis) = (only(op)?, op.attr("axis")?);
+    let axes = if op.attr("asvector")? { all_axes(x)? } else { reduced_axes(op, x, &[axis])? };
+    Ok(length(x, op.attr("porder")?, &axes, op.attr("keepdim")?))
+}
+
+fn frobenius_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, axes] = op.operands()?;
+    reduce(op, "ReduceL2", x.tensor()?, axes, op.attr("keep_dim")?)
+}
+
+fn l2_normalize<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    op.ignore(&["is_test"]);
+    let own = Along::of(op)?;
+    let length = (own.x.reduce("ReduceSumSquare", &[own.axis], true) + op.attr::<f64>("epsilon")?).apply("Sqrt");
+    Ok([own.x / length, length].map(|result| own.restored(result)))
+}
+
+fn no_longer_than<'g>(x: Val<'g>, length: Val<'g>, longest: f64) -> Val<'g> {
+    x * length.greater(longest).select(longest / length, 1)
+}
+
+fn clip_by_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    Ok(no_longer_than(x, whole_length(x, 2.0)?, op.attr("max_norm")?))
+}
+
+fn renorm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let own = Along::of(op)?;
+    Ok(own.restored(no_longer_than(
+        own.x,
+        length(own.x, op.attr("p")?, &own.other_axes()?, true),
+        op.attr("max_norm")?,
+    )))
+}
+
+/// Divides by the largest singular value, as power iteration estimates it.
+fn spectral_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let ([weight, u, v], epsilon) = (op.tensors()?, op.attr::<f64>("eps")?);
+    let (mut u, mut v) = (u.flatten(), v.flatten());
+    let matrix = weight.move_axis(op.attr("dim")?, 0)?.reshape_to(&[u.dim(0)?, v.dim(0)?]);
+    let unit = |vector: Val<'g>| vector / (length(vector, 2.0, &[0], false) + epsilon);
+    for _ in 0..limits::within(op.attr::<i64>("power_iters")?, limits::PIECES, "`power_iters`")? {
+        v = unit(u.matmul(matrix));
+        u = unit(matrix.matmul(v));
+    }
+    Ok(weight / u.matmul(matrix.matmul(v)))
+}

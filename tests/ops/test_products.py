@@ -1,0 +1,76 @@
+"""Products of vectors and matrices."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import _C_ops
+from support.cases import case, fixed, floats, ints, table, weight
+
+A, B, V = floats(3, 4), floats(4, 5), floats(4)
+STACK = floats(2, 3, 4)
+PAIR = fixed(A, 1), fixed(floats(3, 5), 1)
+
+
+def einsum(equation, *inputs):
+    return case(lambda *operands: paddle.einsum(equation, *operands), *inputs, op="einsum")
+
+
+test_products = table(
+    matmul=case(paddle.matmul, A, B),
+    matmul_broadcast=case(paddle.matmul, floats(2, 1, 3, 4), floats(5, 4, 2)),
+    matmul_transposed=case(lambda x, y: paddle.matmul(x, y, True, True), STACK, floats(5, 3)),
+    matmul_vectors=case(lambda x, v: [x @ v, v @ v, paddle.matmul(v, x, True, True)], STACK, V),
+    matmul_weight=case(lambda x: paddle.matmul(x, weight(A), transpose_y=True), STACK),
+    matmul_int=case(paddle.matmul, ints(3, 4), ints(4, 2)),
+    matmul_float64=case(paddle.matmul, A.astype("float64"), B.astype("float64")),
+    matmul_empty=case(lambda x, y: [x @ y, paddle.matmul(x, x, True)], floats(0, 4), B),
+    matmul_with_flatten=case(lambda x: _C_ops.matmul_with_flatten(x, weight(floats(12, 5)), 1, 1), fixed(STACK, 1, 2)),
+    linear=case(lambda x: _C_ops.linear_v2(x, weight(B), weight(floats(5)), False), fixed(STACK, 2), op="linear_v2"),
+    linear_transposed=case(
+        lambda x: _C_ops.linear_v2(x, weight(A), weight(floats(3)), True),
+        fixed(STACK, 2),
+        reference=lambda x: x @ weight(A.T.copy()) + weight(floats(3)),
+    ),
+    bmm=case(paddle.bmm, STACK, floats(2, 4, 5)),
+    mv=case(paddle.mv, A, V),
+    dot=case(lambda x, v: [paddle.dot(x, x), paddle.dot(v, v)], A, V),
+    dot_int=case(paddle.dot, ints(5, dtype="int32"), ints(5, dtype="int32", seed=1)),
+    addmm=case(lambda c, x, y: [paddle.addmm(c, x, y, beta, 2.0) for beta in (0.5, 0.0)], floats(3, 5), A, B),
+    addmm_broadcast=case(paddle.addmm, fixed(floats(5)), fixed(A, 1), fixed(B)),
+    baddbmm=case(
+        lambda c, x, y: paddle.baddbmm(c, x, y, 0.5, 2.0), floats(2, 3, 5), STACK, floats(2, 4, 5), dynamic=False
+    ),
+    multi_dot=case(lambda *factors: paddle.linalg.multi_dot(list(factors)), floats(3), A, B, dynamic=False),
+    bilinear=case(lambda x, y: F.bilinear(x, y, weight(floats(2, 4, 5)), weight(floats(1, 2))), *PAIR),
+    bilinear_no_bias=case(F.bilinear, *PAIR, fixed(floats(2, 4, 5))),
+    cross=case(lambda x, y: paddle.cross(x, y, -2), fixed(STACK, 1), fixed(floats(2, 3, 4, seed=1), 1)),
+    cross_first_of_3=case(paddle.cross, floats(2, 3, 3), floats(2, 3, 3, seed=1), dynamic=False),
+)
+
+test_einsum = table(
+    product=einsum("ij,jk->ik", A, B),
+    implicit=einsum("kj,ji", A, B),
+    capitals=einsum("bQd,bKd->bQK", STACK, floats(2, 5, 4)),
+    ellipsis=einsum("...ij,...jk->...ik", floats(2, 2, 3, 4), floats(2, 4, 5)),
+    broadcast=einsum("ij,ij->j", A, floats(1, 4)),
+    three=einsum("ij,jk,k->i", A, B, floats(5)),
+    total=einsum("ijk->", STACK),
+    outer=einsum("i,j->ji", V, floats(3)),
+    trace=einsum("ii", floats(4, 4)),
+    diagonal=einsum("bii->ib", floats(2, 3, 3)),
+    float64=einsum("ij,j", A.astype("float64"), V.astype("float64")),
+)
+
+SQUARES = fixed(floats(2, 4, 4), 1, 2)
+# The first needs its rows swapped, and the second is singular.
+AWKWARD = np.float32([[[0, 2], [3, 0]], [[0, 1], [0, 5]]])
+
+test_elimination = table(
+    inverse=case(paddle.inverse, SQUARES),
+    inverse_float64=case(paddle.inverse, floats(23, 23, dtype="float64"), more=((floats(1, 1, dtype="float64"),),)),
+    inverse_pivots=case(paddle.inverse, AWKWARD[0]),
+    det=case(lambda x, y: [paddle.linalg.det(x), paddle.linalg.det(y), paddle.linalg.det(x[0])], SQUARES, AWKWARD),
+    solve=case(lambda x, y, v: [paddle.linalg.solve(x, y), paddle.linalg.solve(x, v)], SQUARES, B, V, dynamic=False),
+    solve_vectors=case(paddle.linalg.solve, SQUARES, floats(2, 4), dynamic=False),
+    matrix_power=case(lambda x: [paddle.linalg.matrix_power(x, n) for n in (0, 1, 6, -1)], SQUARES, dynamic=False),
+)

@@ -1,0 +1,124 @@
+"""Quantised models."""
+
+from functools import partial
+
+import numpy as np
+import p2o
+import paddle
+import paddle.nn.functional as F
+import pytest
+from paddle import _C_ops, nn
+from paddle.quantization import PTQ, QAT, QuantConfig
+from paddle.quantization.observers import AbsmaxObserver
+from paddle.quantization.quanters import FakeQuanterWithAbsMaxObserver
+from support.cases import assert_same, case, check, fixed, floats, ints, run, table, weight
+
+X, KERNEL = floats(2, 3, 4, 4), floats(5, 3, 1, 1)
+ONE_SCALE, SCALES = np.float32([1.7]), np.float32([1.7, 0.4, 2.5])
+# With a scale of 127, each of these is a tie or is out of range.
+TIES = np.float32([-300, -128.5, -127.5, -2.5, -1.5, -0.5, 0.49999997, 0.5, 1.5, 2.5, 126.5, 127.5, 300])
+
+
+def linear(op, x, scale, axis=-1, bits=8, round_type=0, observes=False):
+    top = 2 ** (bits - 1) - 1
+    settings = axis, bits, -top - 1, top, round_type, True, observes
+    return op(x, weight(scale), weight(scale * 0), weight(ONE_SCALE), weight(ONE_SCALE), *settings)[0]
+
+
+def quantize(*arguments, **options):
+    return linear(_C_ops.quantize_linear, *arguments, **options)
+
+
+def dequantize_op(*arguments, **options):
+    return linear(_C_ops.dequantize_linear, *arguments, **options)
+
+
+def dequantize_formula(levels, scale, axis=-1, bits=8, round_type=0, observes=False):
+    shape = [-1 if position == axis else 1 for position in range(levels.ndim)]
+    return levels if observes else levels * weight(scale.reshape(shape)) / (2 ** (bits - 1) - 1)
+
+
+def dequantizing(function, *inputs, **options):
+    """Outside eager mode, Paddle 3.3 runs `dequantize_linear` with the quantising kernel, so a formula is the truth."""
+    return case(partial(function, dequantize_op), *inputs, reference=partial(function, dequantize_formula), **options)
+
+
+def pair(dequantize, x, *arguments, **options):
+    return dequantize(quantize(x, *arguments, **options), *arguments, **options)
+
+
+def learnt(op):
+    return lambda x: [op(x, weight(ONE_SCALE), None, None, 0.9, 8, True, rounding)[0] for rounding in (0, 1)]
+
+
+def by_own_range(x):
+    return [
+        *(_C_ops.fake_quantize_abs_max(x, 8, rounding) for rounding in (0, 1)),
+        *(_C_ops.fake_quantize_dequantize_abs_max(x, bits, 1) for bits in (4, 8, 16)),
+        *(_C_ops.fake_channel_wise_quantize_dequantize_abs_max(x, 8, axis, axis) for axis in (0, 1)),
+        _C_ops.fake_channel_wise_quantize_abs_max(x, 8, 1, 1, False),
+    ]
+
+
+test_linear = table(
+    pair=dequantizing(lambda dq, x: pair(dq, x, ONE_SCALE), X),
+    ties=case(lambda x: [quantize(x, np.float32([127]), round_type=rounding) for rounding in (0, 1)], TIES),
+    ties_away=dequantizing(lambda dq, x: pair(dq, x, np.float32([127]), round_type=1), TIES),
+    other_widths=dequantizing(lambda dq, x: [pair(dq, x, ONE_SCALE, bits=bits) for bits in (4, 12)], X),
+    channels=dequantizing(
+        lambda dq, x: [pair(dq, x, SCALES, 1, round_type=rounding) for rounding in (0, 1)], fixed(X, 1)
+    ),
+    zero_scale=dequantizing(lambda dq, x: [quantize(x, np.float32([0])), pair(dq, x, np.float32([0]))], X),
+    observer=dequantizing(lambda dq, x: pair(dq, x, ONE_SCALE, observes=True), X),
+    float_weight=dequantizing(lambda dq, x: F.conv2d(x, pair(dq, weight(KERNEL), floats(5, low=1), 0)), fixed(X, 1)),
+    matrix_weight=dequantizing(lambda dq, x: x @ pair(dq, weight(floats(64, 3)), SCALES, 1), floats(2, 64)),
+    matrix_and_input=dequantizing(
+        lambda dq, x: pair(dq, x, ONE_SCALE) @ pair(dq, weight(floats(64, 3)), SCALES, 1) + weight(SCALES),
+        fixed(floats(2, 5, 64), 2),
+        newest_opset=20,  # from 21 on, ONNX Runtime 1.32 breaks this graph in its own optimiser
+    ),
+    whole_levels=dequantizing(lambda dq, x: x + dq(weight(ints(3, 4, 4).astype("float32")), SCALES, 0), X),
+    fractional_levels=dequantizing(lambda dq, x: x * dq(weight(floats(3, 4, 4)), SCALES, 0), X),
+    levels_as_input=dequantizing(lambda dq, x: dq(x, ONE_SCALE), X * 200),
+)
+
+test_fake = table(
+    own_range=case(by_own_range, X, dynamic=False),
+    own_range_of_weight=case(lambda x: [x.abs(), by_own_range(weight(floats(4, 3, 2, 2)))], X, dynamic=False),
+    own_range_of_zeros=case(by_own_range, X * 0, dynamic=False),
+    moving_average=case(learnt(_C_ops.fake_quantize_moving_average_abs_max), X),
+    moving_average_values=case(learnt(_C_ops.fake_quantize_dequantize_moving_average_abs_max), X),
+    range=case(lambda x: _C_ops.fake_quantize_range_abs_max(x, weight(ONE_SCALE), None, 9, 8, True, 1)[0], X),
+    dequantize=case(lambda x: _C_ops.fake_dequantize_max_abs(x, weight(ONE_SCALE), 127.0), X),
+    dequantize_channels=case(
+        lambda x: _C_ops.fake_channel_wise_dequantize_max_abs(x, [weight(SCALES)], [8], 1, 1), fixed(X, 1)
+    ),
+    dequantize_product=case(
+        lambda x: _C_ops.fake_channel_wise_dequantize_max_abs(x, [weight(SCALES), weight(ONE_SCALE)], [8, 4], 0, 1),
+        fixed(X, 1),
+    ),
+)
+
+
+def test_a_quantised_convolution_is_in_the_form_that_runtimes_know(tmp_path):
+    def layer(dq, x):
+        return F.conv2d(pair(dq, x, ONE_SCALE), pair(dq, weight(KERNEL), floats(5, low=1), 0))
+
+    nodes = check(dequantizing(layer, X), tmp_path).graph.node
+    assert sorted(node.op_type for node in nodes) == ["Conv", "DequantizeLinear", "DequantizeLinear", "QuantizeLinear"]
+
+
+@pytest.mark.parametrize(("scheme", "quanter"), [(QAT, FakeQuanterWithAbsMaxObserver), (PTQ, AbsmaxObserver)])
+def test_paddles_own_tools(scheme, quanter, tmp_path):
+    paddle.seed(0)
+    tool = scheme(QuantConfig(activation=quanter(), weight=quanter()))
+    layer = nn.Sequential(nn.Conv2D(3, 4, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 5))
+    if scheme is PTQ:
+        layer.eval()
+    layer = tool.quantize(layer)
+    layer(paddle.to_tensor(X))
+    layer = tool.convert(layer) if scheme is PTQ else layer
+    layer.eval()
+    wanted = layer(paddle.to_tensor(X)).numpy()
+    paddle.jit.save(layer, str(tmp_path / "model"), [paddle.static.InputSpec(X.shape, name="x")])
+    assert_same(run(p2o.to_onnx(tmp_path / "model.json"), {"x": X}), [wanted])

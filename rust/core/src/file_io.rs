@@ -1,4 +1,4 @@
-//! Reads and writes at a position, so that two threads can share a file.
+//! Reads at a position, so that two threads can share a file.
 
 use std::fs::File;
 use std::io;
@@ -19,4 +19,16 @@ pub fn seek_and_read(mut file: &File, offset: u64, buffer: &mut [u8]) -> io::Res
     let _held = CURSOR.lock();
     file.seek(io::SeekFrom::Start(offset))?;
     file.read_exact(buffer)
+}
+
+#[test]
+fn both_ways_read_the_same() {
+    let mut file = tempfile::tempfile().unwrap();
+    io::Write::write_all(&mut file, b"0123456789").unwrap();
+    for read in [read_at, seek_and_read] {
+        let mut buffer = [0; 3];
+        read(&file, 4, &mut buffer).unwrap();
+        assert_eq!(&buffer, b"456");
+        assert_eq!(read(&file, 8, &mut buffer).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+    }
 }

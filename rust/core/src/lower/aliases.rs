@@ -18,6 +18,8 @@ fn overwritten(op: &Op) -> Option<Id> {
         "assign_out_" => 1,
         // It would update its running statistics, which only training reads again.
         "batch_norm_" | "sync_batch_norm_" => return None,
+        // These update only their scale and its history.
+        name if name.contains("quantize") || name == "moving_average_abs_max_scale_" => return None,
         // It returns the last element, and shortens the array.
         "array_pop" => return None,
         name if name.ends_with('_') => 0,

@@ -80,7 +80,7 @@ impl<'a> Segments<'a> {
         self.write_copying(COPIES_IN_KERNEL, weights, out, progress)
     }
 
-    pub(super) fn write_copying(
+    fn write_copying(
         &self,
         in_kernel: bool,
         weights: Option<&WeightsFile>,
@@ -188,5 +188,55 @@ impl Filler {
 
     fn send(&self, job: Job) -> Result<(), WriteError> {
         self.jobs.send(job).map_err(|_| WriteError::Stopped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pir;
+    use crate::tensor::DType;
+
+    const ELEMENTS: usize = 1 << 20;
+
+    /// A file with one weight of several buffers' length, and the weight's bytes.
+    fn stored() -> (tempfile::NamedTempFile, WeightsFile, Vec<u8>) {
+        let graph = r##"{"base_code": {"magic": "pir", "version": 4}, "program": {"regions": [{"blocks": [{"ops": [
+            {"#": "p", "A": [0, 1, 1, "w"], "O": {"%": 1, "TT": {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, [1048576]]}}}]}]}]}}"##;
+        let bytes: Vec<u8> = (0..ELEMENTS * 4).map(|at| (at % 251) as u8).collect();
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(&[&[0; 16][..], &[6, 0, 0, 0, 8, 5, 16, 0x80, 0x80, 0x40], &bytes].concat()).unwrap();
+        let program = pir::parse(graph).unwrap();
+        let weights = WeightsFile::open(file.path(), &pir::stored_parameters(&program).unwrap()).unwrap().unwrap();
+        (file, weights, bytes)
+    }
+
+    fn written(weights: &WeightsFile, in_kernel: bool, go_on: bool) -> Result<Vec<u8>, WriteError> {
+        let weight = Weight::stored("w", DType::F32, vec![ELEMENTS], weights.offset("w"));
+        let mut segments = Segments::default();
+        [b"abc".to_vec().into(), Segment::Weight(&weight), b"z".to_vec().into()]
+            .into_iter()
+            .for_each(|one| segments.push(one));
+        let mut out = tempfile::NamedTempFile::new().unwrap();
+        segments.write_copying(in_kernel, Some(weights), out.as_file_mut(), &mut |_| go_on)?;
+        Ok(std::fs::read(out).unwrap())
+    }
+
+    #[test]
+    fn the_kernels_copy_and_the_portable_one_agree() {
+        let (_file, weights, bytes) = stored();
+        for in_kernel in [COPIES_IN_KERNEL, false] {
+            assert!(written(&weights, in_kernel, true).unwrap() == [b"abc", &bytes[..], b"z"].concat());
+            assert!(matches!(written(&weights, in_kernel, false), Err(WriteError::Stopped)));
+        }
+    }
+
+    #[test]
+    fn a_file_cut_short_meanwhile_is_refused() {
+        let (file, weights, _) = stored();
+        file.as_file().set_len(1 << 20).unwrap();
+        for in_kernel in [COPIES_IN_KERNEL, false] {
+            assert!(written(&weights, in_kernel, true).unwrap_err().to_string().contains("cut short"));
+        }
     }
 }

@@ -1,0 +1,10 @@
+//! Any bytes as the graph file.
+#![no_main]
+
+mod scratch;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Err(problem) = p2o_core::survey(&scratch::file_with(bytes), Vec::new()) {
+        assert_ne!(problem.code, p2o_core::Code::Internal, "{problem}");
+    }
+});

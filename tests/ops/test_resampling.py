@@ -44,7 +44,7 @@ def by_tensors(mode):
         IMAGE,
         fixed(np.array([7, 3], "int32")),
         fixed(np.array([1.5, 0.7], "float32")),
-        more=[(floats(1, 1, 10, 10), np.array([2, 14], "int32"), np.array([0.7, 1.1], "float32"))],
+        more=[(floats(1, 1, 10, 10), np.array([1, 14], "int32"), np.array([0.7, 1.1], "float32"))],
     )
 
 
@@ -74,7 +74,8 @@ test_resizes = table(
         lambda x: F.interpolate(x, [4, 4], mode="bilinear"), IMAGE.astype("uint8"), refused="uint8 is not interpolated"
     ),
     bilinear_by_tensors=by_tensors("bilinear"),
-    bicubic=resizes("bicubic", IMAGE, [2.0, 2.0], [0.5, 1.3], [9, 4], [1, 8], more=[floats(1, 1, 4, 9)]),
+    bicubic=resizes("bicubic", IMAGE, [2.0, 2.0], [0.5, 1.3], [9, 4], [1, 8], more=[floats(1, 1, 2, 1)]),
+    bicubic_by_tensors=by_tensors("bicubic"),
     bicubic_last=resizes("bicubic", IMAGE, [4, 9], is_last=True),
     bicubic_float64=resizes("bicubic", IMAGE.astype("float64"), [9, 4]),
     antialiased_bilinear=resizes("bilinear", IMAGE, [2, 9], [1, 4], [0.5, 1.3], [1.1, 1.1], antialias=True),

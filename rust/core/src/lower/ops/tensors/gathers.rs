@@ -75,8 +75,8 @@ fn take_along<'g>(op: &Op<'g>, axis: i64) -> Result<Val<'g>> {
 
 fn masked_select<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let both = broadcast_together(&op.tensors::<2>()?)?;
-    let x = if both[0].rank()? == 0 { both[0].flatten() } else { both[0] };
-    Ok(x.with("Compress", both[1].flatten()))
+    // OpenVINO cannot compile a `Compress` of an unknown size.
+    Ok(both[0].flatten().gather(0, both[1].flatten().apply("NonZero").squeeze(&[0])))
 }
 
 /// Row i comes from the tensor that `index[i]` names.

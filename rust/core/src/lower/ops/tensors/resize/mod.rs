@@ -11,6 +11,7 @@ use crate::lower::{Item, Op};
 use crate::problem::{Result, ensure};
 use crate::tensor::DType;
 
+const CUBIC_SLOPE: f64 = -0.75;
 const FLOATS: &str = "floats only";
 
 pub const OPS: &[Row] = rows! {
@@ -18,7 +19,7 @@ pub const OPS: &[Row] = rows! {
     "linear_interp" => interpolate, FLOATS;
     "bilinear_interp" => interpolate, FLOATS;
     "trilinear_interp" => interpolate, FLOATS;
-    "bicubic_interp" => interpolate, "a size that turns out to be 1 at run time takes the first row or column as it is";
+    "bicubic_interp" => interpolate, FLOATS;
     "interp_antialias" => antialias::interpolate, "floats only; an infinity or NaN spreads over its whole channel";
 };
 

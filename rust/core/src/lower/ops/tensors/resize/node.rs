@@ -1,6 +1,6 @@
 //! A resize as ONNX's `Resize`.
 
-use super::{Alignment, Axis, Method, Resize};
+use super::{Alignment, Axis, CUBIC_SLOPE, Method, Resize, cubic};
 use crate::graph::{Dim, Val};
 use crate::problem::Result;
 use crate::tensor::DType;
@@ -74,12 +74,7 @@ impl<'g> Axis<'g> {
 
 impl<'g> Resize<'g> {
     pub(super) fn suits_one_node(&self) -> bool {
-        let is_exact = |axis: &Axis| match self.method {
-            Method::Nearest => axis.picks_same_cells(self.alignment),
-            Method::Linear => true,
-            // Paddle samples half a cell before the first one, which no mode of Resize does.
-            Method::Cubic => !axis.to.is(1) || self.alignment == Alignment::Corners,
-        };
+        let is_exact = |axis: &Axis| self.method != Method::Nearest || axis.picks_same_cells(self.alignment);
         // ONNX Runtime resizes no 64-bit type.
         self.x.dtype().bytes() < 8 && self.is_consistent && self.axes.iter().all(is_exact)
     }
@@ -88,7 +83,8 @@ impl<'g> Resize<'g> {
         // With the channels last, ONNX Runtime has only these kernels.
         let has_kernel = self.method == Method::Nearest || self.method == Method::Linear && self.axes.len() == 2;
         let is_moved = !has_kernel && self.axes.iter().any(|axis| axis.index == 1);
-        let x = if is_moved { self.x.move_axis(-1, 1)? } else { self.x };
+        let x = self.with_cubic_starts()?;
+        let x = if is_moved { x.move_axis(-1, 1)? } else { x };
         let [scales, sizes] = self.scales_or_sizes(x, usize::from(is_moved))?;
         let node = x.graph().node("Resize", [Some(x), None, scales, sizes]);
         let node = node.attr("coordinate_transformation_mode", self.coordinates());
@@ -103,17 +99,35 @@ impl<'g> Resize<'g> {
         if is_moved { y.move_axis(1, -1) } else { Ok(y) }
     }
 
-    fn coordinates(&self) -> &'static str {
-        let may_be_one = |axis: &Axis| match axis.to {
+    /// The axes that may be resized to one cell which is not sampled from their middle.
+    fn axes_that_may_stay(&self) -> impl Iterator<Item = &Axis<'g>> {
+        let may_be_one = |axis: &&Axis| match axis.to {
             Dim::Known(size) => size == 1,
             Dim::Computed(_) => axis.known_scale(self.alignment).is_none_or(|scale| scale < 2.0),
         };
+        self.axes
+            .iter()
+            .filter(may_be_one)
+            .filter(|_| self.alignment == Alignment::Centres && self.stays_at_start_of_one())
+    }
+
+    /// Paddle samples such a cell half a cell before the first one, and `Resize` at the first. Only a cubic differs
+    /// there, so its value is put in the first cell's place.
+    fn with_cubic_starts(&self) -> Result<Val<'g>> {
+        let g = self.x.graph();
+        self.axes_that_may_stay().filter(|_| self.method == Method::Cubic).try_fold(self.x, |x, axis| {
+            let at = axis.index as i64;
+            let (first, second) = (x.slice(at, 0, 1), x.gather(at, (axis.from - 1).min(1).vector(g)));
+            let start = first + (second - first) * cubic(x.like(1.5), CUBIC_SLOPE);
+            Ok(axis.to.vector(g).equal(1).select(start, x).assume_shape(x.shape()?))
+        })
+    }
+
+    fn coordinates(&self) -> &'static str {
         match self.alignment {
             Alignment::Corners => "align_corners",
             Alignment::Starts => "asymmetric",
-            Alignment::Centres if self.stays_at_start_of_one() && self.axes.iter().any(may_be_one) => {
-                "pytorch_half_pixel"
-            }
+            Alignment::Centres if self.axes_that_may_stay().next().is_some() => "pytorch_half_pixel",
             Alignment::Centres => "half_pixel",
         }
     }

@@ -1,7 +1,7 @@
 //! A resize as gathers along one axis after the other, at coordinates computed as Paddle computes them.
 
 use super::super::sizes::along;
-use super::{Alignment, Axis, Method, Resize, cubic};
+use super::{Alignment, Axis, CUBIC_SLOPE, Method, Resize, cubic};
 use crate::graph::Val;
 use crate::problem::Result;
 use crate::tensor::DType;
@@ -43,7 +43,7 @@ impl<'g> Resize<'g> {
         let tap = |offset: i64, weights: Val<'g>| {
             take((below.cast(DType::I64) + offset).max(0).min(last)) * along(weights, index, rank)
         };
-        let cubic_tap = |offset: i64| tap(offset, cubic((beyond - offset).apply("Abs"), -0.75));
+        let cubic_tap = |offset: i64| tap(offset, cubic((beyond - offset).apply("Abs"), CUBIC_SLOPE));
         let sampled = match (self.method, self.alignment) {
             (Method::Nearest, Alignment::Corners) => take((below + (beyond * 2.0).apply("Floor")).cast(DType::I64)),
             (Method::Nearest, _) => take(source.cast(DType::I64)),

@@ -41,7 +41,7 @@ class CustomOp:
             for given in call["inputs"]
         ]
         self.attributes = call["attributes"]
-        self.results = [(result and Tensor(**result)) or None for result in call["results"]]
+        self.results = [None if result is None else Tensor(**result) for result in call["results"]]
         self._known = {tensor.name: tensor for tensor in _flattened(self.inputs)}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, np.ndarray[Any, Any]] = {}

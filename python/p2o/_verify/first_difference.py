@@ -40,7 +40,7 @@ def find(trial: Trial, values: list[InnerValue], tolerance: float) -> Difference
         for (_, value), got, want in zip(part, found, wanted, strict=True):
             if got.dtype == np.float16:  # --fp16 leaves inner values in half precision
                 got = got.astype(want.dtype)
-            gap = measure.gap(got, want)
+            gap = (measure.sigmoid_gap if graph.is_sigmoid(value["id"]) else measure.gap)(got, want)
             # A small fault shows as a leap out of the rounding noise, maybe long before it passes the tolerance.
             if leap is None and not file.has_half_precision and not gap.within(max(_ROUNDING, _LEAP * worst)):
                 leap = value, gap

@@ -47,7 +47,7 @@ class OnnxFile:
 
     inputs: dict[str, list[int | str | None] | None]
     outputs: list[str]
-    output_nodes: dict[str, str]
+    output_nodes: dict[str, list[str]]
     values: set[str]
     has_half_precision: bool
     is_ours: bool
@@ -60,12 +60,13 @@ def describe_onnx(source: str | bytes) -> OnnxFile:
     graph = model.graph
     weights = {weight.name for weight in graph.initializer}
     outputs = [output.name for output in graph.output]
+    producers = {name: node for node in graph.node for name in node.output}
     casts = [entry.i for node in graph.node if node.op_type == "Cast" for entry in node.attribute if entry.name == "to"]
     return OnnxFile(
         inputs={value.name: _shape(value.type.tensor_type) for value in graph.input if value.name not in weights},
         outputs=outputs,
-        output_nodes={name: node.name for node in graph.node for name in node.output if name in outputs},
-        values={name for node in graph.node for name in node.output},
+        output_nodes={name: _nodes_behind(name, producers) for name in outputs},
+        values={*producers},
         has_half_precision=onnx.TensorProto.FLOAT16 in {*casts, *(weight.data_type for weight in graph.initializer)},
         is_ours=model.producer_name == "p2o",
     )
@@ -78,6 +79,7 @@ def load_in_onnxruntime(source: str | bytes, inner_values: list[str]) -> None:
 
     _loaded.clear()
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Paddle needs the cores between runs
     if inner_values:
         model = _parse(source)
         for name in sorted(set(inner_values) - {output.name for output in model.graph.output}):
@@ -99,6 +101,13 @@ def _parse(source: str | bytes) -> Any:
     if isinstance(source, bytes):
         return onnx.load_model_from_string(source)
     return onnx.load(source, format="protobuf", load_external_data=False)
+
+
+def _nodes_behind(output: str, producers: dict[str, Any]) -> list[str]:
+    """The name of the node that makes `output`, and of the one before if that only hands a value on."""
+    node = producers.get(output)
+    before = producers.get(node.input[0]) if node and node.op_type in ("Cast", "Identity") else None
+    return [found.name for found in (node, before) if found]
 
 
 def _shape(tensor: Any) -> list[int | str | None] | None:

@@ -10,6 +10,7 @@ from .._text import tensor_type
 from .in_child import Array
 
 _SMALLEST_SCALE = 1e-6
+_SMALLEST_SIGMOID_SCALE = 1e-2
 _MOST_DETECTIONS = 4096
 
 
@@ -46,6 +47,15 @@ def gap(got: Array, want: Array) -> Gap:
         return Gap(0.0, "both hold only infinities and NaNs")
     wide = np.promote_types(want.dtype, np.float64)
     return Gap(float(np.abs(got[ordinary].astype(wide) - want[ordinary]).max() / _scale(want[ordinary])))
+
+
+def sigmoid_gap(got: Array, want: Array) -> Gap:
+    """ONNX Runtime's sigmoid is exact to a rounding of 1, not of its result. That shows when all results are tiny."""
+    whole = gap(got, want)
+    if not whole.error or want.dtype.kind != "f":
+        return whole
+    scale = _scale(want[_is_ordinary(want)])
+    return Gap(whole.error * scale / max(scale, _SMALLEST_SIGMOID_SCALE))
 
 
 def labels_gap(got: Array, want: Array, scores: Array, axis: int) -> Gap | None:

@@ -68,14 +68,15 @@ class PaddleGraph:
 
     def scores_behind(self, value: int) -> tuple[Probe, int] | None:
         """If `value` holds the labels from an argmax: the scores, and their axis."""
-        op = self._producer(value)
-        while kind(op) in _KEEPS_ELEMENTS or self._is_unit_scale(op):
-            op = self._producer(operands(op)[0])
+        op = self._origin(value)
         if kind(op) != "argmax" or attribute(op, "flatten"):
             return None
         scores, axis = operands(op)
         constant = self._constant(axis)
         return None if constant is None else (self.probe(scores), int(constant))
+
+    def is_sigmoid(self, value: int) -> bool:
+        return kind(self._origin(value)) == "sigmoid"
 
     def made_from(self, value: int, known: set[int]) -> list[int]:
         """The values between `value` and the nearest ones in `known`, in the order of execution."""
@@ -94,6 +95,13 @@ class PaddleGraph:
 
     def _producer(self, value: int) -> Op:
         return self._ops[self._positions[value]]
+
+    def _origin(self, value: int) -> Op:
+        """The op that computes the elements of `value`."""
+        op = self._producer(value)
+        while kind(op) in _KEEPS_ELEMENTS or self._is_unit_scale(op):
+            op = self._producer(operands(op)[0])
+        return op
 
     def _type_of(self, value: int) -> Any:
         return next(result["TT"] for result in results(self._producer(value)) if result["%"] == value)

@@ -32,8 +32,8 @@ def pair(survey: Survey, graph: PaddleGraph, file: OnnxFile, old_names: Mapping[
     guesses = {}
     for name in file.outputs:
         old = old_names.get(name, name)
-        node = file.output_nodes.get(name, "")
-        if old not in fetched and old not in inner and node in inner:  # renamed, but its node still tells
+        node = next((node for node in file.output_nodes[name] if node in inner), None)
+        if old not in fetched and old not in inner and node:  # renamed, but its node still tells
             old = inner[node]["fetched_as"] or node
         guesses[name] = old
     cut = {name: old for name, old in guesses.items() if old not in fetched and old in inner}

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 Shape = Sequence[int | str | None]
 
 _MOST_ELEMENTS = 2**31
+_SMALLEST_PICTURE = 32
+_BLOTCH = 8
+_GRAIN = 0.1
 
 
 class _Sizes(NamedTuple):
@@ -107,6 +110,21 @@ def _values(
         values = random.integers(0, 256, shape)
     elif dtype.kind in "biu":
         values = random.integers(0, 2, shape)
+    elif len(shape) == 4 and max(shape[1:]) >= _SMALLEST_PICTURE:
+        values = _picture(shape, random)
     else:
         values = random.standard_normal(shape, dtype=np.float32)
     return np.array(values, dtype=dtype, order="C")
+
+
+def _picture(shape: list[int], random: np.random.Generator) -> Array:
+    """Smooth blotches with some grain. Pure noise is so steep that resampling it magnifies a coordinate's rounding."""
+    axes = [axis for axis in (1, 2, 3) if shape[axis] >= _SMALLEST_PICTURE]
+    coarse = [size // _BLOTCH + 2 if axis in axes else size for axis, size in enumerate(shape)]
+    blotches: Array = random.standard_normal(coarse, dtype=np.float32)
+    for axis in axes:
+        cell, offset = np.divmod(np.arange(shape[axis]), _BLOTCH)
+        share = (offset / _BLOTCH).astype(np.float32).reshape([-1] + [1] * (3 - axis))
+        blotches = blotches.take(cell, axis) * (1 - share) + blotches.take(cell + 1, axis) * share
+    picture: Array = blotches / blotches.std() + _GRAIN * random.standard_normal(shape, dtype=np.float32)
+    return picture

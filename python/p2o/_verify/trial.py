@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,17 @@ from .paddle_graph import Probe
 from .pairing import Pairing
 from .runners import OnnxRunner, PaddleRunner
 
-_TOLERANCE = 1e-4
-_HALF_PRECISION_TOLERANCE = 2e-2
+
+class _Precision(NamedTuple):
+    last_bit: float
+    tolerance: float
+    widest_tolerance: float
+
+
+_SINGLE = _Precision(last_bit=2**-23, tolerance=1e-4, widest_tolerance=5e-2)
+_HALF = _Precision(last_bit=2**-10, tolerance=2e-2, widest_tolerance=2e-1)
+_DRIFT_FACTOR = 10
+_RANDOM = measure.Gap(None, "it is random, so only its type and shape are compared")
 
 
 @dataclass
@@ -37,28 +47,45 @@ class Trial:
 
     def compare(self, tolerance: float | None) -> list[Comparison]:
         """Raises `ChildError` if Paddle rejects the inputs."""
-        names, probes = [*self.pairing.outputs], [*self.pairing.outputs.values()]
-        pieces = [self.paddle.run(probes, feeds) for feeds in self.batches()]
-        if tolerance is None:
-            tolerance = _HALF_PRECISION_TOLERANCE if self.onnx.file.has_half_precision else _TOLERANCE
+        names = [*self.pairing.outputs]
+        pieces = self._run_paddle()
+        precision = _HALF if self.onnx.file.has_half_precision else _SINGLE
+        allowed = precision.tolerance if tolerance is None else tolerance
         try:
             found = self.onnx.run(names, self.onnx_feeds)
         except ChildError as error:
-            gaps = [measure.Gap(None, f"ONNX Runtime fails: {error}")] * len(names)
-        else:
-            wanted = [_joined(parts, like=got) for got, *parts in zip(found, *pieces, strict=True)]
-            gaps = self._gaps(probes, found, wanted, tolerance)
-        return [
-            Comparison(
-                name=name,
-                input_shapes=self.shapes,
-                ok=gap.within(tolerance) or gap is _RANDOM,
-                error=gap.error,
-                tolerance=tolerance,
-                detail=gap.detail,
-            )
-            for name, gap in zip(names, gaps, strict=True)
-        ]
+            return [
+                self._comparison(name, measure.Gap(None, f"ONNX Runtime fails: {error}"), allowed) for name in names
+            ]
+        wanted = _joined(pieces, like=found)
+        gaps = self._gaps(found, wanted, allowed)
+        comparisons = [self._comparison(name, gap, allowed) for name, gap in zip(names, gaps, strict=True)]
+        if tolerance is None and any(allowed < (gap.error or 0.0) <= precision.widest_tolerance for gap in gaps):
+            for i, drift in enumerate(self._drift(wanted, precision)):
+                widened = min(_DRIFT_FACTOR * (drift.error or 0.0), precision.widest_tolerance)
+                if not comparisons[i].ok and widened > allowed:
+                    why = f"Paddle's own answer moves by {drift.error:.2g} when its inputs change in the last bit"
+                    comparisons[i] = self._comparison(names[i], measure.Gap(gaps[i].error, why), widened)
+        return comparisons
+
+    def _comparison(self, name: str, gap: measure.Gap, tolerance: float) -> Comparison:
+        ok = gap.within(tolerance) or gap is _RANDOM
+        return Comparison(
+            name=name, input_shapes=self.shapes, ok=ok, error=gap.error, tolerance=tolerance, detail=gap.detail
+        )
+
+    def _run_paddle(self) -> list[list[Array]]:
+        return [self.paddle.run([*self.pairing.outputs.values()], feeds) for feeds in self.batches()]
+
+    def _drift(self, wanted: list[Array], precision: _Precision) -> list[measure.Gap]:
+        """How much the model magnifies rounding. No other runtime can be expected to come closer than that."""
+        random = np.random.default_rng(0)
+        nudged = {name: _nudged(array, precision.last_bit, random) for name, array in self.feeds.items()}
+        try:
+            moved = _joined(replace(self, feeds=nudged)._run_paddle(), like=wanted)
+            return self._gaps(moved, wanted, precision.tolerance)
+        except ChildError:
+            return []
 
     def batches(self) -> list[Mapping[str, Array]]:
         """The inputs, cut to the batch size that Paddle's model was saved with, if the ONNX file takes a multiple."""
@@ -72,9 +99,8 @@ class Trial:
             for i in range(count)
         ]
 
-    def _gaps(
-        self, probes: list[Probe], found: list[Array], wanted: list[Array], tolerance: float
-    ) -> list[measure.Gap]:
+    def _gaps(self, found: list[Array], wanted: list[Array], tolerance: float) -> list[measure.Gap]:
+        probes = self.pairing.outputs.values()
         graph = self.paddle.graph
         boxes = [i for i, want in enumerate(wanted) if graph.ranks_by_score and measure.looks_like_detections(want)]
         # Near-equal scores may swap. Masks and other outputs with a row for each detection then swap with them.
@@ -84,7 +110,8 @@ class Trial:
             if probe.value in graph.random_values:
                 gaps.append(measure.type_gap(got, want) or _RANDOM)
                 continue
-            gap_of = measure.detections_gap if i in boxes else measure.gap
+            gap_of = measure.sigmoid_gap if graph.is_sigmoid(probe.value) else measure.gap
+            gap_of = measure.detections_gap if i in boxes else gap_of
             gap = gap_of(got, want)
             if not gap.within(tolerance) and order is not None and got.shape[:1] == order.shape:
                 reordered = gap_of(got[order], want)
@@ -104,11 +131,21 @@ class Trial:
         return measure.labels_gap(got, want, scores, axis=behind[1])
 
 
-_RANDOM = measure.Gap(None, "it is random, so only its type and shape are compared")
+def _nudged(array: Array, share: float, random: np.random.Generator) -> Array:
+    """Whole numbers stay, since a model may truncate them: they are sizes and factors rather than signal."""
+    if array.dtype.kind != "f":
+        return array
+    factors = 1 + share * random.choice([-1.0, 1.0], array.shape)
+    return np.where(array == np.trunc(array), array, array * factors).astype(array.dtype)
 
 
-def _joined(parts: Sequence[Array], like: Array) -> Array:
-    """Paddle's outputs for each batch, as one. The batch is on the axis where `like` is larger."""
+def _joined(pieces: list[list[Array]], like: list[Array]) -> list[Array]:
+    """Paddle's outputs for each batch, as those of one run."""
+    return [_joined_output(parts, model) for model, *parts in zip(like, *pieces, strict=True)]
+
+
+def _joined_output(parts: Sequence[Array], like: Array) -> Array:
+    """The batch is on the axis where `like` is larger."""
     first = parts[0]
     if len(parts) == 1 or first.ndim != like.ndim or first.ndim == 0:
         return first

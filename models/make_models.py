@@ -3,6 +3,7 @@
 python models/make_models.py [FOLDER]
 """
 
+# mypy: allow-subclassing-any
 import sys
 from pathlib import Path
 
@@ -82,7 +83,7 @@ def main(folder: Path) -> None:
     for name, (build, spec) in MODELS.items():
         paddle.seed(0)
         with paddle.utils.unique_name.guard():
-            layer = build()
+            layer: nn.Layer = build()
         # Fresh biases and batch norms are all zeros and ones, which would hide a mistake in them.
         for vector in (weight for weight in layer.parameters() if weight.ndim == 1):
             vector.set_value(vector + paddle.uniform(vector.shape, min=-0.3, max=0.3))

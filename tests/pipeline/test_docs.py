@@ -1,0 +1,61 @@
+"""The examples in the docs run, and the reference names every option and field."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import p2o
+import pytest
+from p2o._cli import other_converters
+from pipeline.helpers import ENVIRONMENT, MODELS, ROOT, cli
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def examples(language):
+    for name in ("recipes.md", "from-paddle2onnx.md"):
+        for section in re.split(r"^#+ (?=.*\n\n)", page(name), flags=re.MULTILINE):
+            for code in re.findall(rf"^```{language}\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
+                yield pytest.param(code, id=section.splitlines()[0])
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_checkout(_in_own_folder):
+    shutil.copytree(MODELS, "models")
+
+
+@pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
+@pytest.mark.parametrize("code", [*examples("sh")])
+def test_a_shell_example(code):
+    script = f'p2o() {{ {shlex.quote(sys.executable)} -m p2o "$@"; }}\n{code}'
+    done = subprocess.run(["sh", "-ec", script], env=ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout
+
+
+@pytest.mark.parametrize("code", [*examples("python")])
+def test_a_python_example(code, capsys):
+    exec(code, {})
+    assert "assert" in code or capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["convert", "inspect", "verify"])
+def test_usage_names_every_option(command):
+    flags = set(re.findall(r"--[a-z0-9-]+", cli(command, "--help").stdout)) - {"--output"}
+    assert [flag for flag in flags if flag not in page("usage.md")] == []
+
+
+def test_usage_names_every_field():
+    for result in (getattr(p2o, name) for name in p2o.__all__):
+        if isinstance(result, type) and issubclass(result, p2o._record.Record):
+            (row,) = re.findall(rf"^\| `{result.__name__}` .*", page("usage.md"), re.MULTILINE)
+            assert [field for field in result.__annotations__ if f"`{field}`" not in row] == []
+
+
+def test_the_table_names_every_paddle2onnx_flag():
+    flags = other_converters._paddle2onnx_parser()._option_string_actions.keys() - {"-h", "--help"}
+    assert [flag for flag in flags if f"`{flag}`" not in page("from-paddle2onnx.md")] == []

@@ -1,0 +1,138 @@
+"""`p2o.export`, on live layers."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import p2o
+import paddle
+import pytest
+from paddle import nn
+from paddle.static import InputSpec
+from pipeline.helpers import names_in, noise, refused, run
+
+
+class Net(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Conv2D(3, 4, 3), nn.BatchNorm2D(4), nn.Dropout(0.5))
+        self.last_input = None
+
+    def forward(self, image):
+        self.last_input = image
+        return self.body(image)
+
+
+def in_eval_mode(layer, array):
+    layer.eval()
+    return layer(paddle.to_tensor(array)).numpy()
+
+
+def paddles_state():
+    framework = paddle.base.framework
+    tracer = framework._dygraph_tracer()
+    return (
+        paddle.in_dynamic_mode(),
+        paddle.is_grad_enabled(),
+        tracer and tracer._train_mode,
+        paddle.get_rng_state()[0].current_seed(),
+        dict(paddle.base.unique_name.generator.ids),
+        id(paddle.static.default_main_program()),
+    )
+
+
+def test_it_exports_in_eval_mode_and_changes_nothing():
+    layer = Net()
+    layer.body[1].eval()
+    layer.body[2].train()
+    attributes = [dict(vars(part)) for part in layer.sublayers(include_self=True)]
+    weights = {name: weight.numpy() for name, weight in layer.state_dict().items()}
+    paddle.seed(1)
+    next_random = paddle.rand([3]).numpy()
+    paddle.seed(1)
+    state, spec = paddles_state(), InputSpec([None, 3, None, None])
+
+    report = p2o.export(layer, "out.onnx", input_spec=[spec], opset=13, rename={"fetch_name_0": "y"})
+
+    assert (report.opset, report.inputs[0].name, report.outputs[0].name) == (13, "image", "y")
+    assert paddles_state() == state and spec.name is None and names_in(Path()) == ["out.onnx"]
+    np.testing.assert_array_equal(paddle.rand([3]).numpy(), next_random)
+    assert [vars(part) for part in layer.sublayers(include_self=True)] == attributes
+    for name, weight in layer.state_dict().items():
+        np.testing.assert_array_equal(weight.numpy(), weights[name])
+    image = noise(2, 3, 9, 7)
+    layer(paddle.to_tensor(image)).sum().backward()
+    assert layer.body[0].weight.grad is not None
+    np.testing.assert_allclose(run("out.onnx", image=image)[0], in_eval_mode(layer, image), atol=1e-5)
+
+
+@pytest.mark.parametrize("example", [paddle.to_tensor, np.asarray])
+def test_an_example_fixes_the_sizes(example):
+    report = p2o.export(Net(), "out.onnx", [example(noise(2, 3, 8, 8))])
+    assert report.inputs == [p2o.Tensor(name="image", dtype="float32", shape=[2, 3, 8, 8])]
+
+
+def test_a_layer_that_is_already_static():
+    layer = paddle.jit.to_static(Net(), input_spec=[InputSpec([None, 3, 8, 8], name="x")], full_graph=True)
+    assert p2o.export(layer, "out.onnx").inputs[0].name == "x" and layer.training
+
+
+def test_a_layer_typed_at_a_prompt():
+    typed = {"nn": nn}
+    exec("class Twice(nn.Layer):\n def forward(self, a, b):\n  return a * 2 - b", typed)
+    a, b = noise(2, 3)
+    p2o.export(typed["Twice"](), "out.onnx", [a, b])
+    np.testing.assert_allclose(run("out.onnx", a=a, b=b)[0], a * 2 - b, atol=1e-6)
+
+
+def test_in_static_mode():
+    layer = Net()
+    paddle.enable_static()
+    try:
+        p2o.export(layer, "out.onnx", [InputSpec([1, 3, 8, 8])])
+        assert not paddle.in_dynamic_mode()
+    finally:
+        paddle.disable_static()
+    assert run("out.onnx", image=noise(1, 3, 8, 8))[0].shape == (1, 4, 6, 6)
+
+
+def test_from_several_threads():
+    layers = [Net(), Net()] * 3
+
+    def export(i):
+        return Path(p2o.export(layers[i], f"{i}.onnx", [InputSpec([None, 3, 8, 8])]).path).read_bytes()
+
+    with ThreadPoolExecutor(6) as pool:
+        files = list(pool.map(export, range(6)))
+    assert files == files[:2] * 3 and all(layer.training for layer in layers)
+    image = noise(1, 3, 8, 8)
+    for i in (0, 1):
+        np.testing.assert_allclose(run(f"{i}.onnx", image=image)[0], in_eval_mode(layers[i], image), atol=1e-5)
+
+
+def test_a_thread_that_starts_meanwhile_is_in_dynamic_mode():
+    modes = []
+
+    @paddle.jit.not_to_static
+    def start_a_thread():
+        thread = threading.Thread(target=lambda: modes.append(paddle.in_dynamic_mode()))
+        thread.start()
+        thread.join()
+
+    class Starts(nn.Layer):
+        def forward(self, x):
+            start_a_thread()
+            return x + 1
+
+    p2o.export(Starts(), "out.onnx", [noise(2)])
+    assert modes == [True]
+
+
+def test_a_failure_says_why_and_changes_nothing():
+    layer = Net()
+    state = paddles_state()
+    assert "4-D" in refused(p2o.export, layer, "out.onnx", [noise(3)]).message
+    assert "give input_spec" in refused(p2o.export, layer, "out.onnx").help
+    assert "p2o.convert" in refused(p2o.export, "model.json", "out.onnx").help
+    assert layer.training and layer.last_input is None and paddles_state() == state and names_in(Path()) == []

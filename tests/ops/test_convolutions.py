@@ -104,3 +104,23 @@ def test_any_transposed_convolution_matches_paddle(tmp_path_factory, size, kerne
 def test_an_ordinary_convolution_is_one_node(function, op, dynamic, tmp_path):
     proto = check(case(function, X), tmp_path, dynamic=dynamic)
     assert [node.op_type for node in proto.graph.node] == [op]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [
+        conv(6, 2, 3, 2, dilation=[2, 3], groups=2, padding=[0, 2, 1, 0], stride=[2, 1]),
+        conv(6, 4, 3, 4, padding="SAME", stride=2),
+        transposed(4, 3, 3, 2, stride=[2, 3], dilation=2, groups=2, padding=1, output_padding=[1, 2]),
+        transposed(4, 3, 2, 2, stride=3, output_padding=2),
+        padded([1, 2, 0, 3], "reflect"),
+        padded([1, -2, 0, 3], "constant", value=1.5),
+    ],
+)
+def test_the_portable_forms(function, dynamic, tmp_path):
+    nodes = check(image(function), tmp_path, dynamic=dynamic, profile="portable").graph.node
+    settings = [attribute for node in nodes for attribute in node.attribute]
+    assert "ConvTranspose" not in {node.op_type for node in nodes}
+    assert not any(one.name == "auto_pad" or one.s == b"reflect" for one in settings)
+    assert all(set(one.ints) == {1} for one in settings if one.name == "dilations")

@@ -1,6 +1,7 @@
 //! Stage 4: the graph into one opset and into forms that the profile's runtimes compute rightly.
 
 mod element_types;
+mod grid_sample;
 mod kernels;
 mod missing_ops;
 mod narrower_ops;

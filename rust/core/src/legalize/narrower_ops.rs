@@ -1,6 +1,6 @@
 //! Rewrites the uses of an op that its older versions do not cover.
 
-use super::missing_ops;
+use super::{grid_sample, missing_ops};
 use crate::graph::{Attrs, Change, Dim, Extent, NodeRef, Val};
 use crate::problem::Result;
 use crate::tensor::DType;
@@ -19,6 +19,7 @@ pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
             Ok(node.rebuild([node.arg(0), node.arg(1), node.arg(0).like(0)]).emit().into())
         }
         ("DepthToSpace", ..11) if node.attrs.text("mode") == Some("CRD") => depth_to_space(node),
+        ("GridSample", _) if grid_sample::is_missing(node, opset) => grid_sample::spell_out(node).map(Change::from),
         ("Resize", ..11) => Ok(nearest_as_gather(node).map_or(Change::Keep, Change::from)),
         ("Slice", ..10) if node.optional(4).is_some() => Ok(stepped_slice(node).map_or(Change::Keep, Change::from)),
         ("Pad", ..11)

@@ -64,7 +64,6 @@ pub fn encode<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
         }
         ("QuantizeLinear" | "DequantizeLinear", ..13) => edit.remove_if(node.arg(1).rank()? == 0, "axis", 13)?,
         ("GridSample", ..20) => {
-            edit.require(node.arg(0).rank()? == 4, "GridSample on volumes", 20)?;
             if let Some(mode @ ("linear" | "cubic")) = attrs.text("mode") {
                 edit.node().attrs.set("mode", format!("bi{mode}"));
             }

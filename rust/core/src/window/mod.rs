@@ -1,10 +1,12 @@
 //! What Paddle's kernels compute along one spatial axis. Each formula is written once, over [`Dim`]: on known sizes
 //! it gives numbers, and on unknown ones, nodes. `docs/windows.md` states the rules.
 
+mod border;
 mod cells;
 #[cfg(test)]
 mod tests;
 
+pub use border::Border;
 pub use cells::{Bins, Spatial};
 
 use crate::graph::Dim;

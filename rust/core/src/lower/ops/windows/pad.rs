@@ -5,19 +5,12 @@ use crate::graph::{Dim, Val};
 use crate::lower::Op;
 use crate::lower::table::{Row, rows};
 use crate::problem::{Result, ensure};
+use crate::window::Border;
 
 pub const OPS: &[Row] = rows! {
     "pad" => pad;
     "pad3d" => pad3d;
 };
-
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Constant,
-    Reflect,
-    Edge,
-    Circular,
-}
 
 fn pad<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x, fill], pads) = (op.operands()?, op.attr::<Vec<i64>>("paddings")?);
@@ -32,12 +25,12 @@ fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x, pads], fill) = (op.operands()?, op.attr::<f64>("pad_value")?);
     let (x, pads) = (x.tensor()?, pads.dims()?);
     let modes = [
-        ("constant", Mode::Constant),
-        ("reflect", Mode::Reflect),
-        ("replicate", Mode::Edge),
-        ("circular", Mode::Circular),
+        ("constant", None),
+        ("reflect", Some(Border::Reflect)),
+        ("replicate", Some(Border::Edge)),
+        ("circular", Some(Border::Circular)),
     ];
-    let mode = op.choice("mode", &modes)?;
+    let border = op.choice("mode", &modes)?;
     ensure!(pads.len() == 6 && x.rank()? == 5, operand, "the op needs six pads and an input of rank 5");
     // The pads run from the last spatial axis backwards.
     let last = if Layout::of(op)? == Layout::ChannelsLast { 3 } else { 4 };
@@ -48,24 +41,10 @@ fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // ONNX crops before it mirrors, and Paddle mirrors the whole input.
     let only_grows = pads.iter().all(|pad| pad.known().is_some_and(|pad| pad >= 0));
     let mirrored = |mode| op.g.node("Pad", [x, op.g.sizes(&[before, after].concat())]).attr("mode", mode).emit();
-    match mode {
-        Mode::Constant => Ok(x.pad(&before, &after, x.like(fill))),
-        Mode::Reflect if only_grows => Ok(mirrored("reflect")),
-        Mode::Edge if only_grows => Ok(mirrored("edge")),
-        _ => (0..5).try_fold(x, |x, axis| pad_by_gather(x, axis as i64, before[axis], after[axis], mode)),
+    match border {
+        None => Ok(x.pad(&before, &after, x.like(fill))),
+        Some(Border::Reflect) if only_grows => Ok(mirrored("reflect")),
+        Some(Border::Edge) if only_grows => Ok(mirrored("edge")),
+        Some(border) => (0..5).try_fold(x, |x, axis| border.extend(x, axis as i64, before[axis], after[axis])),
     }
-}
-
-fn pad_by_gather<'g>(x: Val<'g>, axis: i64, before: Dim<'g>, after: Dim<'g>, mode: Mode) -> Result<Val<'g>> {
-    if before.is(0) && after.is(0) {
-        return Ok(x);
-    }
-    let (g, size) = (x.graph(), x.dim(axis)?);
-    let (cells, last) = (g.positions(size + before + after) - before.scalar(g), (size - 1).scalar(g));
-    let sources = match mode {
-        Mode::Circular => cells.with("Mod", size.scalar(g)),
-        Mode::Reflect => last - (last - cells.apply("Abs")).apply("Abs"),
-        _ => cells.max(0).min(last),
-    };
-    Ok(x.gather(axis, sources))
 }

@@ -1,0 +1,30 @@
+"""Print docs/ops.md from the core's table of ops: python tools/op_docs.py > docs/ops.md."""
+
+from p2o import _core
+
+HEAD = """# Supported ops
+
+Made by `tools/op_docs.py` from the table that `p2o ops` prints. An in-place form, such as `relu_`, shares its op's row.
+For any op, an element type that ONNX Runtime cannot compute, even through an exact cast, is refused by name.
+"""
+
+
+def render() -> str:
+    families: dict[str, list[_core.OpFields]] = {}
+    for op in sorted(_core.supported_ops(), key=lambda op: op["name"]):
+        families.setdefault(op["family"], []).append(op)
+    parts = [HEAD]
+    for family, ops in sorted(families.items()):
+        parts.append(f"## {family}\n\n" + ", ".join(f"`{op['name']}`" for op in ops) + "\n")
+        limited: dict[str, list[str]] = {}
+        for op in ops:
+            if op["limits"]:
+                limited.setdefault(op["limits"], []).append(f"`{op['name']}`")
+        if limited:
+            rows = "".join(f"| {', '.join(names)} | {limits} |\n" for limits, names in limited.items())
+            parts.append(f"| Op | Limits |\n| --- | --- |\n{rows}")
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    print(render(), end="")

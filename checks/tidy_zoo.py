@@ -1,0 +1,40 @@
+"""Count the nodes that onnxslim can still remove from the zoo's converted models.
+
+Fails at 2% or more, or if ResNet-50 has a BatchNormalization or over 125 nodes.
+"""
+
+import sys
+from collections import Counter
+
+import onnx
+import onnxslim
+from shared_cases import parser, zoo
+
+import p2o
+
+
+def count_ops(graph: onnx.GraphProto) -> Counter[str]:
+    counts = Counter(node.op_type for node in graph.node)
+    for node in graph.node:
+        for attribute in node.attribute:
+            counts += count_ops(attribute.g)
+    return counts
+
+
+def main() -> int:
+    ours, removed, is_resnet_tidy = 0, 0, False
+    for case in zoo(parser(__doc__).parse_args().shared, ["*"]):
+        model = p2o.to_onnx(case.model)
+        before, after = count_ops(model.graph), count_ops(onnxslim.slim(model).graph)
+        ours += before.total()
+        # Nodes that it adds to one model do not make up for those that it removes from another.
+        removed += max(before.total() - after.total(), 0)
+        print(f"{case.name}: {before.total()} nodes, {after.total()} after onnxslim", dict(before - after), flush=True)
+        if case.name == "vision-resnet50":
+            is_resnet_tidy = before.total() <= 125 and "BatchNormalization" not in before
+    print(f"onnxslim removes {removed} of {ours} nodes: {removed / ours:.2%}")
+    return 0 if is_resnet_tidy and removed < 0.02 * ours else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

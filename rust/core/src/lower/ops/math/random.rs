@@ -95,17 +95,23 @@ fn between_attributes<'g>(op: &Op<'g>, standard: Val<'g>) -> Result<Val<'g>> {
     Ok(shifted(standard * (high - low), standard.like(low)))
 }
 
+/// A type fine enough to choose evenly among `count` outcomes. OpenVINO draws no float64.
+fn resolving(count: f64) -> DType {
+    if count <= 65536.0 { DType::F32 } else { DType::F64 }
+}
+
 fn randint<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["seed"]);
     let ([shape], low, high) = (op.operands()?, op.attr::<i64>("low")?, op.attr::<i64>("high")?);
     ensure!(low < high, attribute, "`low` is not below `high`");
-    let offsets = draw(op.g, UNIFORM, &shape.dims()?, DType::F64) * (high as f64 - low as f64);
+    let count = high.abs_diff(low) as f64;
+    let offsets = (draw(op.g, UNIFORM, &shape.dims()?, resolving(count)) * count).min(count - 1.0);
     Ok((offsets.cast(DType::I64) + low).cast(op.attr("dtype")?))
 }
 
 fn randperm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let count = Dim::Known(op.attr("n")?);
-    let [_, order] = top(draw(op.g, UNIFORM, &[count], DType::F64), 0, count, true);
+    let count = op.attr::<i64>("n")?;
+    let [_, order] = top(draw(op.g, UNIFORM, &[count.into()], resolving(count as f64)), 0, count.into(), true);
     Ok(order.cast(op.attr("dtype")?))
 }
 

@@ -1,7 +1,8 @@
-"""Recurrent layers, and masks."""
+"""Recurrent layers, masks and decoding."""
 
 import numpy as np
 import p2o
+import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle import nn
@@ -60,4 +61,21 @@ test_sequence_mask = table(
     given=case(lambda x: F.sequence_mask(x, 4, "bool"), ints(5, dtype="int32")),
     computed=case(lambda x, width: F.sequence_mask(x, width, "float32"), ints(5), fixed(np.int32([7]))),
     fractions=case(lambda x: F.sequence_mask(x, 4), floats(5, high=4)),
+)
+
+
+def viterbi(has_end_tags, scale=lambda scores: scores):
+    def inputs(*lengths):
+        return scale(floats(len(lengths), 6, 5)), scale(floats(5, 5)), np.array(lengths)
+
+    def decode(*given):
+        return paddle.text.viterbi_decode(*given, has_end_tags)
+
+    return case(decode, *inputs(3, 6, 1, 5), more=[inputs(1), inputs(2, 0, 4)])
+
+
+test_decoding = table(
+    viterbi=viterbi(False),
+    viterbi_with_end_tags=viterbi(True),
+    viterbi_tied=viterbi(True, np.round),
 )

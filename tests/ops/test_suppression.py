@@ -131,3 +131,18 @@ test_distribute_fpn_proposals = table(
     on_the_steps=distribute(ON_THE_STEPS, counts(8)),
     pixels=distribute(ON_THE_STEPS, counts(3, 5), pixel_offset=True),
 )
+
+
+def collect(limit, score):
+    def best(*given):
+        regions, sizes = _C_ops.collect_fpn_proposals(given[:2], given[2:4], given[4:], limit)
+        return regions.transpose([1, 0]), sizes
+
+    levels = fixed(SPREAD[:11], -1), fixed(SPREAD[11:], -1), fixed(score[:11], -1), fixed(score[11:], -1)
+    return case(best, *levels, counts(4, 7), counts(10, 9))
+
+
+test_collect_fpn_proposals = table(
+    all=collect(100, scores(30, 1)),
+    tied=collect(12, np.round(scores(30, 1) * 4)),
+)

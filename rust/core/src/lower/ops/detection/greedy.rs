@@ -47,6 +47,17 @@ fn any(mask: Val) -> Val {
     count(mask.flatten()).greater(0)
 }
 
+/// `selection`, or what `better` computes where the condition holds.
+fn replaced_if<'g>(
+    condition: Val<'g>,
+    selection: Val<'g>,
+    better: impl FnOnce() -> Result<Val<'g>>,
+) -> Result<Val<'g>> {
+    let either = selection.graph().branch(condition, || Ok(vec![better()?]), || Ok(vec![selection]))?;
+    // This changes no index. Without it, OpenVINO gives stale data to some of the nodes that read the branch's result.
+    Ok(either[0].apply("Abs"))
+}
+
 impl Greedy {
     pub fn select<'g>(self, boxes: Val<'g>, scores: Val<'g>) -> Result<Val<'g>> {
         if self.is_adaptive() || boxes.dtype() == DType::F64 || !(0.0..=1.0).contains(&self.overlap_threshold) {
@@ -63,7 +74,7 @@ impl Greedy {
         // Inclusive boxes less than a pixel apart overlap for the node alone, by less than 1 / side.
         let thinnest = if self.is_inclusive { 1.0 / self.overlap_threshold } else { 0.0 };
         let has_thin_box = any(!gather_nd(upright.size(), box_indices(selection)).greater(thinnest));
-        Ok(boxes.graph().branch(has_thin_box, || Ok(vec![self.by_loop(boxes, scores)?]), || Ok(vec![selection]))?[0])
+        replaced_if(has_thin_box, selection, || self.by_loop(boxes, scores))
     }
 
     fn is_adaptive(self) -> bool {
@@ -104,7 +115,7 @@ impl Greedy {
         }
         // Ranking every class takes longer than the suppression, and few images need it.
         let is_crowded = !self.crowd_bound(narrow_scores).at_most(self.most_candidates);
-        Ok(g.branch(is_crowded, || Ok(vec![self.among_candidates(selection, scores)?]), || Ok(vec![selection]))?[0])
+        replaced_if(is_crowded, selection, || self.among_candidates(selection, scores))
     }
 
     /// Drops the boxes that rank behind their class's last candidate. They cannot have suppressed one before it.

@@ -12,8 +12,9 @@ use crate::tensor::DType;
 
 pub const OPS: &[Row] = rows! {
     "generate_proposals" => generate_proposals,
-        "equal scores keep their order, and without NMS the best come first; Paddle's order there depends on its C++ library";
+        "equal scores keep their order, and without NMS the best come first; Paddle leaves both to its C++ library";
     "distribute_fpn_proposals" => distribute_fpn_proposals, "box counts given as LoD are refused";
+    "collect_fpn_proposals" => collect_fpn_proposals, "box counts given as LoD are refused";
 };
 
 /// Paddle lets a box grow to at most this many times its anchor's size.
@@ -82,4 +83,19 @@ fn distribute_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
         of_each_level(&|own| count(is_own.gather(1, own))),
         restore.into(),
     ])
+}
+
+/// The best regions of all levels and images together, grouped by image. Of equal scores, the later comes first.
+fn collect_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    let (g, [regions, scores, counts]) = (op.g, op.operands()?);
+    let (regions, counts) = (regions.list()?, counts.list().unwrap_or_default());
+    let images = needed_counts(counts.first().copied())?.dim(0)?;
+    let of_level = |(&counts, regions): (&Val<'g>, &Val<'g>)| image_of_rows(counts, regions.dim(0)?);
+    let image = g.concat(&counts.iter().zip(&regions).map(of_level).collect::<Result<Vec<_>>>()?, 0);
+    let (scores, all) = (g.concat(&scores.list()?, 0).flatten(), image.dim(0)?);
+    let backwards = (all - 1).vector(g) - g.positions(all);
+    let best = backwards.gather(0, largest(scores.gather(0, backwards), capped(all, op.attr("post_nms_topn")?))[1]);
+    let image = image.gather(0, best);
+    let order = rising_order(image * all.vector(g) + g.positions(image.dim(0)?))?;
+    Ok([g.concat(&regions, 0).gather(0, best.gather(0, order)), count(membership(image, images))])
 }

@@ -24,7 +24,7 @@ pub fn largest<'g>(values: Val<'g>, k: Dim<'g>) -> [Val<'g>; 2] {
     g.node("TopK", [values, k.vector(g)]).attr("axis", -1).emit_n()
 }
 
-/// The positions that put a vector of integers in rising order, keeping the order of equal ones.
+/// The positions that put a vector of distinct integers in rising order.
 pub fn rising_order(keys: Val) -> Result<Val> {
     Ok(largest(-keys, keys.dim(0)?)[1])
 }

@@ -10,7 +10,7 @@ use crate::tensor::DType;
 
 pub const OPS: &[Row] = rows! {
     "complex" => |op| op.tensors().and_then(|[real, imaginary]| Parts { real, imaginary }.broadcast()),
-        "complex values take arithmetic, abs, exp, matmul, sums and the ops that rearrange; a complex output is refused";
+        "complex values take arithmetic, abs, exp, matmul, sums and rearranging; a complex output is refused";
     "as_complex" => as_complex;
     "as_real" => |op| op.operands().and_then(|[x]| pairs(x));
     "real" => |op| Ok(only(op)?.real);

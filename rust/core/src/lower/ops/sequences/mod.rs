@@ -2,6 +2,7 @@
 
 mod attention;
 mod complex;
+mod decoding;
 mod fourier;
 mod frames;
 mod recurrent;
@@ -13,6 +14,7 @@ use super::Families;
 pub const FAMILIES: Families = &[
     ("Sequences and attention", recurrent::OPS),
     ("Sequences and attention", attention::OPS),
+    ("Sequences and attention", decoding::OPS),
     ("Signals", frames::OPS),
     ("Signals", fourier::OPS),
     ("Signals", complex::OPS),

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+import os
 
 from .. import _core
 from .._convert import DEFAULT_OPSET
@@ -13,6 +11,11 @@ from .._errors import bad_option
 from .._options import PROFILES, Options
 from . import commands, other_converters
 from .parser import Collect, Parser, pair, shape
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 _EXAMPLES = """examples:
   p2o convert inference.json -o model.onnx
@@ -138,7 +141,7 @@ def _convert_call(arguments: argparse.Namespace) -> commands.ConvertCall:
         rename=arguments.rename,
         outputs=arguments.outputs,
         fp16=arguments.fp16,
-        metadata={key: Path(value[1:]) if value.startswith("@") else value for key, value in metadata.items()},
+        metadata={key: _text_or_file(value) for key, value in metadata.items()},
         profile=arguments.profile,
         optimize=not arguments.no_optimize,
         check=arguments.check,
@@ -155,10 +158,18 @@ def _convert_call(arguments: argparse.Namespace) -> commands.ConvertCall:
     )
 
 
+def _text_or_file(value: str) -> str | os.PathLike[str]:
+    if not value.startswith("@"):
+        return value
+    from pathlib import Path
+
+    return Path(value[1:])
+
+
 def _inputs(words: list[str] | None) -> str | dict[str, str] | None:
     if not words:
         return None
-    if len(words) == 1 and ("=" not in words[0] or Path(words[0]).is_file()):
+    if len(words) == 1 and ("=" not in words[0] or os.path.isfile(words[0])):
         return words[0]
     files = dict(word.split("=", 1) for word in words if "=" in word)
     if len(files) < len(words):

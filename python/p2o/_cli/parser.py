@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any, NoReturn
+import os
 
 from .._errors import refusal
 from . import terminal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """Left to itself, argparse imports `shutil` and three compression libraries to learn the width."""
+    columns = os.get_terminal_size(1).columns if os.isatty(1) and os.name == "posix" else 0
+    return argparse.RawDescriptionHelpFormatter(prog, width=(columns or 100) - 2)
 
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An abbreviation that works today would stop working when an option is added.
         settings.setdefault("allow_abbrev", False)
-        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+        super().__init__(formatter_class=_formatter, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise refusal("bad-option", message.removeprefix("argument "), f"see `{self.prog} --help`")

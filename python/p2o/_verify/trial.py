@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,10 @@ from .paddle_graph import Probe
 from .pairing import Pairing
 from .runners import OnnxRunner, PaddleRunner
 
-
-class _Precision(NamedTuple):
-    last_bit: float
-    tolerance: float
-    widest_tolerance: float
-
-
-_SINGLE = _Precision(last_bit=2**-23, tolerance=1e-4, widest_tolerance=5e-2)
-_HALF = _Precision(last_bit=2**-10, tolerance=2e-2, widest_tolerance=2e-1)
+_TOLERANCE = 1e-4
+_HALF_PRECISION_TOLERANCE = 2e-2
+_WIDEST_TOLERANCE = 5e-2
+_LAST_BIT = 2**-23
 _DRIFT_FACTOR = 10
 _RANDOM = measure.Gap(None, "it is random, so only its type and shape are compared")
 
@@ -49,8 +43,8 @@ class Trial:
         """Raises `ChildError` if Paddle rejects the inputs."""
         names = [*self.pairing.outputs]
         pieces = self._run_paddle()
-        precision = _HALF if self.onnx.file.has_half_precision else _SINGLE
-        allowed = precision.tolerance if tolerance is None else tolerance
+        usual = _HALF_PRECISION_TOLERANCE if self.onnx.file.has_half_precision else _TOLERANCE
+        allowed = usual if tolerance is None else tolerance
         try:
             found = self.onnx.run(names, self.onnx_feeds)
         except ChildError as error:
@@ -60,9 +54,9 @@ class Trial:
         wanted = _joined(pieces, like=found)
         gaps = self._gaps(found, wanted, allowed)
         comparisons = [self._comparison(name, gap, allowed) for name, gap in zip(names, gaps, strict=True)]
-        if tolerance is None and any(allowed < (gap.error or 0.0) <= precision.widest_tolerance for gap in gaps):
-            for i, drift in enumerate(self._drift(wanted, precision)):
-                widened = min(_DRIFT_FACTOR * (drift.error or 0.0), precision.widest_tolerance)
+        if tolerance is None and any(allowed < (gap.error or 0.0) <= _WIDEST_TOLERANCE for gap in gaps):
+            for i, drift in enumerate(self._drift(wanted, allowed)):
+                widened = min(_DRIFT_FACTOR * (drift.error or 0.0), _WIDEST_TOLERANCE)
                 if not comparisons[i].ok and widened > allowed:
                     why = f"Paddle's own answer moves by {drift.error:.2g} when its inputs change in the last bit"
                     comparisons[i] = self._comparison(names[i], measure.Gap(gaps[i].error, why), widened)
@@ -77,13 +71,13 @@ class Trial:
     def _run_paddle(self) -> list[list[Array]]:
         return [self.paddle.run([*self.pairing.outputs.values()], feeds) for feeds in self.batches()]
 
-    def _drift(self, wanted: list[Array], precision: _Precision) -> list[measure.Gap]:
+    def _drift(self, wanted: list[Array], tolerance: float) -> list[measure.Gap]:
         """How much the model magnifies rounding. No other runtime can be expected to come closer than that."""
         random = np.random.default_rng(0)
-        nudged = {name: _nudged(array, precision.last_bit, random) for name, array in self.feeds.items()}
+        nudged = {name: _nudged(array, random) for name, array in self.feeds.items()}
         try:
             moved = _joined(replace(self, feeds=nudged)._run_paddle(), like=wanted)
-            return self._gaps(moved, wanted, precision.tolerance)
+            return self._gaps(moved, wanted, tolerance)
         except ChildError:
             return []
 
@@ -131,11 +125,11 @@ class Trial:
         return measure.labels_gap(got, want, scores, axis=behind[1])
 
 
-def _nudged(array: Array, share: float, random: np.random.Generator) -> Array:
+def _nudged(array: Array, random: np.random.Generator) -> Array:
     """Whole numbers stay, since a model may truncate them: they are sizes and factors rather than signal."""
     if array.dtype.kind != "f":
         return array
-    factors = 1 + share * random.choice([-1.0, 1.0], array.shape)
+    factors = 1 + _LAST_BIT * random.choice([-1.0, 1.0], array.shape)
     return np.where(array == np.trunc(array), array, array * factors).astype(array.dtype)
 
 

@@ -12,9 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from processes import Command, Cost, compare, run_once
-
 import p2o
+from processes import Command, Cost, compare, run_once
 
 HERE = Path(__file__).parent
 PEERS = ("p2o 0.1.2", "paddle2onnx")

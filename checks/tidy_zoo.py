@@ -8,9 +8,8 @@ from collections import Counter
 
 import onnx
 import onnxslim
-from shared_cases import parser, zoo
-
 import p2o
+from shared_cases import parser, zoo
 
 
 def count_ops(graph: onnx.GraphProto) -> Counter[str]:

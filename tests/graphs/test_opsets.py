@@ -5,7 +5,7 @@ import p2o
 import paddle
 import paddle.nn.functional as F
 import pytest
-from support.cases import assert_same, feed, floats, run, save, weight
+from support.cases import assert_same, feed, floats, ints, run, save, weight
 
 X = floats(2, 4, 7, 8)
 
@@ -34,17 +34,17 @@ def test_each_opset_is_right_and_has_its_lowest_ir_version(saved, opset):
 
 
 def test_a_refusal_names_each_op_and_the_lowest_opset(tmp_path):
-    model, _ = save(lambda x, grid: F.grid_sample(x, grid).cumsum(1), [X, floats(2, 3, 3, 2)], tmp_path)
-    with pytest.raises(p2o.ConversionError, match="--opset 16") as refusal:
+    model, _ = save(lambda x, bits: (x.cumsum(1), bits & bits[0]), [X, ints(2, 3)], tmp_path)
+    with pytest.raises(p2o.ConversionError, match="--opset 18") as refusal:
         p2o.to_onnx(model, opset=9)
-    assert {(one.op, one.lowest_opset) for one in refusal.value.problems} == {("grid_sample", 16), ("cumsum", 11)}
-    assert p2o.inspect(model).lowest_opset == 16
+    assert {(one.op, one.lowest_opset) for one in refusal.value.problems} == {("bitwise_and", 18), ("cumsum", 11)}
+    assert p2o.inspect(model).lowest_opset == 18
 
 
 def test_only_an_opset_that_was_not_asked_for_is_raised(tmp_path):
-    model, _ = save(F.grid_sample, [floats(1, 2, 3, 3, 3), floats(1, 2, 2, 2, 3)], tmp_path)
-    assert p2o.to_onnx(model).opset_import[0].version == 20
-    with pytest.raises(p2o.ConversionError, match="needs opset 20"):
+    model, _ = save(paddle.bitwise_xor, [ints(2, 3), ints(3)], tmp_path)
+    assert p2o.to_onnx(model).opset_import[0].version == 18
+    with pytest.raises(p2o.ConversionError, match="needs opset 18"):
         p2o.to_onnx(model, opset=17)
 
 

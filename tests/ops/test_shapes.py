@@ -1,8 +1,10 @@
 import numpy as np
+import onnxruntime
+import p2o
 import paddle
 import pytest
 from paddle import _C_ops
-from support.cases import bools, case, check, fixed, floats, ints, table, weight
+from support.cases import assert_same, bools, case, check, fixed, floats, ints, save, table, weight
 
 X = floats(2, 3, 4)
 MATRIX = floats(3, 5)
@@ -196,3 +198,10 @@ test_series = table(
 def test_unknown_sizes_need_no_shape_node(function, nodes, tmp_path):
     proto = check(case(function, fixed(X, 2)), tmp_path, dynamic=True)
     assert [node.op_type for node in proto.graph.node] == nodes
+
+
+def test_squeeze_drops_an_unknown_size_that_turns_out_to_be_one(tmp_path):
+    inputs = {"x0": floats(1, 1, 3)}
+    model, (wanted,) = save(paddle.squeeze, [fixed(floats(2, 1, 3), 1, 2)], tmp_path, dynamic=True, feeds=[inputs])
+    session = onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString())
+    assert_same(session.run(None, inputs), wanted)

@@ -28,8 +28,8 @@ pub use dim::Dim;
 pub use node::{Attr, Attrs, Block, Custom, Node, NodeId, PlaceId, Shape, Source, Type, Value, ValueId};
 pub use rewrite::{Change, NodeRef};
 pub use shapes::normalize_axis;
-pub use symbols::{Extent, Symbol, Symbols};
-pub use val::{Operand, Val};
+pub use symbols::{Extent, Symbols};
+pub use val::Val;
 pub use weight::Weight;
 
 use crate::limits;

@@ -18,8 +18,12 @@ fn onnx_order(amounts: &[(i64, i64)]) -> Vec<i64> {
 
 /// The sorted axes of a `Squeeze` or `Unsqueeze` whose larger side has `rank`.
 fn unit_axes(node: &NodeRef, rank: usize) -> Option<Vec<usize>> {
-    let mut axes =
-        node.arg(1).as_ints()?.into_iter().map(|axis| normalize_axis(axis, rank).ok()).collect::<Option<Vec<_>>>()?;
+    let mut axes = node
+        .optional(1)?
+        .as_ints()?
+        .into_iter()
+        .map(|axis| normalize_axis(axis, rank).ok())
+        .collect::<Option<Vec<_>>>()?;
     axes.sort();
     Some(axes)
 }

@@ -13,7 +13,8 @@ pub enum Plan<'g> {
 }
 
 fn only_reshapes(node: &NodeRef) -> bool {
-    matches!(&*node.op, "Reshape" | "Squeeze" | "Unsqueeze" | "Flatten")
+    // Without axes, a `Squeeze` decides its rank at run time.
+    matches!(&*node.op, "Reshape" | "Unsqueeze" | "Flatten") || (node.op == "Squeeze" && node.input(1).is_some())
 }
 
 pub fn check<'g>(node: &NodeRef<'g>) -> Checked<Plan<'g>> {
@@ -27,7 +28,7 @@ pub fn check<'g>(node: &NodeRef<'g>) -> Checked<Plan<'g>> {
     if let Some(gather) = x
         .made_by("Gather")
         .filter(|gather| shape.len() == 1 && gather.arg(0).rank().ok() == Some(1) && x.rank().ok() == Some(0))
-        && let Some(index @ 0..i64::MAX) = gather.arg(1).as_int()
+        && let Some(index @ 0..) = gather.arg(1).as_int()
     {
         return Ok(Plan::Element(gather.arg(0), index));
     }
@@ -68,6 +69,6 @@ pub fn rewrite(plan: Plan) -> Val {
         Plan::Unchanged(x) => x,
         Plan::Reshape(x, target) => x.reshape(&target),
         Plan::Skipping(node, x) => node.rebuild([x, node.arg(1)]).emit(),
-        Plan::Element(vector, index) => vector.slice(0, index, index + 1),
+        Plan::Element(vector, index) => vector.slice(0, index, index.saturating_add(1)),
     }
 }

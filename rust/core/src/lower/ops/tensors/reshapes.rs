@@ -15,7 +15,7 @@ pub const OPS: &[Row] = rows! {
     "legacy_reshape" => reshape, EMPTY;
     "view_shape" => view_shape, EMPTY;
     "flatten" => flatten, EMPTY;
-    "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named, and is kept if none is";
+    "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named";
     "unsqueeze" => unsqueeze, "constant axes";
     "transpose" => transpose;
     "numel" => numel;
@@ -65,7 +65,12 @@ fn squeeze<'g>(op: &Op<'g>) -> Result<Item<'g>> {
         Dim::Computed(_) => named.contains(axis),
     };
     let dropped: Vec<_> = (0..).zip(x.dims()?).filter(is_dropped).map(|(axis, _)| axis).collect();
-    Ok(x.result(x.val.squeeze(&dropped)))
+    let squeezed = x.val.squeeze(&dropped);
+    if axes.is_empty() && squeezed.fixed_shape().is_none() {
+        // Paddle also drops an unknown size that turns out to be 1, though its graph states the rank without that.
+        return Ok(x.result(op.g.node("Squeeze", [x.val]).typed([squeezed.ty()]).emit()));
+    }
+    Ok(x.result(squeezed))
 }
 
 /// Paddle inserts one axis after the other, while ONNX counts them all in the result.

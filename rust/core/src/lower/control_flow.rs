@@ -39,6 +39,7 @@ impl<'g> Walk<'g> {
 
     pub fn lower_if(&mut self, op: &Op<'g>) -> Result<Vec<Item<'g>>> {
         let [condition] = op.tensors()?;
+        op.ignore(&["fake_false_branch"]);
         let condition = condition.cast(DType::Bool);
         let empty = const { &pir::Block { arguments: Vec::new(), ops: Vec::new() } };
         let (then, otherwise) = match &op.raw.blocks[..] {

@@ -32,7 +32,6 @@ const BOOKKEEPING: &[&str] = &[
     "use_onednn",
     "mkldnn_data_type",
     "onednn_data_type",
-    "fake_false_branch",
     "out_threshold",
 ];
 

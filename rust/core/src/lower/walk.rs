@@ -45,7 +45,7 @@ impl<'g> Walk<'g> {
             self.options.check_cancelled()?;
             limits::within(
                 self.steps,
-                2 * limits::OPS,
+                self.g.work_limit(),
                 "the number of ops, with each loop's body repeated until its shapes settle,",
             )?;
         }

@@ -2,9 +2,10 @@
 
 use crate::graph::Weight;
 use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
+use crate::lower::{Array, Item, Op};
 use crate::pir::Recorded;
 use crate::problem::{Problem, Result};
+use crate::tensor::DType;
 
 pub const OPS: &[Row] = rows! {
     "parameter" => parameter;
@@ -17,6 +18,10 @@ pub const OPS: &[Row] = rows! {
     "assign_out" => |op| op.operands().map(|[source, _]| source.clone());
     "share_data" => |op| pass_on(op, &[]);
     "memcpy" => |op| pass_on(op, &["dst_place_type"]);
+    "memcpy_d2h" => |op| pass_on(op, &["dst_place_type"]);
+    "memcpy_h2d" => |op| pass_on(op, &["dst_place_type"]);
+    "assign_array" => |op| pass_on(op, &[]);
+    "select_input" => select_input;
     "print" => print, "prints nothing";
     "assert" => assert, "checks nothing";
 };
@@ -49,6 +54,18 @@ fn members<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
 fn member<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let index: i64 = op.attr("index")?;
     members(op)?.get(index as usize).cloned().ok_or_else(|| Problem::attribute(format!("the list has no item {index}")))
+}
+
+/// Paddle 2 runs each side of a branch apart, and then chooses between their results by position.
+fn select_input<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let [position, first, second] = op.operands()?;
+    let (g, is_second) = (op.g, position.scalar(DType::Bool)?);
+    if let (Item::Array(first), Item::Array(second)) = (first, second) {
+        let chosen = g.branch(is_second, || Ok(vec![second.sequence(g)]), || Ok(vec![first.sequence(g)]))?;
+        return Ok(Item::Array(Array::Sequence(chosen[0])));
+    }
+    let side = |item: &Item<'g>| Ok(vec![item.tensor()?.cast(op.result_dtype(0)?)]);
+    Ok(g.branch(is_second, || side(second), || side(first))?[0].into())
 }
 
 fn print<'g>(op: &Op<'g>) -> Result<Item<'g>> {

@@ -12,6 +12,8 @@ pub const OPS: &[Row] = rows! {
     "conv2d" => |op| conv(op, 2);
     "depthwise_conv2d" => |op| conv(op, 2);
     "conv3d" => |op| conv(op, 3);
+    "depthwise_conv2d_bias" => |op| conv_with_bias(op, 2);
+    "depthwise_conv3d_bias" => |op| conv_with_bias(op, 3);
     "conv2d_transpose" => conv2d_transpose;
     "depthwise_conv2d_transpose" => conv2d_transpose;
     "conv2d_transpose_bias" => conv2d_transpose_bias;
@@ -53,6 +55,11 @@ impl<'g> Convolution<'g> {
         node.attr("dilations", &self.dilations[..]).attr("group", self.groups)
     }
 
+    fn finish(&self, y: Val<'g>, bias: Option<Val<'g>>) -> Result<Val<'g>> {
+        let per_channel = [vec![-1], vec![1; self.slides.len()]].concat();
+        self.layout.leave(bias.map_or(y, |bias| y + bias.reshape(&per_channel)))
+    }
+
     fn no_pads(&self) -> Vec<i64> {
         vec![0; 2 * self.slides.len()]
     }
@@ -60,16 +67,24 @@ impl<'g> Convolution<'g> {
 
 fn conv<'g>(op: &Op<'g>, axes: usize) -> Result<Val<'g>> {
     let [x, filter] = op.tensors()?;
-    let conv = Convolution::read(op, x, filter, axes)?;
+    forward(Convolution::read(op, x, filter, axes)?, None)
+}
+
+fn conv_with_bias<'g>(op: &Op<'g>, axes: usize) -> Result<Val<'g>> {
+    let [x, filter, bias] = op.operands()?;
+    forward(Convolution::read(op, x.tensor()?, filter.tensor()?, axes)?, bias.optional()?)
+}
+
+fn forward<'g>(conv: Convolution<'g>, bias: Option<Val<'g>>) -> Result<Val<'g>> {
     let node = match known_pads(&conv.slides, false) {
         Some(pads) => conv.node("Conv", conv.x).attr("pads", pads),
         None if suits_auto_pad(&conv.slides) => conv.node("Conv", conv.x).attr("auto_pad", "SAME_UPPER"),
         None => {
             let (before, after): (Vec<_>, Vec<_>) = conv.slides.iter().map(|slide| (slide.before, slide.after)).unzip();
-            conv.node("Conv", conv.x.pad_spatial(&before, &after, x.like(0))).attr("pads", conv.no_pads())
+            conv.node("Conv", conv.x.pad_spatial(&before, &after, conv.x.like(0))).attr("pads", conv.no_pads())
         }
     };
-    conv.layout.leave(node.emit())
+    conv.finish(node.emit(), bias)
 }
 
 fn conv2d_transpose<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -116,7 +131,7 @@ fn transposed<'g>(
     let crops: Vec<Crop> =
         (0..axes).map(|axis| Crop::new(&conv.slides[axis], extra[axis], output_size.get(axis).copied())).collect();
     let node = conv.node("ConvTranspose", conv.x);
-    let mut y = match crops
+    let y = match crops
         .iter()
         .zip(&conv.slides)
         .map(|(crop, slide)| crop.symmetric(slide.stride))
@@ -130,10 +145,7 @@ fn transposed<'g>(
         // Runtimes misread uneven pads, so cut the full result instead.
         None => crop(node.attr("pads", conv.no_pads()).emit(), &crops)?,
     };
-    if let Some(bias) = bias {
-        y = y + bias.reshape(&[-1, 1, 1]);
-    }
-    conv.layout.leave(y)
+    conv.finish(y, bias)
 }
 
 fn crop<'g>(full: Val<'g>, crops: &[Crop<'g>]) -> Result<Val<'g>> {

@@ -1,8 +1,7 @@
 """Measure what `--fp16` does to the size and the answers of the zoo's `vision-*` and `trained-*` models.
 
-Prints a Markdown table. Fails if a file is not about half the size, or is beyond verify's default tolerance. A model
-that ends in a sigmoid is judged on what goes into it, and both errors are printed: a steep sigmoid turns the usual
-rounding of its input into a large error in the few results that lie on its slope.
+Prints a Markdown table. Fails if a file is not about half the size, or is beyond verify's default tolerance. For a
+model that ends in a sigmoid it also prints the error of what goes into it, which does not count for the verdict.
 
 Needs paddlepaddle and onnxruntime.
 """
@@ -44,7 +43,7 @@ def main() -> int:
             ok, error = compare(case, half.path)
             errors = f"{error:.1e}"
             if logits := before_last_sigmoid(case):
-                ok, error = compare(case, p2o.convert(case.model, half.path, fp16=True, outputs=[logits]).path)
+                _, error = compare(case, p2o.convert(case.model, half.path, fp16=True, outputs=[logits]).path)
                 errors += f"; {error:.1e} before its sigmoid"
         ratio = half.size / full.size
         sizes = f"{full.size / 1e6:.2f} MB | {half.size / 1e6:.2f} MB | {ratio:.2f}"

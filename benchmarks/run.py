@@ -92,7 +92,7 @@ class Benchmark:
             print(f"{name}: {describe(cost)}")
 
     def inference(self) -> None:
-        ratios = {}
+        ratios: dict[str, float] = {}
         for folder in self.models():
             files = [self.scratch / f"{name}.onnx" for name in ("p2o", "paddle2onnx")]
             commands = self.commands(folder)

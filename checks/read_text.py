@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import p2o
-import rapidocr_onnxruntime  # type: ignore[import-not-found, import-untyped, unused-ignore]
+import rapidocr_onnxruntime
 import yaml
 from PIL import Image, ImageDraw, ImageFont
 from shared_cases import parser, zoo

@@ -16,7 +16,7 @@ PROFILES = ("default", "portable")
 
 def count_right(shared: Path, python: str, options: list[str], profile: str) -> tuple[int, int]:
     command = f"{Path(sys.executable).with_name('p2o')} convert {{model}} -o {{out}} --profile {profile}"
-    cases = [shared / "tools" / "check_cases.py", shared / "cases" / "windows.tar.xz", "-k", "nchw-static"]
+    cases = [f"{shared}/tools/check_cases.py", f"{shared}/cases/windows.tar.xz", "-k", "nchw-static"]
     environment = os.environ | {"RUST_BACKTRACE": "0"}
     done = subprocess.run(
         [python, *cases, "--command", command, *options], capture_output=True, text=True, env=environment

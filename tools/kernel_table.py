@@ -8,6 +8,7 @@ This Python has onnx and the newest ONNX Runtime; OLD_PYTHON has the oldest supp
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 
 import onnx.defs
 
@@ -15,6 +16,7 @@ OPSETS = range(9, 25)
 NAMES = {"float": "float32", "double": "float64"}
 TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"]
 FAIL_WHEN_RUN = {"LSTM": {"float64"}, "GRU": {"float64"}}
+HAS_BODY = ("has_function", "has_context_dependent_function")
 LIST_KERNELS = """
 import json
 from onnxruntime.capi._pybind_state import get_all_opkernel_def
@@ -30,7 +32,7 @@ def kernels_of(python: str) -> list[Kernel]:
     return kernels
 
 
-def plain(types: list[str]) -> set[str]:
+def plain(types: Sequence[str]) -> set[str]:
     names = (kind.removeprefix("seq(").removeprefix("tensor(").rstrip(")") for kind in types)
     return {NAMES.get(name, name) for name in names}
 
@@ -53,12 +55,12 @@ def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel], newest_ops
     own = [kernel[3] for kernel in kernels if serves(kernel, schema, newest_opset)]
     found = {kind for types in own for kind in (plain(types[name]) if name in types else allowed)}
     # An op without a kernel runs as its function body, and the runtime casts float16 by itself.
-    found = found if own or not (schema.has_function or schema.has_context_dependent_function) else {"float32"}
+    found = found if own or not any(getattr(schema, flag) for flag in HAS_BODY) else {"float32"}
     found -= FAIL_WHEN_RUN.get(schema.name, set())
     return allowed & (found | {"float16"} if "float32" in found else found)
 
 
-def positions(parameters: list[onnx.defs.OpSchema.FormalParameter], name: str) -> str:
+def positions(parameters: Sequence[onnx.defs.OpSchema.FormalParameter], name: str) -> str:
     return "".join("T" if parameter.type_str == name else "-" for parameter in parameters) or "-"
 
 

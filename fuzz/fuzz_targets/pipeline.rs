@@ -18,7 +18,8 @@ libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, longest: usize, see
     let Ok(mut model) = serde_json::from_slice::<Value>(&bytes[..size]) else {
         return libfuzzer_sys::fuzzer_mutate(bytes, size, longest);
     };
-    damage::damage(&mut model, &mut Rng::with_seed(seed.into()));
+    let mut rng = Rng::with_seed(seed.into());
+    (0..rng.u8(1..5)).for_each(|_| damage::damage(&mut model, &mut rng));
     let text = model.to_string();
     if text.len() > longest {
         return size;

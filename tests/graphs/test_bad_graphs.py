@@ -51,7 +51,15 @@ def nested(depth):
     return [data(1, 2), data(9, dtype="bool", name="c"), inner[0], fetch(99 + depth, 2)]
 
 
+def splits(count):
+    """Each is a short line of the file that makes 60,000 values."""
+    axis = op("full", [], {2: tensor_type(1, dtype="i32")}, shape=[1], value=0, dtype="int32")
+    pieces = [op("split_with_num", [1, 2], {3 + at: {"#": "0.t_vec", "D": []}}, num=60_000) for at in range(count)]
+    return [data(1, -1), axis, *pieces, fetch(1)]
+
+
 GRAPHS = {
+    "much work": (splits(100), "the number of values", "split_with_num, op"),
     "undefined id": (on_vector(op("relu", [7], {2: VECTOR})), "value %7 is used where nothing", "relu, op 1"),
     "repeated id": (on_vector(op("relu", [1], {1: VECTOR})), "value %1 is defined twice", "relu, op 1"),
     "cycle": (on_vector(op("relu", [3], {2: VECTOR}), op("relu", [2], {3: VECTOR})), "cycle", "relu, op 1"),
@@ -135,6 +143,10 @@ def test_one_run_names_every_unsupported_op(tmp_path):
 def test_a_huge_constant_stays_a_node(tmp_path):
     huge = op("full", [], {1: VECTOR}, shape=[2**20, 2**20], value=1.0, dtype="float32")
     assert [node.op_type for node in p2o.to_onnx(write(tmp_path, [huge, fetch(1)])).graph.node] == ["ConstantOfShape"]
+
+
+def test_huge_adaptive_bins_stay_nodes(tmp_path):
+    assert p2o.to_onnx(write(tmp_path, pool([2**23, 2**23], 2**23 + 1, adaptive=True))).ByteSize() < 10_000
 
 
 def test_the_deepest_nesting_converts(tmp_path):

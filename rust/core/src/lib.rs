@@ -48,7 +48,8 @@ pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan
     let program = pir::parse(text)?;
     let weights = pir::WeightsFile::open(params, &pir::stored_parameters(&program)?)?;
 
-    let (g, mut aliases) = (graph::Graph::new(weights.map(Arc::new)), lower::Aliases::new(&program.body));
+    let (g, mut aliases) =
+        (graph::Graph::new(weights.map(Arc::new), program.op_count), lower::Aliases::new(&program.body));
     let lower::Lowered { mut model, problems, .. } = lower::lower(&g, &program, &mut aliases, options)?;
     problems.into_result()?;
 

@@ -15,10 +15,14 @@ pub const WINDOW: u64 = 1 << 24;
 pub const GENERATED_ELEMENTS: u64 = 1 << 24;
 /// The pieces that one op is cut into or built from: the results of a split, the steps of an unrolled loop.
 pub const PIECES: u64 = 1 << 16;
-/// ONNX nodes, counting those that later turn out dead.
-pub const NODES: u64 = 8_000_000;
-/// The elements of all constants held in memory.
-pub const CONSTANT_ELEMENTS: u64 = 1 << 26;
+/// The elements of all constants, counting each time that one is computed.
+pub const CONSTANT_ELEMENTS: u64 = 1 << 25;
+
+/// The ONNX values made for a model, dead ones too, and likewise the ops lowered, with each loop's body repeated until
+/// its shapes settle. It grows with the model, so that a small file cannot ask for much work.
+pub fn work(ops: usize) -> u64 {
+    (400_000 + 64 * ops as u64).min(16_000_000)
+}
 
 /// Passes `count` on as a length if it is within `limit`.
 pub fn within(count: impl TryInto<u64> + Copy + std::fmt::Display, limit: u64, what: &str) -> Result<usize> {

@@ -48,7 +48,7 @@ fn survey_text(text: &str, path: &Path, input_shapes: Vec<InputShape>) -> Result
     let mut op_counts = BTreeMap::new();
     program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);
     let options = Options { opset: *OPSETS.start(), input_shapes, ..Options::default() };
-    let (g, mut aliases) = (Graph::new(None), Aliases::new(&program.body));
+    let (g, mut aliases) = (Graph::new(None, program.op_count), Aliases::new(&program.body));
     let Lowered { mut model, inner_values, problems } = lower::lower(&g, &program, &mut aliases, &options)?;
     let mut survey = Survey {
         inputs: model.inputs(&g),

@@ -145,7 +145,8 @@ impl Graph {
     }
 
     pub(super) fn push_node(&self, mut node: Node, types: Vec<Type>) -> Result<Vec<Val<'_>>> {
-        let id = NodeId(limits::within(self.nodes.borrow().len(), limits::NODES, "the number of nodes")? as u32);
+        limits::within(self.value_count() + types.len(), self.work_limit(), "the number of values")?;
+        let id = NodeId(self.nodes.borrow().len() as u32);
         let outputs: Vec<_> = types.into_iter().map(|ty| self.add_value(ty, Source::Node(id))).collect();
         node.outputs = outputs.iter().map(|output| output.id()).collect();
         self.count_new_uses(&node);

@@ -10,6 +10,8 @@ use crate::tensor::Tensor;
 
 /// A larger result stays a node, so that the file does not swell.
 const LARGEST_RESULT: usize = 1 << 18;
+/// Such a result is folded however much has been folded before.
+pub const TINY: usize = 64;
 
 pub type Derivation = (Cow<'static, str>, Vec<Option<ValueId>>, Attrs);
 
@@ -41,7 +43,7 @@ pub fn fold<'g>(g: &'g Graph, node: &Node, ty: &Type, contents: Option<&[Extent]
     let constants: Vec<Option<Arc<Tensor>>> = inputs.iter().map(|input| input.and_then(Val::as_constant)).collect();
     let largest_input = constants.iter().flatten().map(|constant| constant.len()).max()?;
     let elements: usize = shape.iter().product();
-    let has_room = elements < 64 || g.constant_elements.get() < limits::CONSTANT_ELEMENTS / 4;
+    let has_room = elements <= TINY || g.constant_elements.get() < limits::CONSTANT_ELEMENTS / 2;
     if elements > LARGEST_RESULT.max(largest_input) || !has_room {
         return None;
     }

@@ -59,12 +59,17 @@ pub struct Graph {
     uses: RefCell<Vec<u32>>,
     problem: RefCell<Option<Problem>>,
     weights: Option<Arc<WeightsFile>>,
+    paddle_ops: usize,
 }
 
 impl Graph {
     /// Without the file, weights have types but cannot be read.
-    pub fn new(weights: Option<Arc<WeightsFile>>) -> Self {
-        Graph { weights, places: RefCell::new(vec![Place::default()]), ..Graph::default() }
+    pub fn new(weights: Option<Arc<WeightsFile>>, paddle_ops: usize) -> Self {
+        Graph { weights, paddle_ops, places: RefCell::new(vec![Place::default()]), ..Graph::default() }
+    }
+
+    pub fn work_limit(&self) -> u64 {
+        limits::work(self.paddle_ops)
     }
 
     pub fn weights(&self) -> Option<&Arc<WeightsFile>> {
@@ -147,16 +152,17 @@ impl Graph {
 
     /// Equal constants are one value.
     pub fn constant(&self, tensor: Tensor) -> Val<'_> {
-        if let Some(&id) = self.constants.borrow().get(&tensor) {
-            return self.val(id);
-        }
-        let elements = self.constant_elements.get() + tensor.len() as u64;
+        // Tiny constants are bounded by the number of values.
+        let elements = self.constant_elements.get() + (tensor.len() as u64).saturating_sub(fold::TINY as u64);
         let checked = limits::within(elements, limits::CONSTANT_ELEMENTS, "the number of elements in constants")
             .and_then(|_| shapes::check_elements(&tensor));
         if let Err(problem) = checked {
             return self.fail(problem);
         }
         self.constant_elements.set(elements);
+        if let Some(&id) = self.constants.borrow().get(&tensor) {
+            return self.val(id);
+        }
         let tensor = Arc::new(tensor);
         let val = self.add_value(Type::fixed(tensor.dtype(), tensor.shape()), Source::Constant(tensor.clone()));
         self.constants.borrow_mut().insert(tensor, val.id());

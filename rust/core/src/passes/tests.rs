@@ -89,7 +89,7 @@ macro_rules! becomes {
     ($($name:ident: $build:expr => $ops:literal;)+) => {$(
         #[test]
         fn $name() {
-            let g = Graph::new(None);
+            let g = Graph::new(None, 0);
             let mut body = built(&g, $build);
             let types = |body: &Block| body.outputs.iter().map(|&id| g.val(id).ty()).collect::<Vec<_>>();
             let before = types(&body);
@@ -105,7 +105,7 @@ macro_rules! declines {
     ($check:expr; $($name:ident: $build:expr => $reason:literal;)+) => {$(
         #[test]
         fn $name() {
-            let g = Graph::new(None);
+            let g = Graph::new(None, 0);
             let mut body = built(&g, $build);
             let before = ops(&g, &mut body);
             assert_eq!($check(&g.val(body.outputs[0]).producer().unwrap()).err(), Some(Skip($reason)));

@@ -65,8 +65,8 @@ pub fn parse(text: &str) -> Result<Program<'_>> {
     let Ok([mut body]) = <[Block; 1]>::try_from(blocks_of(file.program.regions)) else {
         return Err(Problem::new(Code::BadGraph, "the program does not consist of one block"));
     };
-    validate::number_and_check(&mut body)?;
-    Ok(Program { body, warnings })
+    let op_count = validate::number_and_check(&mut body)?;
+    Ok(Program { body, op_count, warnings })
 }
 
 fn no_magic() -> Problem {

@@ -22,6 +22,8 @@ pub const ABSENT: Id = 0;
 #[derive(Debug)]
 pub struct Program<'a> {
     pub body: Block<'a>,
+    /// Nested ones too.
+    pub op_count: usize,
     pub warnings: Vec<String>,
 }
 

@@ -6,9 +6,10 @@ use super::{ABSENT, Block, Definition, Id, Op, Recorded};
 use crate::limits;
 use crate::problem::{Code, Problem, Result};
 
-/// Also gives each op its index.
-pub fn number_and_check(body: &mut Block) -> Result<()> {
-    Checker::default().block(body, 0)
+/// Also gives each op its index, and returns their number.
+pub fn number_and_check(body: &mut Block) -> Result<usize> {
+    let mut checker = Checker::default();
+    checker.block(body, 0).map(|()| checker.ops)
 }
 
 #[derive(Default)]

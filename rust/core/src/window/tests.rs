@@ -55,7 +55,7 @@ proptest! {
     #[test]
     fn windows_match_loops(size in 1i64..20, kernel in 1i64..7, stride in 1i64..5, before in 0i64..4, after in 0i64..4, ceil_mode: bool) {
         prop_assume!(kernel <= size + before + after);
-        let (g, slide) = (Graph::new(None), slide(size, kernel, stride, before, after));
+        let (g, slide) = (Graph::new(None, 0), slide(size, kernel, stride, before, after));
         let starts = stepped_starts(size, kernel, stride, before, after, ceil_mode);
         let count = slide.count(ceil_mode);
         prop_assert_eq!(count, Dim::Known(starts.len() as i64));
@@ -74,7 +74,7 @@ proptest! {
     #[test]
     fn the_padding_for_an_unknown_size_gives_the_same_windows(size in 1i64..20, kernel in 1i64..7, stride in 1i64..5, before in 0i64..4, after in 0i64..4, ceil_mode: bool) {
         prop_assume!(kernel <= size + before + after);
-        let g = Graph::new(None);
+        let g = Graph::new(None, 0);
         let unknown = Dim::Computed(g.input(crate::graph::Type::fixed(crate::tensor::DType::I64, &[1])));
         let end = Slide { size: unknown, ..slide(size, kernel, stride, before, after) }.end_padding(ceil_mode).known().unwrap();
         prop_assert_eq!(stepped_starts(size, kernel, stride, before, end, false), stepped_starts(size, kernel, stride, before, after, ceil_mode));
@@ -90,7 +90,7 @@ proptest! {
 
     #[test]
     fn an_adaptive_bin_holds_the_cells_that_it_overlaps(size in 1i64..25, count in 1i64..25) {
-        let g = Graph::new(None);
+        let g = Graph::new(None, 0);
         let bins = Bins::adaptive(&g, size.into(), count.into());
         for (bin, (start, end)) in (0..).zip(bins.known().unwrap()) {
             let overlapped: Vec<i64> = (0..size).filter(|cell| cell * count < (bin + 1) * size && (cell + 1) * count > bin * size).collect();

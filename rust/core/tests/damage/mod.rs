@@ -60,6 +60,18 @@ fn change_one(root: &mut Value, rng: &mut Rng, fits: fn(&Value) -> bool, change:
 }
 
 pub fn damage(model: &mut Value, rng: &mut Rng) {
+    // Most of a file is ids and recorded types, where damage is found before any lowering runs.
+    let is_setting = |value: &Value| value.get("AT").is_some() || value["#"] == "1.data";
+    match rng.u8(..3) {
+        0 => damage_anywhere(model, rng),
+        _ => change_one(model, rng, is_setting, |setting, rng| {
+            let part = if setting.get("AT").is_some() { "/AT/D" } else { "/O/0/TT/D" };
+            setting.pointer_mut(part).into_iter().for_each(|part| damage_anywhere(part, rng));
+        }),
+    }
+}
+
+fn damage_anywhere(model: &mut Value, rng: &mut Rng) {
     let is_list = |value: &Value| value.as_array().is_some_and(|items| !items.is_empty());
     match rng.u8(..12) {
         0..4 => change_one(model, rng, Value::is_number, |value, rng| *value = json!(rng.choice(NUMBERS))),

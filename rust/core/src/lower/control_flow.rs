@@ -135,6 +135,9 @@ impl<'g> Walk<'g> {
     pub fn lower_array_pop(&mut self, op: &Op<'g>) -> Result<Vec<Item<'g>>> {
         let [array] = op.operands()?;
         let (rest, element) = array.array()?.pop(op.g, op.attr("index")?)?;
+        // Paddle records the element with rank 0, whatever it is.
+        let rank = self.element_ranks.get(&self.aliases.variable(op.raw.operands[0]));
+        let element = rank.map_or(element, |&rank| self.with_rank(element, rank));
         self.assign(op.raw.operands[0], Item::Array(rest.clone()));
         Ok(if op.raw.results.len() == 1 { vec![element.into()] } else { vec![Item::Array(rest), element.into()] })
     }

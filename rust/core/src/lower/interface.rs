@@ -183,7 +183,7 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
         shape.push(if saved < 0 || extent == Extent::Known(saved) {
             extent
         } else {
-            change_fixed_size(walk, name, axis, saved, extent)?
+            change_fixed_size(walk, name, axis, saved, extent)
         });
     }
     let elements = shape.iter().fold(1i64, |all, size| all.saturating_mul(size.known().unwrap_or(1).max(1)));
@@ -193,7 +193,7 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
     Ok(val)
 }
 
-fn change_fixed_size(walk: &mut Walk, name: &str, axis: usize, saved: i64, wanted: Extent) -> Result<Extent> {
+fn change_fixed_size(walk: &mut Walk, name: &str, axis: usize, saved: i64, wanted: Extent) -> Extent {
     let agrees = walk
         .freed_batch
         .as_ref()
@@ -201,15 +201,16 @@ fn change_fixed_size(walk: &mut Walk, name: &str, axis: usize, saved: i64, wante
     if axis > 0 || saved == 0 || !agrees {
         let message =
             format!("axis {axis} of `{name}` was saved with the fixed size {saved}, which the graph may have baked in");
-        return Err(Problem::shape(message)
-            .help("only a batch size can be freed; export the model again with None for this size"));
+        let advice = "only a batch size can be changed; export the model again with None for this size";
+        walk.baked_size.get_or_insert(Problem::shape(message).help(advice));
+        return wanted;
     }
     let batch = walk.freed_batch.get_or_insert_with(|| {
         let size = if wanted.known().is_some() { walk.g.fresh_size() } else { wanted };
         walk.g.symbols().declare_freed_batch(size);
         FreedBatch { saved, size, wanted, reshapes: FxHashMap::default() }
     });
-    Ok(batch.size)
+    batch.size
 }
 
 pub fn rename(model: &mut Model, changes: &[(String, String)]) -> Result<()> {

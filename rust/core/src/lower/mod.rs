@@ -89,6 +89,9 @@ fn lower_body<'g>(walk: &mut Walk<'g>, body: &'g pir::Block, selection: &Selecti
     let body = Block { inputs, nodes, outputs };
     let mut model =
         Model { body, input_names, output_names, domains: walk.domains.clone(), notes: selection.notes.clone() };
+    if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {
+        return Err(problem);
+    }
     if walk.problems.is_empty() {
         interface::rename(&mut model, &walk.options.rename)?;
     }

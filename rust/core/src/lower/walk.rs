@@ -17,6 +17,10 @@ pub struct Walk<'g> {
     pub problems: Problems,
     pub domains: Vec<(String, i64)>,
     pub freed_batch: Option<FreedBatch>,
+    /// Refuses a change to a fixed size, unless some op objects to it and so says more.
+    pub baked_size: Option<Problem>,
+    /// The rank of the tensor last written to each array variable.
+    pub element_ranks: FxHashMap<Id, usize>,
     variables: FxHashMap<Id, Item<'g>>,
     /// Counts a loop's ops each time that its body is lowered again.
     steps: u64,
@@ -25,7 +29,18 @@ pub struct Walk<'g> {
 impl<'g> Walk<'g> {
     pub fn new(g: &'g Graph, aliases: &'g Aliases, options: &'g Options) -> Self {
         let (problems, variables) = (Problems::default(), FxHashMap::default());
-        Walk { g, aliases, options, problems, domains: Vec::new(), freed_batch: None, variables, steps: 0 }
+        Walk {
+            g,
+            aliases,
+            options,
+            problems,
+            domains: Vec::new(),
+            freed_batch: None,
+            baked_size: None,
+            element_ranks: FxHashMap::default(),
+            variables,
+            steps: 0,
+        }
     }
 
     pub fn item(&self, id: Id) -> Item<'g> {
@@ -76,6 +91,9 @@ impl<'g> Walk<'g> {
     fn lower(&mut self, op: &Op<'g>) -> Result<Vec<Item<'g>>> {
         if let Some(custom_ops) = self.options.custom_ops.filter(|custom_ops| custom_ops.handles(op.raw.name())) {
             return custom::lower(op, custom_ops, self.options.opset, &mut self.domains);
+        }
+        if let ("array_write", [_, Item::Tensor(element), _]) = (op.name(), &op.operands[..]) {
+            self.element_ranks.insert(self.aliases.variable(op.raw.operands[0]), element.rank()?);
         }
         match op.raw.name() {
             "if" => self.lower_if(op),

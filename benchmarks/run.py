@@ -66,6 +66,8 @@ class Benchmark:
             print_row(name, f"{call:.3f} s", *(describe(costs.get(one)) for one in ("p2o", "cp", *PEERS)))
         for peer in PEERS:
             shared = [(costs, call) for costs, call in rows.values() if peer in costs]
+            if not shared:
+                continue
             command = statistics.geometric_mean(costs[peer].seconds / costs["p2o"].seconds for costs, _ in shared)
             function = statistics.geometric_mean(costs[peer].seconds / call for costs, call in shared)
             print(f"\nAgainst {peer}, on {len(shared)} models: command {command:.1f}x, function {function:.1f}x")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`, a tenth of a small conversion
+import gc
 import os
 import sys
 
@@ -49,6 +50,8 @@ def _run(words: list[str]) -> int:
 
 def _dispatch(words: list[str]) -> bool:
     if plain := commands.plain_conversion(words):
+        # Else the collector walks every module's objects on exit, which takes a twentieth of a small conversion.
+        gc.freeze()
         return commands.convert(plain)
     from .arguments import parse
 

@@ -1,7 +1,7 @@
 //! A weight stays on disk: it is a recipe over ranges of Paddle's file, evaluated in bounded chunks while writing.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
@@ -41,6 +41,8 @@ enum Recipe {
         shape: Vec<usize>,
         inputs: Vec<Option<Arc<Weight>>>,
         is_elementwise: bool,
+        /// A large weight's factors for each channel, kept from one chunk to the next.
+        factors: OnceLock<Arc<Tensor>>,
     },
 }
 
@@ -74,11 +76,6 @@ impl Weight {
         self.elements() <= SMALL
     }
 
-    /// Where the weight lies in Paddle's file, if it lies there as it is.
-    pub fn offset(&self) -> Option<u64> {
-        if let Recipe::Stored(offset) = *self.recipe { offset } else { None }
-    }
-
     /// The result of an op on weights, if it can be computed in bounded memory and is no larger than they are.
     pub(super) fn derive(call: &Call, inputs: Vec<Option<Arc<Weight>>>) -> Option<Weight> {
         let given = || inputs.iter().flatten();
@@ -107,6 +104,7 @@ impl Weight {
                 shape: shape.clone(),
                 inputs,
                 is_elementwise,
+                factors: OnceLock::new(),
             },
             None => return None,
         };
@@ -158,10 +156,10 @@ impl Weight {
                 return Ok(());
             }
             Recipe::Literal(tensor) => tensor.pick(&[run.len()], run),
-            Recipe::Computed { op, attrs, shape, inputs, is_elementwise } => {
+            Recipe::Computed { op, attrs, shape, inputs, is_elementwise, factors } => {
                 let call = Call { op, attrs, dtype: self.dtype, shape };
                 match is_elementwise {
-                    true if read_quickly(&call, inputs, file, first, out)? => return Ok(()),
+                    true if read_quickly(&call, inputs, factors, file, first, out)? => return Ok(()),
                     true => compute_run(&call, inputs, file, run)?,
                     false => compute(&call, inputs, |input| input.tensor(file))?.pick(&[run.len()], run),
                 }
@@ -237,6 +235,7 @@ fn compute_run(
 fn read_quickly(
     call: &Call,
     inputs: &[Option<Arc<Weight>>],
+    kept: &OnceLock<Arc<Tensor>>,
     file: Option<&WeightsFile>,
     first: usize,
     out: &mut [u8],
@@ -259,7 +258,11 @@ fn read_quickly(
             let strides = broadcast_strides(&factors.shape, call.shape.len());
             let varying = strides.iter().rposition(|&stride| stride != 0).map_or(0, |axis| axis + 1);
             let width: usize = call.shape[varying..].iter().product();
-            let (factors, mut rest, mut skipped) = (factors.tensor(file)?, out.as_chunks_mut().0, first % width);
+            let factors = kept.get().cloned().map_or_else(|| factors.tensor(file), Ok)?;
+            if factors.len() <= source.elements() / 256 {
+                kept.get_or_init(|| factors.clone());
+            }
+            let (mut rest, mut skipped) = (out.as_chunks_mut().0, first % width);
             for position in strided_indices(&call.shape[..varying], strides, 0, first / width) {
                 let (run, later) = rest.split_at_mut((width - skipped).min(rest.len()));
                 let factor = factors.float_at(position) as f32;

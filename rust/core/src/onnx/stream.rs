@@ -1,20 +1,20 @@
 //! Writes bytes and weights in bounded memory. One thread reads and computes while the caller's thread writes.
+//!
+//! This is faster than `copy_file_range`, since a weight does not lie at the same offset within a page in both files.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::sync::mpsc;
 
 use crate::graph::Weight;
 use crate::pir::WeightsFile;
 use crate::problem::Problem;
 
-/// Small enough to stay in the processor's cache between being read and being written.
-const BUFFER: usize = 1 << 19;
-const BUFFERS_IN_FLIGHT: usize = 4;
-/// The kernel copies this much between two reports of progress.
-const LONGEST_COPY: u64 = 1 << 24;
-/// Only Linux copies from file to file inside the kernel.
-const COPIES_IN_KERNEL: bool = cfg!(target_os = "linux");
+/// Whole pages, and small enough to stay in the processor's cache between being read and being written.
+const CHUNK: usize = 1 << 18;
+/// An element may straddle the end of a chunk.
+const BUFFER: usize = CHUNK + size_of::<f64>();
+const CHUNKS_IN_FLIGHT: usize = 3;
 
 /// Gets the bytes done and the total; `false` stops the writing.
 pub type Progress<'a> = &'a mut dyn FnMut(u64, u64) -> bool;
@@ -56,15 +56,6 @@ pub struct Segments<'a> {
     pub size: u64,
 }
 
-enum Job {
-    /// A buffer, and how much of it is filled.
-    Write(Vec<u8>, usize),
-    Copy {
-        offset: u64,
-        length: u64,
-    },
-}
-
 impl<'a> Segments<'a> {
     pub fn push(&mut self, segment: Segment<'a>) {
         self.size = self.size.saturating_add(segment.size());
@@ -74,37 +65,20 @@ impl<'a> Segments<'a> {
     pub fn write(
         &self,
         weights: Option<&WeightsFile>,
-        out: &mut impl Write,
+        out: &mut dyn Write,
         progress: &mut dyn FnMut(u64) -> bool,
     ) -> Result<(), WriteError> {
-        self.write_copying(COPIES_IN_KERNEL, weights, out, progress)
-    }
-
-    fn write_copying(
-        &self,
-        in_kernel: bool,
-        weights: Option<&WeightsFile>,
-        out: &mut impl Write,
-        progress: &mut dyn FnMut(u64) -> bool,
-    ) -> Result<(), WriteError> {
-        let (send_job, jobs) = mpsc::sync_channel(BUFFERS_IN_FLIGHT);
+        let (send_chunk, chunks) = mpsc::sync_channel(CHUNKS_IN_FLIGHT);
         let (send_spare, spares) = mpsc::channel();
         std::thread::scope(|scope| {
-            let filler = Filler { jobs: send_job, spares, buffer: vec![0; BUFFER], filled: 0 };
-            let filling =
-                std::thread::Builder::new().spawn_scoped(scope, move || filler.fill(&self.list, weights, in_kernel))?;
+            let filler = Filler { chunks: send_chunk, spares, buffer: vec![0; BUFFER], filled: 0 };
+            let filling = std::thread::Builder::new().spawn_scoped(scope, move || filler.fill(&self.list, weights))?;
             let mut done = 0;
-            // Leaving the loop drops `jobs`, which stops the other thread.
-            for job in jobs {
-                match (job, weights) {
-                    (Job::Write(buffer, filled), _) => {
-                        out.write_all(&buffer[..filled])?;
-                        done += filled as u64;
-                        send_spare.send(buffer).ok();
-                    }
-                    (Job::Copy { offset, length }, Some(weights)) => done += copy(weights, offset, length, out)?,
-                    (Job::Copy { .. }, None) => return Err(io::Error::other("no weights file is open").into()),
-                }
+            // Leaving the loop drops `chunks`, which stops the other thread.
+            for (buffer, length) in chunks {
+                out.write_all(&buffer[..length])?;
+                done += length as u64;
+                send_spare.send(buffer).ok();
                 if !progress(done) {
                     return Err(WriteError::Stopped);
                 }
@@ -114,49 +88,30 @@ impl<'a> Segments<'a> {
     }
 }
 
-/// Between two files, `io::copy` uses `copy_file_range`, and falls back on plain reads and writes by itself.
-fn copy(weights: &WeightsFile, offset: u64, length: u64, out: &mut impl Write) -> Result<u64, WriteError> {
-    let mut file = weights.file();
-    file.seek(SeekFrom::Start(offset)).map_err(|error| weights.unreadable(&error))?;
-    match io::copy(&mut file.take(length), out)? {
-        copied if copied == length => Ok(length),
-        _ => Err(weights.unreadable(&io::ErrorKind::UnexpectedEof.into()).into()),
-    }
-}
-
 struct Filler {
-    jobs: mpsc::SyncSender<Job>,
+    /// A buffer, and how much of it to write.
+    chunks: mpsc::SyncSender<(Vec<u8>, usize)>,
     spares: mpsc::Receiver<Vec<u8>>,
     buffer: Vec<u8>,
     filled: usize,
 }
 
 impl Filler {
-    fn fill(mut self, segments: &[Segment], weights: Option<&WeightsFile>, in_kernel: bool) -> Result<(), WriteError> {
+    fn fill(mut self, segments: &[Segment], weights: Option<&WeightsFile>) -> Result<(), WriteError> {
         for segment in segments {
-            let size = segment.size();
             match segment {
                 Segment::Bytes(bytes) => self.append(bytes.len(), 1, |first, out| {
                     out.copy_from_slice(&bytes[first..first + out.len()]);
                     Ok(())
                 })?,
-                Segment::Weight(weight) => match weight.offset().filter(|_| in_kernel && size >= BUFFER as u64) {
-                    Some(offset) => {
-                        self.flush()?;
-                        for start in (0..size).step_by(LONGEST_COPY as usize) {
-                            self.send(Job::Copy { offset: offset + start, length: LONGEST_COPY.min(size - start) })?;
-                        }
-                    }
-                    None => self.append(weight.elements(), weight.dtype().bytes(), |first, out| {
-                        weight.read(weights, first, out)
-                    })?,
-                },
+                Segment::Weight(weight) => self
+                    .append(weight.elements(), weight.dtype().bytes(), |first, out| weight.read(weights, first, out))?,
             }
         }
-        self.flush()
+        self.send(self.filled)
     }
 
-    /// Adds `count` elements of `width` bytes, as many at a time as the buffer takes.
+    /// Adds `count` elements of `width` bytes, as many at a time as fill a chunk.
     fn append(
         &mut self,
         count: usize,
@@ -165,29 +120,24 @@ impl Filler {
     ) -> Result<(), WriteError> {
         let mut first = 0;
         while first < count {
-            let fitting = ((BUFFER - self.filled) / width).min(count - first);
-            if fitting == 0 {
-                self.flush()?;
-            } else {
-                read(first, &mut self.buffer[self.filled..][..fitting * width])?;
-                self.filled += fitting * width;
-                first += fitting;
+            let fitting = (CHUNK - self.filled).div_ceil(width).min(count - first);
+            read(first, &mut self.buffer[self.filled..][..fitting * width])?;
+            self.filled += fitting * width;
+            first += fitting;
+            if self.filled >= CHUNK {
+                self.send(CHUNK)?;
             }
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), WriteError> {
-        if self.filled == 0 {
-            return Ok(());
-        }
+    /// Passes on the first `length` bytes, and keeps the rest.
+    fn send(&mut self, length: usize) -> Result<(), WriteError> {
         let spare = self.spares.try_recv().unwrap_or_else(|_| vec![0; BUFFER]);
-        let job = Job::Write(std::mem::replace(&mut self.buffer, spare), std::mem::take(&mut self.filled));
-        self.send(job)
-    }
-
-    fn send(&self, job: Job) -> Result<(), WriteError> {
-        self.jobs.send(job).map_err(|_| WriteError::Stopped)
+        let full = std::mem::replace(&mut self.buffer, spare);
+        self.filled -= length;
+        self.buffer[..self.filled].copy_from_slice(&full[length..][..self.filled]);
+        self.chunks.send((full, length)).map_err(|_| WriteError::Stopped)
     }
 }
 
@@ -211,32 +161,30 @@ mod tests {
         (file, weights, bytes)
     }
 
-    fn written(weights: &WeightsFile, in_kernel: bool, go_on: bool) -> Result<Vec<u8>, WriteError> {
+    fn written(weights: &WeightsFile, go_on: bool) -> Result<Vec<u8>, WriteError> {
         let weight = Weight::stored("w", DType::F32, vec![ELEMENTS], weights.offset("w"));
-        let mut segments = Segments::default();
+        let (mut segments, mut out) = (Segments::default(), Vec::new());
         [b"abc".to_vec().into(), Segment::Weight(&weight), b"z".to_vec().into()]
             .into_iter()
             .for_each(|one| segments.push(one));
-        let mut out = tempfile::NamedTempFile::new().unwrap();
-        segments.write_copying(in_kernel, Some(weights), out.as_file_mut(), &mut |_| go_on)?;
-        Ok(std::fs::read(out).unwrap())
+        segments.write(Some(weights), &mut out, &mut |_| go_on).map(|()| out)
     }
 
     #[test]
-    fn the_kernels_copy_and_the_portable_one_agree() {
+    fn elements_that_straddle_chunks_arrive_whole() {
         let (_file, weights, bytes) = stored();
-        for in_kernel in [COPIES_IN_KERNEL, false] {
-            assert!(written(&weights, in_kernel, true).unwrap() == [b"abc", &bytes[..], b"z"].concat());
-            assert!(matches!(written(&weights, in_kernel, false), Err(WriteError::Stopped)));
-        }
+        assert!(written(&weights, true).unwrap() == [b"abc", &bytes[..], b"z"].concat());
+    }
+
+    #[test]
+    fn progress_can_stop_the_writing() {
+        assert!(matches!(written(&stored().1, false), Err(WriteError::Stopped)));
     }
 
     #[test]
     fn a_file_cut_short_meanwhile_is_refused() {
         let (file, weights, _) = stored();
         file.as_file().set_len(1 << 20).unwrap();
-        for in_kernel in [COPIES_IN_KERNEL, false] {
-            assert!(written(&weights, in_kernel, true).unwrap_err().to_string().contains("cut short"));
-        }
+        assert!(written(&weights, true).unwrap_err().to_string().contains("cut short"));
     }
 }

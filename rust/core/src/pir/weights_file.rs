@@ -120,15 +120,11 @@ impl WeightsFile {
         self.offsets.get(name).copied()
     }
 
-    pub fn file(&self) -> &File {
-        &self.file
-    }
-
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         file_io::read_at(&self.file, offset, buffer).map_err(|error| self.unreadable(&error))
     }
 
-    pub fn unreadable(&self, error: &io::Error) -> Problem {
+    fn unreadable(&self, error: &io::Error) -> Problem {
         let message = match error.kind() {
             io::ErrorKind::UnexpectedEof => "the weights file was cut short while it was being read".to_owned(),
             _ => format!("the weights file cannot be read: {error}"),

@@ -1,6 +1,6 @@
 //! Spells out the ops that an opset lacks, or lacks for a type, in ops that it has.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
 use super::element_types::working_type;
 use crate::graph::{Attrs, Change, Dim, NodeRef, Val};
@@ -120,11 +120,10 @@ pub fn clip<'g>(node: &NodeRef<'g>) -> Val<'g> {
 /// In the order that ONNX Runtime fuses back into one kernel.
 fn gelu<'g>(node: &NodeRef<'g>) -> Result<Option<Val<'g>>> {
     let x = node.arg(0);
-    let gate = match node.attrs.text("approximate") {
-        Some("tanh") => ((x + x * x * x * 0.044715) * FRAC_2_PI.sqrt()).apply("Tanh"),
-        _ => (x / FRAC_1_SQRT_2.recip()).apply("Erf"),
-    };
-    Ok(Some(x * (gate + 1.0) * 0.5))
+    Ok(Some(match node.attrs.text("approximate") {
+        Some("tanh") => x * 0.5 * (((x + x.with("Pow", 3.0) * 0.044715) * FRAC_2_PI.sqrt()).apply("Tanh") + 1.0),
+        _ => x * ((x / SQRT_2).apply("Erf") + 1.0) * 0.5,
+    }))
 }
 
 fn layer_normalization<'g>(node: &NodeRef<'g>) -> Result<Option<Val<'g>>> {

@@ -80,7 +80,8 @@ class Benchmark:
             print_row(kind, f"{ratio:.2f}", *(describe(costs.get(one)) for one in ("p2o", "cp", *PEERS)))
 
     def ops(self) -> None:
-        small, large = (self.measure(self.generated(f"{count}-ops"), "p2o")["p2o"] for count in (20_000, 200_000))
+        commands = {str(count): self.commands(self.generated(f"{count}-ops"))["p2o"] for count in (20_000, 200_000)}
+        small, large = compare(commands, self.output, 4 * self.arguments.runs).values()
         print(f"20,000 ops: {describe(small)}; 200,000 ops: {describe(large)}")
         print(f"time {large.seconds / small.seconds:.1f}x, memory {large.megabytes / small.megabytes:.1f}x")
 

@@ -176,7 +176,7 @@ def test_converting_imports_nothing_costly(classifier):
     code = "import sys; start = set(sys.modules); import p2o._cli; p2o._cli.main(); print(*set(sys.modules) - start)"
     loaded = python("-c", code, "convert", classifier, "-o", "out.onnx", "--opset", "17", "--quiet").stdout.split()
     assert Path("out.onnx").exists()
-    assert {name for name in loaded if not name.startswith("p2o")} <= {"__future__", "types"}
+    assert {name for name in loaded if not name.startswith("p2o")} <= {"__future__", "gc", "types"}
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,12 @@ impl<'g> Val<'g> {
         if axes.is_empty() { self } else { self.with("Unsqueeze", self.graph().ints(axes)) }
     }
 
+    /// The elements as a vector that broadcasts along one axis of `x`.
+    pub fn along_axis_of(self, x: Val<'g>, axis: i64) -> Result<Val<'g>> {
+        let after = (x.axis(axis)? + 1..x.rank()?).len() as i64;
+        Ok(self.flatten().unsqueeze(&(1..=after).collect::<Vec<_>>()))
+    }
+
     pub fn squeeze(self, axes: &[i64]) -> Val<'g> {
         if axes.is_empty() { self } else { self.with("Squeeze", self.graph().ints(axes)) }
     }

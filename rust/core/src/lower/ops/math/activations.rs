@@ -1,7 +1,7 @@
 //! Activation functions.
 
 use super::elementary::unary;
-use super::operands::{Along, along_axis_of, is_channels_last, only};
+use super::operands::{Along, is_channels_last, only};
 use super::random::uniform_like;
 use crate::graph::{Dim, Val};
 use crate::lower::Op;
@@ -54,7 +54,7 @@ fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x, slope], is_last) = (op.tensors()?, is_channels_last(op, "data_format")?);
     let slope = match op.choice("mode", &[("all", None), ("channel", Some(false)), ("element", Some(true))])? {
         None => slope.reshape(&[1][..x.rank()?.min(1)]),
-        Some(false) => along_axis_of(slope, x, if is_last { -1 } else { 1 })?,
+        Some(false) => slope.along_axis_of(x, if is_last { -1 } else { 1 })?,
         Some(true) => slope.reshape_to(x.dims()?.get(1..).unwrap_or_default()),
     };
     Ok(op.g.node("PRelu", [x, slope.cast(x.dtype())]).emit())

@@ -3,7 +3,7 @@
 //! Paddle holds levels as floats. Where they fit int8 and the scale is stored, they pass through `QuantizeLinear` and
 //! `DequantizeLinear`, which is how runtimes recognise a quantised model.
 
-use super::operands::{Along, all_axes, along_axis_of};
+use super::operands::{Along, all_axes};
 use crate::graph::Val;
 use crate::limits;
 use crate::problem::{Result, ensure};
@@ -32,7 +32,7 @@ impl<'g> Grid<'g> {
     }
 
     fn scale_beside(self, x: Val<'g>) -> Result<Val<'g>> {
-        self.axis.map_or(Ok(self.scale), |axis| along_axis_of(self.scale, x, axis))
+        self.axis.map_or(Ok(self.scale), |axis| Val::along_axis_of(self.scale, x, axis))
     }
 
     fn fits_int8(self) -> bool {
@@ -80,7 +80,7 @@ pub fn factor_beside<'g>(first: Val<'g>, second: Val<'g>) -> Result<Val<'g>> {
         return Ok(second);
     };
     let (levels, step) = (node.arg(0).cast(second.dtype()), node.arg(1));
-    Ok(levels * node.attrs.int("axis").map_or(Ok(step), |axis| along_axis_of(step, levels, axis))?)
+    Ok(levels * node.attrs.int("axis").map_or(Ok(step), |axis| step.along_axis_of(levels, axis))?)
 }
 
 /// What Paddle divides by in place of a scale of 0.

@@ -1,6 +1,6 @@
 //! Layers that normalise their input.
 
-use super::operands::{Along, all_axes, along_axis_of, is_channels_last, only, widened};
+use super::operands::{Along, all_axes, is_channels_last, only, widened};
 use crate::graph::{Dim, Val};
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
@@ -84,7 +84,7 @@ fn instance_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn scale_and_shift<'g>(x: Val<'g>, axis: i64, scale: &Item<'g>, bias: &Item<'g>) -> Result<Val<'g>> {
     let per_channel =
-        |item: &Item<'g>| item.optional()?.map(|own| along_axis_of(own.cast(x.dtype()), x, axis)).transpose();
+        |item: &Item<'g>| item.optional()?.map(|own| Val::along_axis_of(own.cast(x.dtype()), x, axis)).transpose();
     let scaled = per_channel(scale)?.map_or(x, |scale| x * scale);
     Ok(per_channel(bias)?.map_or(scaled, |bias| scaled + bias))
 }

@@ -39,12 +39,6 @@ pub fn widened(x: Val) -> Val {
     if matches!(x.dtype(), DType::F16 | DType::BF16) { x.cast(DType::F32) } else { x }
 }
 
-/// A vector shaped to broadcast along one axis of `x`.
-pub fn along_axis_of<'g>(vector: Val<'g>, x: Val<'g>, axis: i64) -> Result<Val<'g>> {
-    let after = (x.axis(axis)? + 1..x.rank()?).len() as i64;
-    Ok(vector.flatten().unsqueeze(&(1..=after).collect::<Vec<_>>()))
-}
-
 pub fn all_axes(x: Val) -> Result<Vec<i64>> {
     Ok((0..x.rank()? as i64).collect())
 }
@@ -85,7 +79,7 @@ impl<'g> Along<'g> {
 
     /// `0, 1, ...` along the axis.
     pub fn positions(self) -> Result<Val<'g>> {
-        along_axis_of(self.x.graph().positions(self.size()?), self.x, self.axis)
+        Val::along_axis_of(self.x.graph().positions(self.size()?), self.x, self.axis)
     }
 
     /// A result in the rank that the operand had.

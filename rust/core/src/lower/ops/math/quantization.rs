@@ -1,7 +1,7 @@
 //! The ops of quantised models. They differ in where the scale comes from, and in whether they give levels or values.
 
 use super::grid::{Grid, Rounding, largest_magnitudes};
-use super::operands::{along_axis_of, only};
+use super::operands::only;
 use crate::graph::Val;
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
@@ -111,7 +111,7 @@ fn channel_dequantize<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         (&[scale], &[bits, ..]) => Grid::new(levels, scale, Some(axis), top_level(bits)?)?.dequantize(levels),
         // A product of a quantised weight and a quantised input.
         (&[weight, input], &[weight_bits, input_bits, ..]) => {
-            let scale = along_axis_of(weight * input.flatten(), levels, product_axis)?;
+            let scale = Val::along_axis_of(weight * input.flatten(), levels, product_axis)?;
             Ok(levels * (scale / (top_level(weight_bits)? * top_level(input_bits)?)))
         }
         _ => Err(Problem::operand("expected one or two scales, and the bits of each")),

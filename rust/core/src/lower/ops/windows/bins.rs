@@ -52,13 +52,8 @@ impl<'g> AxisBins<'g> {
         if self.slide.is_none() || is_filled.as_ints().is_some_and(|all| !all.contains(&0)) {
             return Ok(y);
         }
-        Ok(along(is_filled, axis, y)?.select(y, empty_maximum(y)))
+        Ok(is_filled.along_axis_of(y, axis)?.select(y, empty_maximum(y)))
     }
-}
-
-/// A vector, shaped to broadcast along one axis of `x`.
-fn along<'g>(vector: Val<'g>, axis: i64, x: Val<'g>) -> Result<Val<'g>> {
-    Ok(vector.unsqueeze(&(1..x.rank()? as i64 - axis).collect::<Vec<_>>()))
 }
 
 fn spatial_axes<'a, 'g>(axes: &'a [AxisBins<'g>]) -> impl Iterator<Item = (i64, &'a AxisBins<'g>)> {
@@ -114,7 +109,7 @@ pub fn max_with_positions<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<[
     for (axis, own) in spatial_axes(axes) {
         let cells = own.spread(x, axis);
         let best = g.node("ArgMax", [cells]).attr("axis", axis + 1).attr("keepdims", true).emit();
-        let on_axis = (along(own.bins.starts, axis, x)? + best.squeeze(&[axis + 1])) * stride.scalar(g);
+        let on_axis = (own.bins.starts.along_axis_of(x, axis)? + best.squeeze(&[axis + 1])) * stride.scalar(g);
         let with_later_axes = |later| {
             on_axis
                 + g.node("GatherElements", [own.spread(later, axis), best])

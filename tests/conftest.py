@@ -4,6 +4,10 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("FLAGS_use_mkldnn", "0")
 
+import paddle
 import pytest
+
+# Paddle's handler reports a crash to the captured stderr, where it is lost, and hides pytest's own.
+paddle.disable_signal_handler()
 
 pytest.register_assert_rewrite("support")

@@ -7,8 +7,7 @@ import os
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._child import gist
@@ -16,6 +15,7 @@ from ._convert import convert_to_file
 from ._errors import ConversionError, bad_option, refusal, require_packages
 from ._options import Options, checked_path
 from ._results import Report
+from ._tracing import isolated
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -69,7 +69,7 @@ def _save(layer: Any, prefix: str, input_spec: Any) -> None:
         if input_spec is not None and not isinstance(input_spec, (list, tuple)):
             input_spec = [input_spec]
         try:
-            with _own_paddle_state(), _attributes_restored(layer):
+            with isolated(layer):
                 layer.eval()
                 specs = None if input_spec is None else paddle.utils.map_structure(_as_spec, list(input_spec))
                 if specs is None or _has_source(layer):
@@ -120,44 +120,3 @@ def _wrapped(layer: Any, specs: list[Any]) -> Any:
     wrapper.layer = layer
     wrapper.eval()
     return wrapper
-
-
-@contextmanager
-def _own_paddle_state() -> Iterator[None]:
-    """Dynamic mode with a tracer of its own, since `eval` switches the tracer's mode for every layer."""
-    import paddle
-    from paddle.base import framework
-
-    # A thread that first calls Paddle takes the tracer last set by any thread: while saving none, so static mode.
-    per_thread = type(framework.global_var)
-    initialise, tracer = per_thread.__init__, framework._dygraph_tracer()
-
-    def initialise_as_before(state: Any) -> None:
-        initialise(state)
-        state._dygraph_tracer_ = tracer
-
-    random_state, layer_counts = paddle.get_rng_state(), framework._name_struct
-    per_thread.__init__ = initialise_as_before
-    framework._name_struct = framework.NameStruct()  # or the second export's /Linear/ would be /Linear_1/
-    try:
-        with paddle.base.dygraph.guard():
-            yield
-    finally:
-        per_thread.__init__ = initialise
-        framework._name_struct = layer_counts
-        paddle.set_rng_state(random_state)
-
-
-@contextmanager
-def _attributes_restored(layer: Any) -> Iterator[None]:
-    """Besides the mode, tracing replaces each sublayer's `forward`, and leaves static values in whatever it caches."""
-    tables = [vars(part) for part in layer.sublayers(include_self=True)]
-    tables += [table[name] for table in tables for name in ("_parameters", "_buffers", "_sub_layers")]
-    before = [(table, dict(table)) for table in tables]
-    try:
-        yield
-    finally:
-        for table, entries in before:
-            for name in table.keys() - entries.keys():
-                del table[name]
-            table.update(entries)

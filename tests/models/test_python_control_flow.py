@@ -1,6 +1,7 @@
 """Python's own control flow, as `paddle.jit.save` translates it, against the function run eagerly."""
 
 import numpy as np
+import onnx
 import p2o
 import paddle
 import pytest
@@ -116,12 +117,22 @@ FUNCTIONS = [
 ]
 
 
+class Calls(paddle.nn.Layer):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("function", FUNCTIONS)
-def test_each_path_gives_paddles_answer(function, tmp_path):
-    static = paddle.jit.to_static(function, input_spec=[InputSpec([None, 3], name="x")], full_graph=True)
-    paddle.jit.save(static, str(tmp_path / "model"))
-    protos = [p2o.to_onnx(tmp_path / "model.json", optimize=optimize) for optimize in (True, False)]
+def test_each_path_gives_paddles_answer(function, optimize, tmp_path):
+    # Not `paddle.jit.save`, which alone can crash on a loop that defines a variable.
+    report = p2o.export(Calls(function), tmp_path / "out.onnx", [InputSpec([None, 3], name="x")], optimize=optimize)
+    proto = onnx.load(report.path)
+    assert {"If", "Loop"} & {node.op_type for node in proto.graph.node}
     for x in (floats(5, 3), np.abs(floats(4, 3)), -np.abs(floats(1, 3))):
         wanted = [output.numpy() for output in paddle.utils.flatten(function(paddle.to_tensor(x)))]
-        for proto in protos:
-            assert_same(run(proto, {"x": x}), wanted)
+        assert_same(run(proto, {"x": x}), wanted)

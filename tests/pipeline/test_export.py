@@ -9,6 +9,7 @@ import p2o
 import paddle
 import pytest
 from paddle import nn
+from paddle.jit.dy2static import parameter_recorder
 from paddle.static import InputSpec
 from pipeline.helpers import names_in, noise, refused, run
 
@@ -39,6 +40,7 @@ def paddles_state():
         paddle.get_rng_state()[0].current_seed(),
         dict(paddle.base.unique_name.generator.ids),
         id(paddle.static.default_main_program()),
+        paddle.pir.Block.args.__name__,
     )
 
 
@@ -136,3 +138,39 @@ def test_a_failure_says_why_and_changes_nothing():
     assert "give input_spec" in refused(p2o.export, layer, "out.onnx").help
     assert "p2o.convert" in refused(p2o.export, "model.json", "out.onnx").help
     assert layer.training and layer.last_input is None and paddles_state() == state and names_in(Path()) == []
+
+
+def test_a_failure_leaves_paddle_no_freed_values_for_the_next_export():
+    class FailsLate(Net):
+        def forward(self, image):
+            features = self.body(image)
+            features[0] = 1
+            raise RuntimeError("after the weights were used")
+
+    def programs_on_file():
+        recorder, changed = parameter_recorder._global_parameter_recorder, parameter_recorder._global_inplace_map
+        return [set(table) for table in (recorder.params_dict, recorder.tensor2value, changed.params_dict)]
+
+    before = programs_on_file()
+    assert refused(p2o.export, FailsLate(), "out.onnx", [noise(1, 3, 8, 8)]).code == "cannot-export"
+    assert programs_on_file() == before
+
+
+def test_a_loop_is_traced_without_references_into_its_block():
+    shared = []
+
+    @paddle.jit.not_to_static
+    def look_at_the_block(value):
+        block = value.get_defining_op().get_parent_block()
+        # The binding returns one object for one address, so references are the same object and copies are not.
+        shared.extend(first is second for first, second in zip(block.args(), block.args(), strict=True))
+
+    class Loops(nn.Layer):
+        def forward(self, x):
+            while x.sum() < 9:
+                x = x * 2
+                look_at_the_block(x)
+            return x
+
+    p2o.export(Loops(), "out.onnx", [noise(2)])
+    assert shared and not any(shared)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Saving switches Paddle's global program and name generator, so only one thread may do it at a time.
 _SAVING = threading.RLock()
+# How Paddle's pruning objects to an input that no output needs.
+_UNUSED_INPUT = "is not involved in the target_vars"
 
 
 def export(
@@ -73,9 +75,9 @@ def _save(layer: Any, prefix: str, input_spec: Any) -> None:
                 layer.eval()
                 specs = None if input_spec is None else paddle.utils.map_structure(_as_spec, list(input_spec))
                 if specs is None or _has_source(layer):
-                    paddle.jit.save(layer, prefix, input_spec=specs)
+                    _save_with_all_inputs(layer, prefix, specs)
                 else:
-                    paddle.jit.save(_wrapped(layer, specs), prefix, input_spec=[specs])
+                    _save_with_all_inputs(_wrapped(layer, specs), prefix, [specs])
         except Exception as error:
             cause = gist(str(error))
             message = f"Paddle cannot turn {type(layer).__name__} into a static graph: {cause}"
@@ -83,6 +85,17 @@ def _save(layer: Any, prefix: str, input_spec: Any) -> None:
             if input_spec is None:
                 advice = "give input_spec, such as [paddle.static.InputSpec([None, 3, 224, 224], 'float32')]"
             raise refusal("cannot-export", message, advice) from error
+
+
+def _save_with_all_inputs(layer: Any, prefix: str, specs: list[Any] | None) -> None:
+    import paddle
+
+    try:
+        paddle.jit.save(layer, prefix, input_spec=specs)
+    except ValueError as error:
+        if _UNUSED_INPUT not in str(error):
+            raise
+        paddle.jit.save(layer, prefix, input_spec=specs, skip_prune_program=True)
 
 
 def _as_spec(example: Any) -> Any:

@@ -1,5 +1,6 @@
 """One model at every opset, and the refusals that name a higher one."""
 
+import numpy as np
 import onnx
 import p2o
 import paddle
@@ -46,6 +47,19 @@ def test_only_an_opset_that_was_not_asked_for_is_raised(tmp_path):
     assert p2o.to_onnx(model).opset_import[0].version == 18
     with pytest.raises(p2o.ConversionError, match="needs opset 18"):
         p2o.to_onnx(model, opset=17)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+@pytest.mark.parametrize("opset", [9, 17])
+def test_bitwise_ops_with_a_mask_need_no_newer_opset(opset, dtype, tmp_path):
+    def with_masks(x, flags):
+        mask = flags.astype(dtype).unsqueeze(1)
+        return [[x & own, own | x, x ^ own] for own in (mask, ~mask)]
+
+    bounds = np.iinfo(dtype)
+    inputs = [np.array([bounds.min, bounds.min + 1, -2, -1, 0, 1, 2, 7, bounds.max], dtype), np.array([True, False])]
+    model, (wanted,) = save(with_masks, inputs, tmp_path, feeds=[feed(inputs)])
+    assert_same(run(p2o.to_onnx(model, opset=opset), feed(inputs)), wanted)
 
 
 @pytest.mark.parametrize("opset", [9, 17])

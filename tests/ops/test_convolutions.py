@@ -124,3 +124,9 @@ def test_the_portable_forms(function, dynamic, tmp_path):
     assert "ConvTranspose" not in {node.op_type for node in nodes}
     assert not any(one.name == "auto_pad" or one.s == b"reflect" for one in settings)
     assert all(set(one.ints) == {1} for one in settings if one.name == "dilations")
+
+
+@pytest.mark.parametrize("options", [{"stride": 4}, {"stride": 3, "dilation": 2, "padding": [0, 1, 1, 1]}])
+def test_the_portable_form_takes_an_input_smaller_than_the_kernel(options, tmp_path):
+    small = case(conv(6, 4, 4, 3, **options), X, more=[(floats(1, 4, 4, 2),)])
+    check(small, tmp_path, dynamic=True, profile="portable")

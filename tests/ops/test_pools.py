@@ -131,3 +131,8 @@ def test_any_pool_matches_paddle(tmp_path_factory, size, kernel, stride, pads, d
 def test_an_ordinary_pool_is_one_node(function, op, dynamic, tmp_path):
     proto = check(case(function, X), tmp_path, dynamic=dynamic)
     assert [node.op_type for node in proto.graph.node] == [op]
+
+
+def test_unpooling_to_a_size_that_paddle_got_wrong_is_refused(tmp_path):
+    unpool = case(lambda x: F.max_unpool2d(*with_mask(2)(x), 2), X, refused="give the unpooling layer its output_size")
+    check(unpool, tmp_path, dynamic=True)

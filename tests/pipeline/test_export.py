@@ -88,6 +88,18 @@ def test_a_layer_typed_at_a_prompt():
     np.testing.assert_allclose(run("out.onnx", a=a, b=b)[0], a * 2 - b, atol=1e-6)
 
 
+def test_an_input_that_no_output_needs_stays():
+    class Detects(Net):
+        def forward(self, inputs):
+            return self.body(inputs["image"])
+
+    layer, image, size = Detects(), noise(1, 3, 8, 8), noise(1, 2)
+    specs = {"image": InputSpec([None, 3, 8, 8], name="image"), "size": InputSpec([None, 2], name="size")}
+    report = p2o.export(layer, "out.onnx", [specs], verify=True)
+    assert [given.name for given in report.inputs] == ["image", "size"] and layer.training
+    np.testing.assert_allclose(run("out.onnx", image=image, size=size)[0], in_eval_mode(layer.body, image), atol=1e-5)
+
+
 def test_in_static_mode():
     layer = Net()
     paddle.enable_static()

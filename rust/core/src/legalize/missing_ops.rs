@@ -68,6 +68,7 @@ fn spelling(op: &str) -> Option<Spelling> {
         "Min" => |node| Ok(node.args().into_iter().flatten().reduce(|a, b| b.less(a).select(b, a))),
         "Sum" => |node| Ok(node.args().into_iter().flatten().reduce(|a, b| a + b)),
         "Clip" => |node| Ok(Some(clip(node))),
+        "BitwiseAnd" | "BitwiseOr" | "BitwiseXor" => |node| Ok(super::bitwise::spell_out(node)),
         "Round" => round,
         "Mod" => remainder,
         "Range" => range,

@@ -1,5 +1,6 @@
 //! Stage 4: the graph into one opset and into forms that the profile's runtimes compute rightly.
 
+mod bitwise;
 mod element_types;
 mod grid_sample;
 mod kernels;

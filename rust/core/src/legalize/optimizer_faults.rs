@@ -2,7 +2,7 @@
 
 use super::narrower_ops::pad_by_concat;
 use super::portable::is_pool;
-use crate::graph::{Change, NodeRef};
+use crate::graph::{Change, NodeRef, Val};
 use crate::problem::Result;
 
 pub fn avoid<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
@@ -10,7 +10,34 @@ pub fn avoid<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
     if node.op == "Div" && node.arg(0).as_int() == Some(1) {
         return Ok((-(node.arg(0) * -1 / node.arg(1))).into());
     }
+    if node.op == "Resize" && node.attrs.text("mode") == Some("cubic") && may_be_transposed(node.arg(0)) {
+        return shield_cubic(node);
+    }
     shield_pad(node, opset)
+}
+
+/// The optimiser moves a `Transpose` through a `Resize`, even a cubic one, which has no kernel for channels that come
+/// last. It moves none through a `Flatten`.
+fn shield_cubic<'g>(resize: &NodeRef<'g>) -> Result<Change<'g>> {
+    let (x, mut inputs) = (resize.arg(0), resize.args());
+    inputs[0] = Some(resize.g.node("Flatten", [x]).attr("axis", 1).emit().reshape_to(&x.dims()?));
+    Ok(resize.rebuild(inputs).typed([resize.result().ty()]).emit().into())
+}
+
+/// Whether a `Transpose` may get as far as `val`. A long search counts as a find.
+fn may_be_transposed(val: Val) -> bool {
+    const STOPS: &[&str] = &["Conv", "ConvTranspose", "Flatten", "Gemm", "MatMul", "Shape"];
+    const MOST_STEPS: usize = 64;
+    let mut waiting = vec![val];
+    for _ in 0..MOST_STEPS {
+        let Some(val) = waiting.pop() else { return false };
+        match val.producer() {
+            Some(node) if node.op == "Transpose" => return true,
+            Some(node) if !STOPS.contains(&&*node.op) => waiting.extend(node.args().into_iter().flatten()),
+            _ => {}
+        }
+    }
+    true
 }
 
 /// ONNX Runtime 1.20 folds a `Pad` of 0.0 into the pool after it, which changes the answer or fails to load.

@@ -63,6 +63,11 @@ impl<'g> Slide<'g> {
         self.size.known().is_none() && self.stride > 1 && spare.is_none_or(|spare| spare > 1)
     }
 
+    /// The padding at the end, with as much more as it takes to fill one window.
+    pub fn filling_padding(&self) -> Dim<'g> {
+        if self.may_fall_short() { self.after.max(self.kernel - self.before - self.size) } else { self.after }
+    }
+
     /// Whether a non-exclusive average divides each window by the whole kernel: none reaches past `size + before`.
     pub fn divides_by_kernel(&self, ceil_mode: bool) -> bool {
         let reach = if self.size.known().is_some() {

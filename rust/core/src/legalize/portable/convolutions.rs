@@ -3,18 +3,18 @@
 use super::{in_place_of, slides, unpadded};
 use crate::graph::{Attrs, Change, Dim, NodeRef, Val};
 use crate::problem::Result;
-use crate::window::Spatial;
+use crate::window::{Slide, Spatial};
 
 fn is_dilated(node: &NodeRef) -> bool {
     node.attrs.ints("dilations").is_some_and(|steps| steps.iter().any(|&step| step > 1))
 }
 
 pub fn plain_conv<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
-    if !is_dilated(node) && node.attrs.get("auto_pad").is_none() {
+    let (x, slides) = (node.arg(0), slides(node)?);
+    if !is_dilated(node) && node.attrs.get("auto_pad").is_none() && !slides.iter().any(Slide::may_fall_short) {
         return Ok(Change::Keep);
     }
-    let (x, slides) = (node.arg(0), slides(node)?);
-    let (before, after): (Vec<_>, Vec<_>) = slides.iter().map(|slide| (slide.before, slide.after)).unzip();
+    let (before, after): (Vec<_>, Vec<_>) = slides.iter().map(|slide| (slide.before, slide.filling_padding())).unzip();
     let counts: Vec<Dim> = slides.iter().map(|slide| slide.count(false)).collect();
     undilated(node, x.pad_spatial(&before, &after, x.like(0.0)), node.arg(1), unpadded(node, slides.len()), &counts)
 }

@@ -4,7 +4,7 @@ use super::{in_place_of, slides, unpadded};
 use crate::graph::{Change, NodeRef, Val};
 use crate::limits;
 use crate::problem::Result;
-use crate::window::{Slide, Spatial};
+use crate::window::Spatial;
 
 pub fn is_pool(node: &NodeRef) -> bool {
     matches!(&*node.op, "MaxPool" | "AveragePool")
@@ -13,10 +13,7 @@ pub fn is_pool(node: &NodeRef) -> bool {
 pub fn without_padding<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
     let (g, x, slides) = (node.g, node.arg(0), slides(node)?);
     // ONNX Runtime 1.20 gives no window at all to an input that is smaller than the kernel.
-    let end = |slide: &Slide<'g>| {
-        if slide.may_fall_short() { slide.after.max(slide.kernel - slide.before - slide.size) } else { slide.after }
-    };
-    let (before, after): (Vec<_>, Vec<_>) = slides.iter().map(|slide| (slide.before, end(slide))).unzip();
+    let (before, after): (Vec<_>, Vec<_>) = slides.iter().map(|slide| (slide.before, slide.filling_padding())).unzip();
     let pads = before.iter().chain(&after).map(|pad| pad.known()).collect::<Option<Vec<i64>>>();
     if pads.as_ref().is_some_and(|pads| pads.iter().all(|&pad| pad == 0)) && node.attrs.get("auto_pad").is_none() {
         return Ok(Change::Keep);

@@ -8,7 +8,7 @@ use crate::lower::table::{Row, rows};
 use crate::problem::{Result, ensure};
 use crate::tensor::{DType, Tensor};
 
-const NEWER_OPSET: &str = "integers need opset 18";
+const NEWER_OPSET: &str = "integers need opset 18, unless one operand is made of bools";
 
 pub const OPS: &[Row] = rows! {
     "bitwise_and" => |op| combine(op, "And", "BitwiseAnd"), NEWER_OPSET;

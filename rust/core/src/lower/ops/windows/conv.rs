@@ -8,12 +8,14 @@ use crate::lower::{Item, Op};
 use crate::problem::{Result, ensure};
 use crate::window::{Crop, Slide, Spatial};
 
+const SMALL_INPUT: &str = "an input of unknown size that is smaller than the padded kernel needs the portable profile";
+
 pub const OPS: &[Row] = rows! {
-    "conv2d" => |op| conv(op, 2);
-    "depthwise_conv2d" => |op| conv(op, 2);
-    "conv3d" => |op| conv(op, 3);
-    "depthwise_conv2d_bias" => |op| conv_with_bias(op, 2);
-    "depthwise_conv3d_bias" => |op| conv_with_bias(op, 3);
+    "conv2d" => |op| conv(op, 2), SMALL_INPUT;
+    "depthwise_conv2d" => |op| conv(op, 2), SMALL_INPUT;
+    "conv3d" => |op| conv(op, 3), SMALL_INPUT;
+    "depthwise_conv2d_bias" => |op| conv_with_bias(op, 2), SMALL_INPUT;
+    "depthwise_conv3d_bias" => |op| conv_with_bias(op, 3), SMALL_INPUT;
     "conv2d_transpose" => conv2d_transpose;
     "depthwise_conv2d_transpose" => conv2d_transpose;
     "conv2d_transpose_bias" => conv2d_transpose_bias;

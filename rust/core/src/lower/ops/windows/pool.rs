@@ -187,6 +187,10 @@ fn unpool<'g>(op: &Op<'g>, x: Val<'g>, positions: Val<'g>, size: &[Dim<'g>], axe
     let x = Layout::ChannelsFirst.enter(x, axes)?;
     let size = size.get(size.len().saturating_sub(axes)..).filter(|size| size.len() == axes);
     let size = size.ok_or_else(|| Problem::operand(format!("the output size has fewer than {axes} values")))?;
+    if size.iter().any(|size| size.known().is_some_and(|size| size < 0)) {
+        let problem = Problem::shape("the output size is negative: Paddle worked it out from an unknown size");
+        return Err(problem.help("give the unpooling layer its output_size, and export again"));
+    }
     let (batch, channels) = (x.dim(0)?, x.dim(1)?);
     let zeros = op.g.fill(op.g.sizes(&[batch, channels, Dim::product(size)]), x.like(0));
     let [positions, x] = [positions.cast(DType::I64), x].map(|tensor| tensor.reshape(&[0, 0, -1]));

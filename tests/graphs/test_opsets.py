@@ -62,16 +62,6 @@ def test_bitwise_ops_with_a_mask_need_no_newer_opset(opset, dtype, tmp_path):
     assert_same(run(p2o.to_onnx(model, opset=opset), feed(inputs)), wanted)
 
 
-@pytest.mark.parametrize("opset", [9, 17])
-def test_a_zero_pad_before_a_pool_is_kept_from_old_runtimes(opset, tmp_path):
-    model, _ = save(lambda x: F.max_pool2d(F.pad(x, [1, 1, 1, 1]), 3), [X], tmp_path)
-    graph = p2o.to_onnx(model, opset=opset).graph
-    fills = {tensor.name: tensor.raw_data for tensor in graph.initializer}
-    before_pool = graph.node[-2]
-    assert before_pool.op_type == ("Concat" if opset == 9 else "Pad")
-    assert opset == 9 or fills[before_pool.input[2]] == b"\0\0\0\x80"
-
-
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_the_portable_profile_has_no_pool_that_pads(dynamic, tmp_path):
     def pools(x):

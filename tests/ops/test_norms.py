@@ -55,6 +55,7 @@ ORDERS = (0, 1, 2, 3, 0.5, -1, np.inf, -np.inf)
 test_lengths = table(
     p_norm=case(lambda x: [paddle.linalg.vector_norm(x, p, -2) for p in ORDERS], X, op="p_norm"),
     p_norm_whole=case(lambda x: [paddle.linalg.vector_norm(x, p, keepdim=True) for p in ORDERS], MATRIX),
+    p_norm_along_rank_0=case(lambda x: [x + paddle.norm(x, p, 0) for p in (0, 1, 3, -1, np.inf, -np.inf)], floats()),
     p_norm_rank_0=case(lambda x: [paddle.linalg.vector_norm(x, p) for p in (0, 1, 2)], floats(high=0)),
     normalize=case(F.normalize, X),
     frobenius=case(lambda x: [paddle.linalg.norm(x, "fro", [1, -1], keep) for keep in (False, True)], X),
@@ -82,7 +83,12 @@ test_losses = table(
     cross_entropy_of_chances=case(
         lambda x, y: F.cross_entropy(x, y, use_softmax=False, reduction="none"), CHANCES.round(), LABELS
     ),
-    nll=case(lambda x, y: [F.nll_loss(x, y, weight(CHANCES[0]), 1, r) for r in REDUCTIONS], fixed(MATRIX, 1), LABELS),
+    # The ignored label comes first: Paddle's kernel writes at its position, also into a result of one element.
+    nll=case(
+        lambda x, y: [F.nll_loss(x, y, weight(CHANCES[0]), 1, r) for r in REDUCTIONS],
+        fixed(MATRIX, 1),
+        np.array([1, 3, 0, 0, 2]),
+    ),
     nll_image=case(F.nll_loss, CHANNELS, ints(2, 3, 6, low=0, high=4)),
     bce=case(lambda p, y: F.binary_cross_entropy(p, y, reduction="none"), CHANCES.round(1), CHANCES[::-1].copy()),
     with_logits=case(lambda x, y: F.binary_cross_entropy_with_logits(x, y, None, "none", y[0] * 3), MATRIX, CHANCES),

@@ -135,6 +135,7 @@ test_rearrangements = table(
     ),
     channel_shuffle=in_both_layouts(lambda x, layout: F.channel_shuffle(x, 2, layout), floats(2, 6, 2, 3), 1),
     temporal_shift=in_both_layouts(lambda x, layout: F.temporal_shift(x, 3, 0.3, None, layout), floats(6, 9, 2, 2), 2),
+    unfold_past_the_input=case(lambda x: F.unfold(x, [2, 7], [2, 3]), IMAGE, more=[(floats(1, 2, 1, 9),)]),
     unfold=case(lambda x: [F.unfold(x, *window) for window in WINDOWS], IMAGE, more=[(floats(1, 2, 7, 4),)]),
     fold=case(
         lambda x: [F.fold(F.unfold(x, *window), [5, 6], *window) for window in EVEN_WINDOWS], IMAGE, dynamic=False

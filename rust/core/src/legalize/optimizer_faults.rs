@@ -2,18 +2,62 @@
 
 use super::narrower_ops::pad_by_concat;
 use super::portable::is_pool;
-use crate::graph::{Change, NodeRef, Val};
+use crate::graph::{Attrs, Change, NodeRef, Val};
 use crate::problem::Result;
 
 pub fn avoid<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
-    // It turns `1 / b * c` into `c / b`, also in integers.
-    if node.op == "Div" && node.arg(0).as_int() == Some(1) {
-        return Ok((-(node.arg(0) * -1 / node.arg(1))).into());
+    match &*node.op {
+        // It turns `1 / b * c` into `c / b`, also in integers.
+        "Div" if node.arg(0).as_int() == Some(1) => Ok((-(node.arg(0) * -1 / node.arg(1))).into()),
+        "Add" | "Mul" => {
+            Ok(shield_cast(node).or_else(|| with_scalar_parameter(node)).map_or(Change::Keep, Change::from))
+        }
+        "BatchNormalization" if follows_a_batched_product(node) => scaled_and_shifted(node).map(Change::from),
+        "Resize" if node.attrs.text("mode") == Some("cubic") && may_be_transposed(node.arg(0)) => shield_cubic(node),
+        _ => shield_pad(node, opset),
     }
-    if node.op == "Resize" && node.attrs.text("mode") == Some("cubic") && may_be_transposed(node.arg(0)) {
-        return shield_cubic(node);
+}
+
+/// The optimiser fuses a spelled-out layer norm with the `Cast` before it, whatever the type of the scale. It does not
+/// recognise one that adds the negated mean.
+fn shield_cast<'g>(scaling: &NodeRef<'g>) -> Option<Val<'g>> {
+    [[0, 1], [1, 0]].into_iter().filter(|_| scaling.op == "Mul").find_map(|order| {
+        let [normalized, scale] = order.map(|at| scaling.arg(at));
+        let division = normalized.made_by("Div")?;
+        let centring = division.arg(0).made_by("Sub")?;
+        let (x, mean) = (centring.arg(0), centring.arg(1));
+        let is_fused = x.made_by("Cast").is_some() && mean.made_by("ReduceMean")?.arg(0) == x;
+        is_fused.then(|| (x + -mean) / division.arg(1) * scale)
+    })
+}
+
+/// ONNX Runtime 1.20 takes any vector after a spelled-out norm for its scale or bias, and then cannot broadcast it.
+fn with_scalar_parameter<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
+    let is_normalized = |val: Val| val.made_by("Div").is_some_and(|div| div.arg(1).made_by("Sqrt").is_some());
+    let is_scaled = |val: Val| val.made_by("Mul").is_some_and(|mul| (0..2).any(|at| is_normalized(mul.arg(at))));
+    [[0, 1], [1, 0]].into_iter().find_map(|order| {
+        let [x, parameter] = order.map(|at| node.arg(at));
+        let is_single = parameter.is_stored() && parameter.fixed_shape().is_some_and(|shape| shape == [1]);
+        let is_taken = is_single && (is_normalized(x) || is_scaled(x)) && x.rank().is_ok_and(|rank| rank > 0);
+        is_taken.then(|| node.rebuild([x, parameter.squeeze(&[0])]).emit())
+    })
+}
+
+/// ONNX Runtime 1.20 fuses a `MatMul` of any rank and a batch norm into a `Gemm`, even across a change of layout.
+fn follows_a_batched_product(norm: &NodeRef) -> bool {
+    let x = norm.arg(0);
+    if x.made_by("MatMul").is_some() && x.rank().ok() == Some(2) {
+        return false;
     }
-    shield_pad(node, opset)
+    let moves = |node: &NodeRef| matches!(&*node.op, "Reshape" | "Transpose");
+    let earlier = std::iter::successors(x.producer(), |node| moves(node).then(|| node.arg(0).producer()).flatten());
+    earlier.take(3).any(|node| node.op == "MatMul" && node.arg(1).is_stored())
+}
+
+fn scaled_and_shifted<'g>(norm: &NodeRef<'g>) -> Result<Val<'g>> {
+    let [x, scale, shift, mean, variance] = [0, 1, 2, 3, 4].map(|at| norm.arg(at));
+    let factors = scale / (variance + f64::from(norm.attrs.needed("epsilon", Attrs::float)?)).apply("Sqrt");
+    Ok(x * factors.along_axis_of(x, 1)? + (shift - mean * factors).along_axis_of(x, 1)?)
 }
 
 /// The optimiser moves a `Transpose` through a `Resize`, even a cubic one, which has no kernel for channels that come

@@ -63,6 +63,17 @@ impl Axes {
         };
         Axes::letter(position)
     }
+
+    /// Drops the axes of size 1 that another operand widens: ONNX's shape inference takes a label's first size.
+    fn without_broadcast<'g>(&self, x: Val<'g>, term: &str) -> (Val<'g>, String) {
+        let is_widened = |&(axis, letter): &(i64, char)| {
+            let [own, common] = [x.extent(axis).ok(), Some(self.0[letter as usize - 'a' as usize].1)];
+            own == Some(Extent::Known(1)) && own != common
+        };
+        let (dropped, kept): (Vec<_>, Vec<_>) = (0..).zip(term.chars()).partition(is_widened);
+        let axes: Vec<i64> = dropped.iter().map(|&(axis, _)| axis).collect();
+        (x.squeeze(&axes), kept.iter().map(|&(_, letter)| letter).collect())
+    }
 }
 
 fn einsum<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
@@ -86,8 +97,9 @@ fn einsum<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let result = kept.iter().map(|&position| Axes::letter(position)).collect::<Result<String>>()?;
 
     let shape: Vec<Extent> = kept.iter().map(|&position| axes.0[position].1).collect();
-    let node =
-        op.g.node("Einsum", operands.iter().copied()).attr("equation", format!("{}->{result}", spelled.join(",")));
+    let narrowed = operands.iter().zip(&spelled).map(|(&x, term)| axes.without_broadcast(x, term));
+    let (inputs, terms): (Vec<_>, Vec<_>) = narrowed.unzip();
+    let node = op.g.node("Einsum", inputs).attr("equation", format!("{}->{result}", terms.join(",")));
     let sum = node.typed([Type::tensor(operands[0].dtype(), shape)]).emit();
     // The other two results are caches for training, which the graph splits and never reads.
     let caches: Rc<[Item]> = vec![Item::Absent; operands.len()].into();

@@ -42,8 +42,17 @@ fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // Only the gradient uses it.
     op.ignore(&["epsilon"]);
     let (x, axis) = (only(op)?, op.attr("axis")?);
-    let axes = if op.attr("asvector")? { all_axes(x)? } else { reduced_axes(op, x, &[axis])? };
-    Ok(length(x, op.attr("porder")?, &axes, op.attr("keepdim")?))
+    let (order, is_whole, keep): (f64, bool, bool) = (op.attr("porder")?, op.attr("asvector")?, op.attr("keepdim")?);
+    if x.rank()? == 0 && !is_whole {
+        // Paddle takes the axis of a scalar to be empty.
+        return Ok(x.like(match order {
+            f64::INFINITY => f64::NEG_INFINITY,
+            ..0.0 => f64::INFINITY,
+            _ => 0.0,
+        }));
+    }
+    let axes = if is_whole { all_axes(x)? } else { reduced_axes(op, x, &[axis])? };
+    Ok(length(x, order, &axes, keep))
 }
 
 fn frobenius_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -8,6 +8,7 @@ use crate::lower::Op;
 use crate::lower::table::{Row, rows};
 use crate::problem::{Problem, Result, ensure};
 use crate::tensor::DType;
+use crate::window::{Slide, Spatial};
 
 pub const OPS: &[Row] = rows! {
     "unfold" => unfold;
@@ -46,8 +47,19 @@ impl Sliding {
         }))
     }
 
+    fn over(self, size: Dim) -> Slide {
+        let kernel = Dim::Known(self.dilation * (self.kernel - 1) + 1);
+        Slide { size, kernel, stride: self.stride, before: self.before.into(), after: self.after.into() }
+    }
+
     fn count(self, size: Dim) -> Dim {
-        (size + (self.before + self.after - self.dilation * (self.kernel - 1) - 1)) / self.stride + 1
+        self.over(size).count(false)
+    }
+
+    /// The padding at the end. A window may pass the padded input by less than a stride, and reads zeros there.
+    fn end(self, size: Dim) -> Dim {
+        let slide = self.over(size);
+        slide.end_padding(false) + if slide.may_fall_short() { self.stride - 1 } else { 0 }
     }
 
     /// The padded position that each tap (row) of each window (column) reads.
@@ -82,8 +94,7 @@ impl Sliding {
 fn unfold<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], [down, across]) = (op.tensors()?, Sliding::read(op)?);
     let [n, c, h, w] = dims_of(x)?;
-    let (before, after) = ([0, 0, down.before, across.before], [0, 0, down.after, across.after]);
-    let padded = x.pad(&before.map(Dim::Known), &after.map(Dim::Known), x.like(0));
+    let padded = x.pad_spatial(&[down.before.into(), across.before.into()], &[down.end(h), across.end(w)], x.like(0));
     let taps = padded.gather(3, across.positions(op.g, w)).gather(2, down.positions(op.g, h));
     let dims = [n, c * down.kernel * across.kernel, down.count(h) * across.count(w)];
     Ok(reshaped(taps.transpose(&[0, 1, 2, 4, 3, 5]), &dims))

@@ -64,6 +64,7 @@ test_while = table(
     plain=looping(lambda x, n: repeat(n, lambda i, y: [y * x + i.astype("float32")], x), op="while"),
     constant_start=looping(lambda x, n: x + repeat(n, lambda _, y: [y * 2 + 1], paddle.zeros([1]))[0]),
     swapping=looping(lambda x, n: repeat(n, lambda _, a, b: [b, a + b], x, x * 2)),
+    partly_unused=looping(lambda x, n: repeat(n, lambda i, a, b, c: [c.sin(), b + c, c * 2], x, x + 1, x - 1)[1]),
     until_the_data_says=case(lambda x: nn.while_loop(lambda y: y.abs().sum() < 50, lambda y: [y * 2], [x]), X),
     branch_inside=looping(lambda x, n: repeat(n, branching_step, x)),
     nested=looping(lambda x, n: repeat(n, lambda i, y: repeat(i, lambda _, z: [z + x], y), x)),

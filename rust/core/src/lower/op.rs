@@ -101,6 +101,13 @@ impl<'g> Op<'g> {
         chosen.ok_or_else(|| Problem::attribute(format!("`{name}` is {found:?}; expected {}", words())))
     }
 
+    /// Reads an attribute that names a layout.
+    pub fn is_channels_last(&self, name: &str) -> Result<bool> {
+        let first = ["NCHW", "NC", "NCL", "NCW", "NCDHW", "AnyLayout"].map(|layout| (layout, false));
+        let last = ["NHWC", "NLC", "NWC", "NDHWC"].map(|layout| (layout, true));
+        self.choice(name, &[&first[..], &last].concat())
+    }
+
     /// Names attributes that do not affect the result.
     pub fn ignore(&self, names: &[&str]) {
         for name in names {

@@ -12,6 +12,7 @@ mod reshapes;
 #[cfg(test)]
 mod tests;
 mod transposes;
+mod unused_results;
 
 pub use half::to_half_precision;
 
@@ -36,7 +37,8 @@ pub fn optimize(g: &Graph, body: &mut Block, options: &Options) -> Result<(), Pr
     for _ in 0..MOST_ROUNDS {
         options.check_cancelled()?;
         duplicates::merge(g, body)?;
-        if !g.rewrite(body, |node| Ok(tidy(node).map_or(Change::Keep, Change::from)))? {
+        let has_dropped = unused_results::drop_all(g, body)?;
+        if !g.rewrite(body, |node| Ok(tidy(node).map_or(Change::Keep, Change::from)))? && !has_dropped {
             break;
         }
     }

@@ -285,6 +285,37 @@ mod dropping {
     }
 }
 
+mod dropping_results {
+    use super::*;
+
+    fn branch(g: &Graph) -> Vec<Val<'_>> {
+        let x = image(g);
+        g.branch(input(g, &[]).less(0), || Ok(vec![x.apply("Exp"), conv(x)]), || Ok(vec![-x, conv(-x)])).unwrap()
+    }
+
+    /// The first value is made from the second, and the third only from itself.
+    fn looped(g: &Graph, goes_on_by_third: bool) -> Vec<Val<'_>> {
+        let entries = [input(g, &[]), input(g, &[]), input(g, &[])];
+        let results = g.repeat(Some(g.int(3)), None, &entries, |_, own| {
+            let next = vec![own[0] + own[1], own[1].apply("Exp"), own[2].apply("Sin")];
+            Ok((goes_on_by_third.then(|| own[2].less(0)), next))
+        });
+        results.unwrap()
+    }
+
+    becomes! {
+        of_a_branch: |g| branch(g)[0] => "Less Exp Neg If";
+        of_a_loop: |g| looped(g, false)[0] => "Add Exp Loop";
+        with_what_they_read: |g| looped(g, false)[2] => "Sin Loop";
+    }
+
+    declines! {
+        unused_results::check;
+        all_read: branch => "every result is needed";
+        read_by_the_condition: |g| looped(g, true)[0] => "every result is needed";
+    }
+}
+
 mod halving {
     use super::*;
 

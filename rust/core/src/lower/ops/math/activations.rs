@@ -1,7 +1,7 @@
 //! Activation functions.
 
 use super::elementary::unary;
-use super::operands::{Along, is_channels_last, only};
+use super::operands::{Along, only};
 use super::random::uniform_like;
 use crate::graph::{Dim, Val};
 use crate::lower::Op;
@@ -51,7 +51,7 @@ fn with_alpha<'g>(op: &Op<'g>, node: &'static str, alpha: f64) -> Result<Val<'g>
 }
 
 fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, slope], is_last) = (op.tensors()?, is_channels_last(op, "data_format")?);
+    let ([x, slope], is_last) = (op.tensors()?, op.is_channels_last("data_format")?);
     let slope = match op.choice("mode", &[("all", None), ("channel", Some(false)), ("element", Some(true))])? {
         None => slope.reshape(&[1][..x.rank()?.min(1)]),
         Some(false) => slope.along_axis_of(x, if is_last { -1 } else { 1 })?,

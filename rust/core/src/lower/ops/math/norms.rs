@@ -1,6 +1,6 @@
 //! Layers that normalise their input.
 
-use super::operands::{Along, all_axes, is_channels_last, only, widened};
+use super::operands::{Along, all_axes, only, widened};
 use crate::graph::{Dim, Val};
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
@@ -37,7 +37,7 @@ fn parameter<'g>(item: &Item<'g>, x: Val<'g>, dims: &[Dim<'g>], neutral: f64) ->
 }
 
 fn with_channels_first<'g>(op: &Op<'g>, x: Val<'g>, layer: impl Fn(Val<'g>) -> Result<Val<'g>>) -> Result<Val<'g>> {
-    if is_channels_last(op, "data_format")? { layer(x.move_axis(-1, 1)?)?.move_axis(1, -1) } else { layer(x) }
+    if op.is_channels_last("data_format")? { layer(x.move_axis(-1, 1)?)?.move_axis(1, -1) } else { layer(x) }
 }
 
 fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -114,7 +114,7 @@ fn local_response_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn affine_channel<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, scale, bias] = op.operands()?;
-    scale_and_shift(x.tensor()?, if is_channels_last(op, "data_layout")? { -1 } else { 1 }, scale, bias)
+    scale_and_shift(x.tensor()?, if op.is_channels_last("data_layout")? { -1 } else { 1 }, scale, bias)
 }
 
 /// In the order that ONNX Runtime fuses into one kernel; `RMSNormalization` needs opset 23.

@@ -43,11 +43,6 @@ pub fn all_axes(x: Val) -> Result<Vec<i64>> {
     Ok((0..x.rank()? as i64).collect())
 }
 
-pub fn is_channels_last(op: &Op, name: &str) -> Result<bool> {
-    let first = ["NCHW", "NC", "NCL", "NCDHW", "AnyLayout"].map(|layout| (layout, false));
-    op.choice(name, &[&first[..], &["NHWC", "NLC", "NDHWC"].map(|layout| (layout, true))].concat())
-}
-
 /// A tensor and the axis that an op works along. Paddle lets rank 0 have the axes 0 and -1, and ONNX does not.
 #[derive(Clone, Copy)]
 pub struct Along<'g> {

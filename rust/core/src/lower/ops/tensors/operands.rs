@@ -82,11 +82,6 @@ pub fn positive(op: &Op, name: &str) -> Result<i64> {
     }
 }
 
-pub fn is_channels_last(op: &Op) -> Result<bool> {
-    let layouts = [("NCHW", false), ("NCDHW", false), ("NCW", false), ("NHWC", true), ("NDHWC", true), ("NWC", true)];
-    op.choice("data_format", &layouts)
-}
-
 pub fn dims_of<'g, const N: usize>(x: Val<'g>) -> Result<[Dim<'g>; N]> {
     x.dims()?.try_into().map_err(|dims: Vec<_>| Problem::shape(format!("the rank is {}; expected {N}", dims.len())))
 }

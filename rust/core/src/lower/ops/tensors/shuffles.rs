@@ -1,6 +1,6 @@
 //! Ops that move values between the channels and the other axes of images.
 
-use super::operands::{dims_of, is_channels_last, positive};
+use super::operands::{dims_of, positive};
 use super::sizes::reshaped;
 use crate::graph::{Dim, Val};
 use crate::lower::Op;
@@ -11,7 +11,7 @@ use crate::tensor::DType;
 pub const OPS: &[Row] = rows! {
     "pixel_shuffle" => pixel_shuffle;
     "pixel_unshuffle" => pixel_unshuffle;
-    "channel_shuffle" => |op| channel_shuffle(op, positive(op, "groups")?, if is_channels_last(op)? { 3 } else { 1 });
+    "channel_shuffle" => |op| channel_shuffle(op, positive(op, "groups")?, if op.is_channels_last("data_format")? { 3 } else { 1 });
     "shuffle_channel" => |op| channel_shuffle(op, positive(op, "group")?, 1);
     "temporal_shift" => temporal_shift;
 };
@@ -22,7 +22,7 @@ fn rearranged<'g>(x: Val<'g>, split: &[Dim<'g>], order: &[i64], joined: &[Dim<'g
 
 fn pixel_shuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], side) = (op.tensors()?, positive(op, "upscale_factor")?);
-    if !is_channels_last(op)? {
+    if !op.is_channels_last("data_format")? {
         return Ok(op.g.node("DepthToSpace", [x]).attr("blocksize", side).attr("mode", "CRD").emit());
     }
     let ([n, h, w, c], side) = (dims_of(x)?, Dim::Known(side));
@@ -33,7 +33,7 @@ fn pixel_shuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// ONNX's `SpaceToDepth` orders the channels by offset first, and Paddle by input channel first.
 fn pixel_unshuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], side) = (op.tensors()?, positive(op, "downscale_factor")?);
-    let (offsets, is_last) = (Dim::Known(side) * side, is_channels_last(op)?);
+    let (offsets, is_last) = (Dim::Known(side) * side, op.is_channels_last("data_format")?);
     let x = if is_last { x.transpose(&[0, 3, 1, 2]) } else { x };
     let blocks = op.g.node("SpaceToDepth", [x]).attr("blocksize", side).emit();
     let y = if x.dim(1)?.is(1) { blocks } else { interleaved(blocks, 1, offsets)? };
@@ -54,7 +54,7 @@ fn interleaved<'g>(x: Val<'g>, axis: i64, groups: Dim<'g>) -> Result<Val<'g>> {
 /// The first channels come from the frame before, and as many again from the frame after.
 fn temporal_shift<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], frames, share) = (op.tensors()?, positive(op, "seg_num")?, op.attr::<f64>("shift_ratio")?);
-    let (dims, axis) = (dims_of::<4>(x)?, if is_channels_last(op)? { 4 } else { 2 });
+    let (dims, axis) = (dims_of::<4>(x)?, if op.is_channels_last("data_format")? { 4 } else { 2 });
     let channels = x.dim(axis - 1)?;
     let [first, second] = [1, 2].map(|shares| Dim::from((channels * shares).vector(op.g).cast(DType::F32) * share));
     let clips = reshaped(x, &[&[dims[0] / frames, frames.into()], &dims[1..]].concat());

@@ -15,15 +15,7 @@ pub enum Layout {
 
 impl Layout {
     pub fn of(op: &Op) -> Result<Self> {
-        use Layout::*;
-        let names = [
-            ("NCHW", ChannelsFirst),
-            ("NCDHW", ChannelsFirst),
-            ("AnyLayout", ChannelsFirst),
-            ("NHWC", ChannelsLast),
-            ("NDHWC", ChannelsLast),
-        ];
-        op.choice("data_format", &names)
+        Ok(if op.is_channels_last("data_format")? { Layout::ChannelsLast } else { Layout::ChannelsFirst })
     }
 
     pub fn enter(self, x: Val, axes: usize) -> Result<Val> {

@@ -4,7 +4,7 @@ mod antialias;
 mod node;
 mod samples;
 
-use super::operands::{counted, is_channels_last};
+use super::operands::counted;
 use crate::graph::{Dim, Val};
 use crate::lower::table::{Row, rows};
 use crate::lower::{Item, Op};
@@ -72,7 +72,7 @@ fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 impl<'g> Resize<'g> {
     fn read(op: &Op<'g>) -> Result<Self> {
         let [x, size_vector, size_list, scale_tensor] = op.operands()?;
-        let (x, first) = (x.tensor()?, if is_channels_last(op)? { 1 } else { 2 });
+        let (x, first) = (x.tensor()?, if op.is_channels_last("data_format")? { 1 } else { 2 });
         let count = x.rank()?.saturating_sub(2);
         ensure!((1..=3).contains(&count), shape, "only tensors of rank 3 to 5 are resized");
         let stated = [op.attr("out_d")?, op.attr("out_h")?, op.attr("out_w")?].map(Dim::Known);

@@ -9,6 +9,7 @@ mod half;
 mod identities;
 mod pads;
 mod reshapes;
+mod residual_norms;
 #[cfg(test)]
 mod tests;
 mod transposes;
@@ -41,6 +42,10 @@ pub fn optimize(g: &Graph, body: &mut Block, options: &Options) -> Result<(), Pr
         if !g.rewrite(body, |node| Ok(tidy(node).map_or(Change::Keep, Change::from)))? && !has_dropped {
             break;
         }
+    }
+    // Half precision is for GPUs, which have a fused kernel of their own.
+    if !options.fp16 {
+        residual_norms::keep_apart(g, body)?;
     }
     Ok(())
 }

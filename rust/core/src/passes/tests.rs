@@ -316,6 +316,28 @@ mod dropping_results {
     }
 }
 
+mod residuals {
+    use super::*;
+
+    fn norm(x: Val) -> Val {
+        x.graph().node("LayerNormalization", [x, weight(x.graph(), &[8])]).attr("axis", -1).emit()
+    }
+
+    fn residual(g: &Graph) -> Val<'_> {
+        input(g, &[1, 4, 8]) + input(g, &[1, 4, 8])
+    }
+
+    becomes! {
+        a_sum: |g| norm(residual(g)) => "Sum LayerNormalization";
+    }
+
+    declines! {
+        residual_norms::check;
+        shared: |g| { let x = residual(g); also(norm(x), x) } => "the sum has other users";
+        bias: |g| norm(input(g, &[1, 4, 8]) + weight(g, &[8])) => "the runtime fuses only float sequences";
+    }
+}
+
 mod halving {
     use super::*;
 

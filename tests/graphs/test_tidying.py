@@ -31,6 +31,12 @@ def shared_filter(x):
     return norm(F.conv2d(x, shared)) + F.conv2d(x, shared)
 
 
+def keeping_the_width(x):
+    width = paddle.shape(x)[3]
+    pad = (width - ((width - 3) // 1 + 1)) // 2
+    return conv(F.pad(x, [pad, pad, 0, 0], "reflect"))
+
+
 CASES = {
     "bias_norm_scale": (lambda x: norm(conv(x)) * 0.5 + 2, "Conv"),
     "grouped_transposed": (
@@ -44,6 +50,7 @@ CASES = {
     "pad_max": (lambda x: F.max_pool2d(F.pad(x - 9, [1, 1, 1, 1]), 3), "Add Pad MaxPool"),
     "relu_pad_max": (lambda x: F.max_pool2d(F.pad(F.relu(x), [1, 1, 1, 1]), 3), "Relu MaxPool"),
     "reflect_conv": (lambda x: conv(F.pad(x, [1, 1, 1, 1], "reflect")), "Pad Conv"),
+    "pads_from_sizes": (keeping_the_width, "Pad Conv"),
     "linear": (lambda x: F.linear(x.mean([2, 3]), weight(floats(4, 5)), weight(floats(5))), "ReduceMean Gemm"),
     "dropout": (lambda x: F.dropout(x, training=False).exp().clone(), "Exp"),
 }

@@ -1,3 +1,4 @@
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
@@ -75,6 +76,11 @@ test_pad = table(
     line=case(padded([2, 1], "replicate", data_format="NCL"), floats(2, 3, 5)),
     volume=case(padded([1, 0, 0, 2, 1, 1], "reflect", data_format="NCDHW"), VOLUME),
     computed=case(lambda x, pads: F.pad(x, pads, "reflect"), X, fixed(ints(4, low=0, high=3, dtype="int32"))),
+    computed_crop=case(
+        lambda x, pads: [F.pad(x, pads, mode) for mode in ("reflect", "replicate", "circular")],
+        X,
+        fixed(np.array([-2, 4, 3, -1], "int32")),
+    ),
     every_axis=case(padded([1, 0, 0, 2], "constant", value=-1.0), floats(2, 3), op="pad"),
     integers=case(padded([1, 0, 0, 2], "constant", value=7), ints(2, 3)),
 )

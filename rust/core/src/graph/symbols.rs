@@ -125,10 +125,8 @@ impl Symbols {
         match (a, b) {
             (Extent::Known(a), Extent::Known(b)) => Extent::Known(a.saturating_add(b)),
             (Extent::Unknown(symbol), Extent::Known(step)) | (Extent::Known(step), Extent::Unknown(symbol)) => {
-                let (base, offset) = match self.of(symbol).form {
-                    Form::Offset(base, offset) => (base, offset.saturating_add(step)),
-                    _ => (symbol, step),
-                };
+                let (base, offset) = self.base_and_offset(symbol);
+                let offset = offset.saturating_add(step);
                 match offset {
                     0 => Extent::Unknown(base),
                     _ => self.intern(Form::Offset(base, offset), offset > 0 && self.of(base).is_size),
@@ -139,11 +137,17 @@ impl Symbols {
     }
 
     pub fn sub(&mut self, a: Extent, b: Extent) -> Extent {
-        match b {
-            _ if a == b => Extent::Known(0),
-            Extent::Known(b) => self.add(a, Extent::Known(b.saturating_neg())),
+        match (a, b) {
+            (_, Extent::Known(b)) => self.add(a, Extent::Known(b.saturating_neg())),
+            (Extent::Unknown(a), Extent::Unknown(b)) if self.base_and_offset(a).0 == self.base_and_offset(b).0 => {
+                Extent::Known(self.base_and_offset(a).1.saturating_sub(self.base_and_offset(b).1))
+            }
             _ => self.opaque("-", a, b),
         }
+    }
+
+    fn base_and_offset(&self, symbol: Symbol) -> (Symbol, i64) {
+        if let Form::Offset(base, offset) = self.of(symbol).form { (base, offset) } else { (symbol, 0) }
     }
 
     fn factors(&self, extent: Extent) -> (i64, Vec<Symbol>) {

@@ -45,7 +45,7 @@ fn holds_sizes(x: Val) -> bool {
 
 /// Of integers. ONNX's `Div` rounds toward zero, and its `Mod` has the divisor's sign.
 pub fn floored_quotient<'g>(x: Val<'g>, y: Val<'g>) -> Val<'g> {
-    if holds_sizes(x) && holds_sizes(y) {
+    if y.as_int() == Some(1) || holds_sizes(x) && holds_sizes(y) {
         return x / y;
     }
     let wide = |own: Val<'g>| if own.dtype().bytes() < 4 { own.cast(DType::I32) } else { own };

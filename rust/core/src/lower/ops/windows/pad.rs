@@ -38,13 +38,18 @@ fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     for (axis, pair) in (0..=last).rev().zip(pads.chunks(2)) {
         (before[axis], after[axis]) = (pair[0], pair[1]);
     }
-    // ONNX crops before it mirrors, and Paddle mirrors the whole input.
-    let only_grows = pads.iter().all(|pad| pad.known().is_some_and(|pad| pad >= 0));
-    let mirrored = |mode| op.g.node("Pad", [x, op.g.sizes(&[before, after].concat())]).attr("mode", mode).emit();
     match border {
         None => Ok(x.pad(&before, &after, x.like(fill))),
-        Some(Border::Reflect) if only_grows => Ok(mirrored("reflect")),
-        Some(Border::Edge) if only_grows => Ok(mirrored("edge")),
+        Some(Border::Reflect) => Ok(with_own_cells(x, "reflect", before, after)),
+        Some(Border::Edge) => Ok(with_own_cells(x, "edge", before, after)),
         Some(border) => (0..5).try_fold(x, |x, axis| border.extend(x, axis as i64, before[axis], after[axis])),
     }
+}
+
+/// Pads, and then crops by the negative amounts: ONNX would crop first, and Paddle mirrors the whole input.
+fn with_own_cells<'g>(x: Val<'g>, mode: &'static str, before: [Dim<'g>; 5], after: [Dim<'g>; 5]) -> Val<'g> {
+    let g = x.graph();
+    let growth: Vec<_> = before.iter().chain(&after).map(|pad| pad.max(0)).collect();
+    let grown = g.node("Pad", [x, g.sizes(&growth)]).attr("mode", mode).emit();
+    grown.pad(&before.map(|pad| pad.min(0)), &after.map(|pad| pad.min(0)), x.like(0))
 }

@@ -1,8 +1,9 @@
 import os
 
-# Both are read when the libraries are imported.
+# These are read when the libraries are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("FLAGS_use_mkldnn", "0")
+os.environ.setdefault("FLAGS_new_executor_sequential_run", "1")
 
 import paddle
 import pytest

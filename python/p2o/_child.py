@@ -21,6 +21,8 @@ _ENVIRONMENT = {
     "FLAGS_use_mkldnn": "0",
     "FLAGS_use_onednn": "0",
     "FLAGS_pir_apply_inplace_pass": "0",
+    # Left to its own order, the executor can read a tensor array before a nested loop has filled it.
+    "FLAGS_new_executor_sequential_run": "1",
     "CUDA_VISIBLE_DEVICES": "",
     "GLOG_minloglevel": "2",
     "ORT_DISABLE_TELEMETRY": "1",

@@ -38,6 +38,21 @@ def test_unknown_sizes_are_tried_twice_and_nothing_prints(segmenter, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_paddle_runs_its_ops_in_order():
+    class AppendsInNestedLoops(paddle.nn.Layer):
+        def forward(self, x):
+            rows = [x[0]]
+            for i in range(x.shape[0]):
+                for j in range(x.shape[0]):
+                    rows.append(x[i] * x[j])
+            for i in range(x.shape[0]):  # noqa: B007 - Paddle carries `i` on from the loop above
+                x = x.sin()
+            return paddle.stack(rows), x
+
+    report = p2o.export(AppendsInNestedLoops(), "out.onnx", [paddle.static.InputSpec([None, 3])], verify=True)
+    assert report.verification.ok
+
+
 def test_token_ids_are_valid_and_sizes_can_be_given(tagger):
     p2o.convert(tagger)
     result = json.loads(cli("verify", tagger, "tagger.onnx", "--input-shape", "3,?", "--seed", "7", "--json").stdout)

@@ -39,6 +39,18 @@ def test_a_written_out_layer_norm_loads_in_half_precision(opset, tmp_path):
     np.testing.assert_allclose(found, wanted, atol=2e-2)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("order", [[0, 2, 3, 1], [0, 3, 1, 2]])
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_a_resize_between_transposes_runs(mode, order, layout, dynamic, tmp_path):
+    def resized(x):
+        y = F.interpolate(x.transpose(order).exp(), [2, 3], mode=mode, data_format=layout)
+        return y.transpose(np.argsort(order).tolist())
+
+    check(case(resized, X), tmp_path, dynamic=dynamic)
+
+
 def test_a_single_scale_after_a_norm_is_a_scalar(tmp_path):
     def normalized(x):
         return x / ((x**2).mean(-1, keepdim=True) + 0.1).sqrt() * weight(floats(1)) + weight(floats(1, seed=1))

@@ -78,9 +78,6 @@ test_resizes = table(
     bicubic_by_tensors=by_tensors("bicubic"),
     bicubic_last=resizes("bicubic", IMAGE, [4, 9], is_last=True),
     bicubic_shrinks_last=resizes("bicubic", IMAGE, [2, 2], is_last=True),
-    bicubic_between_transposes=case(
-        lambda x: F.interpolate(x.transpose([0, 3, 1, 2]).exp(), [2, 2], mode="bicubic").transpose([0, 2, 3, 1]), IMAGE
-    ),
     bicubic_float64=resizes("bicubic", IMAGE.astype("float64"), [9, 4]),
     antialiased_bilinear=resizes("bilinear", IMAGE, [2, 9], [1, 4], [0.5, 1.3], [1.1, 1.1], antialias=True),
     antialiased_bicubic=resizes("bicubic", IMAGE, [2, 9], [1, 4], [0.7, 0.4], antialias=True, is_last=True),

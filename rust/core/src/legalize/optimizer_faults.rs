@@ -1,5 +1,7 @@
 //! Keeps ONNX Runtime's optimiser from the rewrites that it gets wrong.
 
+use std::collections::VecDeque;
+
 use super::narrower_ops::pad_by_concat;
 use super::portable::is_pool;
 use crate::graph::{Attrs, Change, NodeRef, Val};
@@ -13,7 +15,7 @@ pub fn avoid<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
             Ok(shield_cast(node).or_else(|| with_scalar_parameter(node)).map_or(Change::Keep, Change::from))
         }
         "BatchNormalization" if follows_a_batched_product(node) => scaled_and_shifted(node).map(Change::from),
-        "Resize" if node.attrs.text("mode") == Some("cubic") && may_be_transposed(node.arg(0)) => shield_cubic(node),
+        "Resize" if would_lose_its_kernel(node) => shield_resize(node),
         _ => shield_pad(node, opset),
     }
 }
@@ -60,28 +62,39 @@ fn scaled_and_shifted<'g>(norm: &NodeRef<'g>) -> Result<Val<'g>> {
     Ok(x * factors.along_axis_of(x, 1)? + (shift - mean * factors).along_axis_of(x, 1)?)
 }
 
-/// The optimiser moves a `Transpose` through a `Resize`, even a cubic one, which has no kernel for channels that come
-/// last. It moves none through a `Flatten`.
-fn shield_cubic<'g>(resize: &NodeRef<'g>) -> Result<Change<'g>> {
+/// The optimiser moves a `Transpose` through a `Resize`, whatever axes are then resized. A cubic one has a kernel only
+/// for the last two axes, and a linear one also for the middle two.
+fn would_lose_its_kernel(resize: &NodeRef) -> bool {
+    let (x, mode) = (resize.arg(0), resize.attrs.text("mode"));
+    let changes = |axis| x.extent(axis).ok() != resize.result().extent(axis).ok();
+    let is_harmful = |permutation: &[i64]| match (mode, permutation) {
+        (Some("linear"), [0, 2, 3, 1]) => changes(3),
+        (Some("linear"), [0, 3, 1, 2]) => changes(1),
+        _ => mode == Some("cubic"),
+    };
+    transposes_above(x).any(|transpose| transpose.attrs.ints("perm").is_some_and(is_harmful))
+}
+
+/// The nearest `Transpose` nodes that the optimiser may move down as far as `val`.
+fn transposes_above(val: Val) -> impl Iterator<Item = NodeRef> {
+    const STOPS: &[&str] = &["Conv", "ConvTranspose", "Flatten", "Gemm", "MatMul", "Shape", "Transpose"];
+    const MOST_STEPS: usize = 256;
+    let mut waiting = VecDeque::from_iter(val.producer());
+    let above = std::iter::from_fn(move || {
+        let node = waiting.pop_front()?;
+        if !STOPS.contains(&&*node.op) {
+            waiting.extend(node.args().into_iter().flatten().take(MOST_STEPS).filter_map(Val::producer));
+        }
+        Some(node)
+    });
+    above.take(MOST_STEPS).filter(|node| node.op == "Transpose")
+}
+
+/// No `Transpose` is moved through a `Flatten`.
+fn shield_resize<'g>(resize: &NodeRef<'g>) -> Result<Change<'g>> {
     let (x, mut inputs) = (resize.arg(0), resize.args());
     inputs[0] = Some(resize.g.node("Flatten", [x]).attr("axis", 1).emit().reshape_to(&x.dims()?));
     Ok(resize.rebuild(inputs).typed([resize.result().ty()]).emit().into())
-}
-
-/// Whether a `Transpose` may get as far as `val`. A long search counts as a find.
-fn may_be_transposed(val: Val) -> bool {
-    const STOPS: &[&str] = &["Conv", "ConvTranspose", "Flatten", "Gemm", "MatMul", "Shape"];
-    const MOST_STEPS: usize = 64;
-    let mut waiting = vec![val];
-    for _ in 0..MOST_STEPS {
-        let Some(val) = waiting.pop() else { return false };
-        match val.producer() {
-            Some(node) if node.op == "Transpose" => return true,
-            Some(node) if !STOPS.contains(&&*node.op) => waiting.extend(node.args().into_iter().flatten()),
-            _ => {}
-        }
-    }
-    true
 }
 
 /// ONNX Runtime 1.20 folds a `Pad` of 0.0 into the pool after it, which changes the answer or fails to load.

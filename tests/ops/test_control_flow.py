@@ -111,6 +111,7 @@ def at(index):
 
 test_arrays = table(
     read=case(lambda x: T.array_read(listed(x, x + 1), at(1)), X, op="array_read"),
+    copied=case(lambda x: T.array_read(paddle.assign(listed(x, -x)), at(1)), X, op="assign_array"),
     computed_read=case(lambda x, i: T.array_read(listed(x, x + 1, x * 3), i.reshape([1])), X, count(2)),
     concat=case(lambda x: joined(listed(x, -x), axis=1), X, op="array_to_tensor"),
     stack=case(lambda x: joined(listed(x, x + 1), axis=1, use_stack=True)[0], X),

@@ -2,11 +2,12 @@
 
 import json
 
+import numpy as np
 import p2o
 import paddle
 import pytest
 from paddle import _C_ops
-from support.cases import assert_same, feed, fixed, floats, run, save
+from support.cases import assert_same, feed, fixed, floats, run, save, weight
 
 X = floats(2, 4, 3, 6)
 KINDS = {bool: "0.a_bool", int: "0.a_i32", float: "0.a_f32", str: "0.a_str"}
@@ -53,6 +54,19 @@ def test_ops_of_paddle_2(name, stand_in, operands, attributes, tmp_path):
     rename(model, name, operands, attributes)
     wanted = paddle.jit.load(str(tmp_path / "model"))(paddle.to_tensor(X)).numpy()
     assert_same(run(p2o.to_onnx(model), feed([X])), [wanted])
+
+
+def test_legacy_reshape(tmp_path):
+    model, (wanted,) = save(lambda x: x.reshape([0, -1, 6]), [X], tmp_path, feeds=[feed([X])])
+    rename(model, "legacy_reshape", [0, 1], {})
+    assert_same(run(p2o.to_onnx(model), feed([X])), wanted)
+
+
+def test_lookup_table_drops_the_last_axis_of_its_ids(tmp_path):
+    ids, rows = np.array([[4], [2], [0]]), floats(5, 3)
+    model, _ = save(lambda x: paddle.nn.functional.embedding(x, weight(rows)), [ids], tmp_path)
+    rename(model, "lookup_table", [1, 0], {"padding_idx": 2, "is_sparse": False})
+    assert_same(run(p2o.to_onnx(model), feed([ids])), [rows[ids[:, 0]] * (ids != 2)])
 
 
 FUSED = {"begin_norm_axis": 3, "quant_scale": -1.0, "quant_round_type": 0, "quant_max_bound": 0.0}

@@ -131,6 +131,7 @@ test_rearrangements = table(
         lambda x, layout: F.pixel_unshuffle(x, 3, layout), floats(2, 1, 3, 6), 1, 2, 3
     ),
     channel_shuffle=in_both_layouts(lambda x, layout: F.channel_shuffle(x, 2, layout), floats(2, 6, 2, 3), 1),
+    shuffle_channel=case(lambda x: _C_ops.shuffle_channel(x, 2), floats(2, 6, 2, 3), op="shuffle_channel"),
     temporal_shift=in_both_layouts(lambda x, layout: F.temporal_shift(x, 3, 0.3, None, layout), floats(6, 9, 2, 2), 2),
     unfold_past_the_input=case(lambda x: F.unfold(x, [2, 7], [2, 3]), IMAGE, more=[(floats(1, 2, 1, 9),)]),
     unfold=case(lambda x: [F.unfold(x, *window) for window in WINDOWS], IMAGE, more=[(floats(1, 2, 7, 4),)]),

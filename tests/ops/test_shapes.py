@@ -130,6 +130,7 @@ test_series = table(
         lambda x: [paddle.full_like(x, 1.5), paddle.ones_like(x, "bool"), paddle.full_like(x, -3.7, "int32")], X
     ),
     full_like_rank_0=case(lambda x: paddle.full_like(x, 0.1), floats(dtype="float64")),
+    fill=case(lambda x: _C_ops.fill(x * 2, 1.5), X, op="fill"),
     full_with_tensor=case(
         lambda x, value: [
             paddle.full([paddle.shape(x)[1], 2], value, "int64"),

@@ -6,7 +6,7 @@ import p2o
 import paddle
 import paddle.nn.functional as F
 import pytest
-from support.cases import assert_same, feed, floats, ints, run, save, weight
+from support.cases import assert_same, feed, fixed, floats, ints, run, save, weight
 
 X = floats(2, 4, 7, 8)
 
@@ -60,6 +60,21 @@ def test_bitwise_ops_with_a_mask_need_no_newer_opset(opset, dtype, tmp_path):
     inputs = [np.array([bounds.min, bounds.min + 1, -2, -1, 0, 1, 2, 7, bounds.max], dtype), np.array([True, False])]
     model, (wanted,) = save(with_masks, inputs, tmp_path, feeds=[feed(inputs)])
     assert_same(run(p2o.to_onnx(model, opset=opset), feed(inputs)), wanted)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+@pytest.mark.parametrize("opset", [9, 10])
+def test_padding_computed_at_run_time_needs_no_newer_opset(opset, mode, dtype, tmp_path):
+    x = (X * 10).astype(dtype)
+    amounts = [np.array(pads, "int32") for pads in ([2, 1, 0, 3], [0, 0, 0, 0], [-2, 4, 3, -1])]
+    feeds = [feed([x, pads]) for pads in amounts]
+    model, answers = save(
+        lambda x, pads: F.pad(x, pads, mode, value=7), [x, fixed(amounts[0])], tmp_path, dynamic=True, feeds=feeds
+    )
+    proto = p2o.to_onnx(model, opset=opset)
+    for inputs, wanted in zip(feeds, answers, strict=True):
+        assert_same(run(proto, inputs), wanted)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -8,6 +8,7 @@ mod missing_ops;
 mod narrower_ops;
 mod optimizer_faults;
 mod outputs;
+mod padding;
 mod portable;
 mod signatures;
 

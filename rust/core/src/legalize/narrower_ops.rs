@@ -1,5 +1,6 @@
 //! Rewrites the uses of an op that its older versions do not cover.
 
+use super::padding::{pad_by_concat, pad_by_gather};
 use super::{grid_sample, missing_ops};
 use crate::graph::{Attrs, Change, Dim, Extent, NodeRef, Val};
 use crate::problem::Result;
@@ -22,6 +23,7 @@ pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
         ("GridSample", _) if grid_sample::is_missing(node, opset) => grid_sample::spell_out(node).map(Change::from),
         ("Resize", ..11) => Ok(nearest_as_gather(node).map_or(Change::Keep, Change::from)),
         ("Slice", ..10) if node.optional(4).is_some() => Ok(stepped_slice(node).map_or(Change::Keep, Change::from)),
+        ("Pad", ..11) if !is_constant(1) => pad_by_gather(node),
         ("Pad", ..11)
             if node.attrs.text("mode") == Some("constant") && !(is_constant(2) && node.arg(0).dtype().is_float()) =>
         {
@@ -93,22 +95,4 @@ fn nearest_as_gather<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
         if scale == 1.0 { x } else { x.gather(axis as i64, node.g.generate(DType::I64, &[to[axis] as i64], cell)) }
     };
     Some(scales.into_iter().enumerate().fold(node.arg(0), along))
-}
-
-/// A constant `Pad` as a `Concat` for each padded axis.
-pub fn pad_by_concat<'g>(node: &NodeRef<'g>, fill: Val<'g>) -> Result<Change<'g>> {
-    let (g, mut x) = (node.g, node.arg(0));
-    let Some(pads) = node.arg(1).as_ints() else { return Ok(Change::Keep) };
-    let (before, after) = pads.split_at(pads.len() / 2);
-    for (axis, (&before, &after)) in before.iter().zip(after).enumerate() {
-        if before < 0 || after < 0 {
-            x = x.slice(axis as i64, before.min(0).saturating_neg(), if after < 0 { after } else { i64::MAX });
-        }
-        let dims = x.dims()?;
-        let border = |width: i64| {
-            (width > 0).then(|| g.fill(g.sizes(&[&dims[..axis], &[width.into()], &dims[axis + 1..]].concat()), fill))
-        };
-        x = g.concat(&[border(before), Some(x), border(after)].into_iter().flatten().collect::<Vec<_>>(), axis as i64);
-    }
-    Ok(x.into())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::narrower_ops::pad_by_concat;
+use super::padding::pad_by_concat;
 use super::portable::is_pool;
 use crate::graph::{Attrs, Change, NodeRef, Val};
 use crate::problem::Result;

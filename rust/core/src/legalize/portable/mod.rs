@@ -5,10 +5,10 @@ mod pools;
 
 pub use pools::is_pool;
 
-use super::narrower_ops::pad_by_concat;
+use super::padding::{pad_by_concat, pad_by_gather};
 use crate::graph::{Attrs, Change, NodeRef, Val};
 use crate::problem::Result;
-use crate::window::{Border, Slide, same_padding};
+use crate::window::{Slide, same_padding};
 
 pub fn rewrite<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
     match &*node.op {
@@ -23,18 +23,12 @@ pub fn rewrite<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
 /// ezkl pads only with zeros, and only outwards.
 fn plain_pad<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
     let Some(pads) = node.arg(1).as_ints() else { return Ok(Change::Keep) };
-    let border = match node.attrs.text("mode") {
-        Some("reflect") => Border::Reflect,
-        Some("edge") => Border::Edge,
-        _ => {
-            let fill = node.optional(2).unwrap_or_else(|| node.arg(0).like(0));
-            let is_plain = fill.as_float() == Some(0.0) && pads.iter().all(|&pad| pad >= 0);
-            return if is_plain { Ok(Change::Keep) } else { pad_by_concat(node, fill) };
-        }
-    };
-    let (before, after) = pads.split_at(pads.len() / 2);
-    let along = |x, (axis, (&before, &after)): (i64, (&i64, &i64))| border.extend(x, axis, before.into(), after.into());
-    (0..).zip(before.iter().zip(after)).try_fold(node.arg(0), along).map(Change::from)
+    if matches!(node.attrs.text("mode"), Some("reflect" | "edge")) {
+        return pad_by_gather(node);
+    }
+    let fill = node.optional(2).unwrap_or_else(|| node.arg(0).like(0));
+    let is_plain = fill.as_float() == Some(0.0) && pads.iter().all(|&pad| pad >= 0);
+    if is_plain { Ok(Change::Keep) } else { pad_by_concat(node, fill) }
 }
 
 /// The windows of a node. With dilation, a slide's kernel is the window's whole reach.

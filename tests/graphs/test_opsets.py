@@ -77,6 +77,20 @@ def test_padding_computed_at_run_time_needs_no_newer_opset(opset, mode, dtype, t
         assert_same(run(proto, inputs), wanted)
 
 
+@pytest.mark.parametrize("step", [1, 2, 9, -1, -3])
+def test_a_slice_computed_at_run_time_needs_no_newer_opset(step, tmp_path):
+    def sliced(x, start, end):
+        return paddle.strided_slice(x, [3], start, end, [step])
+
+    pairs = [(0, 8), (1, 6), (-7, -2), (2, 100), (-100, 3), (3, 2**31 - 1)]
+    pairs = pairs if step > 0 else [(7, 0), (6, 1), (-2, -7), (100, 2), (5, -100)]
+    feeds = [feed([X, np.array([start]), np.array([end])]) for start, end in pairs]
+    model, answers = save(sliced, [X, fixed(ints(1)), fixed(ints(1))], tmp_path, dynamic=True, feeds=feeds)
+    proto = p2o.to_onnx(model, opset=9)
+    for inputs, wanted in zip(feeds, answers, strict=True):
+        assert_same(run(proto, inputs), wanted)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_the_portable_profile_has_no_pool_that_pads(dynamic, tmp_path):
     def pools(x):

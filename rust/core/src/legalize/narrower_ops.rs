@@ -3,6 +3,7 @@
 use super::padding::{pad_by_concat, pad_by_gather};
 use super::{grid_sample, missing_ops};
 use crate::graph::{Attrs, Change, Dim, Extent, NodeRef, Val};
+use crate::limits;
 use crate::problem::Result;
 use crate::tensor::DType;
 
@@ -22,7 +23,7 @@ pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
         ("DepthToSpace", ..11) if node.attrs.text("mode") == Some("CRD") => depth_to_space(node),
         ("GridSample", _) if grid_sample::is_missing(node, opset) => grid_sample::spell_out(node).map(Change::from),
         ("Resize", ..11) => Ok(nearest_as_gather(node).map_or(Change::Keep, Change::from)),
-        ("Slice", ..10) if node.optional(4).is_some() => Ok(stepped_slice(node).map_or(Change::Keep, Change::from)),
+        ("Slice", ..10) if node.optional(4).is_some() || !is_constant(1) || !is_constant(2) => slice_as_gather(node),
         ("Pad", ..11) if !is_constant(1) => pad_by_gather(node),
         ("Pad", ..11)
             if node.attrs.text("mode") == Some("constant") && !(is_constant(2) && node.arg(0).dtype().is_float()) =>
@@ -67,16 +68,22 @@ fn depth_to_space<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
     Ok(blocks.reshape_to(&[batch, channels, height * side, width * side]).into())
 }
 
-/// Slicing the positions folds, and leaves a `Gather` for each axis.
-fn stepped_slice<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
-    let [starts, ends, axes, steps] = [1, 2, 3, 4].map(|position| node.arg(position).as_ints());
-    let mut x = node.arg(0);
-    for (((start, end), axis), step) in starts?.into_iter().zip(ends?).zip(axes?).zip(steps?) {
-        let all = node.g.positions(x.extent(axis).ok()?.known()?.into());
-        let positions = all.slice_axes(&[0], &[start.into()], &[end.into()], &[step.into()]);
-        x = x.gather(axis, positions.as_constant().map(|_| positions)?);
+/// The old `Slice` has fixed bounds and no steps.
+fn slice_as_gather<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
+    let (g, mut x) = (node.g, node.arg(0));
+    let Some(axes) = node.arg(3).as_ints() else { return Ok(Change::Keep) };
+    let Some(steps) = node.optional(4).map_or(Some(vec![1; axes.len()]), Val::as_ints) else { return Ok(Change::Keep) };
+    let bounds = node.arg(1).elements()?.into_iter().zip(node.arg(2).elements()?);
+    for ((axis, step), (start, end)) in axes.into_iter().zip(steps).zip(bounds) {
+        let (size, backwards) = (x.dim(axis)?, i64::from(step < 0));
+        // A negative bound counts from the end.
+        let from_front = |bound: Dim<'g>| bound.min(size - backwards) + size * (Dim::Known(0) - bound.min(0).max(-1));
+        let (start, end) = (from_front(start).max(0).min(size - backwards), from_front(end).max(-backwards));
+        // No axis is longer than the limit, and a larger divisor could overflow.
+        let count = ((end - start) * step.signum()).max(0).div_ceil(step.unsigned_abs().min(limits::ELEMENTS) as i64);
+        x = x.gather(axis, g.positions(count) * g.int(step) + start.scalar(g));
     }
-    Some(x)
+    Ok(x.assume_shape(node.result().shape()?).into())
 }
 
 /// The old `nearest` picks the same cells only where it enlarges a whole number of times.

@@ -196,6 +196,9 @@ def check(one, folder, *, dynamic=False, **options):
         "the newest opset, not optimized": p2o.to_onnx(model, opset=one.newest_opset, **{**options, "optimize": False}),
         **{f"opset {opset}": convert_if_possible(model, opset, **options) for opset in OLD_OPSETS},
     }
+    if not options:
+        promised = [opset for opset in OLD_OPSETS if opset >= p2o.inspect(model).lowest_opset]
+        assert all(protos[f"opset {opset}"] for opset in promised), "inspect names too low an opset"
     for description, proto in protos.items():
         for inputs, wanted in zip(feeds if proto else (), answers, strict=False):
             try:

@@ -95,10 +95,14 @@ fn round_ties_away(x: Val) -> Val {
     x.apply("Sign") * (x.apply("Abs") + half).apply("Floor")
 }
 
-/// Visits a weight's elements with their flat positions. `None` if it cannot be read, as when inspecting.
+/// Visits a weight's elements with their flat positions. `None` if it is no weight, or if `visit` says so.
 fn read_each(x: Val, mut visit: impl FnMut(usize, f64) -> Option<()>) -> Option<()> {
     const CHUNK: usize = 1 << 16;
     let (weight, file) = (x.as_weight()?, x.graph().weights().map(|file| &**file));
+    if file.is_none() && weight.name().is_some() {
+        // `inspect` has no weights. It takes them to be as usual, so that the opset it names allows the int8 forms.
+        return Some(());
+    }
     (0..weight.elements()).step_by(CHUNK).try_for_each(|first| {
         let run = first..weight.elements().min(first + CHUNK);
         let chunk = weight.chunk(file, run.clone(), &[run.len()]).ok()?;

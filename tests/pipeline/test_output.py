@@ -61,7 +61,10 @@ def test_running_out_of_space_keeps_the_old_file(classifier, out, words):
 
 
 SIGNAL_WHILE_WRITING = """
-import os, p2o._output as output
+import os, signal, p2o._output as output
+# A child inherits ignored signals, as when the tests run in the background or under nohup.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 fill = output._Staging.fill
 output._Staging.fill = lambda self, plan, split, _: fill(self, plan, split, lambda *_: os.kill(os.getpid(), {}))
 """

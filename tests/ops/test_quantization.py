@@ -7,11 +7,12 @@ import p2o
 import paddle
 import paddle.nn.functional as F
 import pytest
+from onnx import TensorProto
 from paddle import _C_ops, nn
 from paddle.quantization import PTQ, QAT, QuantConfig
 from paddle.quantization.observers import AbsmaxObserver
 from paddle.quantization.quanters import FakeQuanterWithAbsMaxObserver
-from support.cases import assert_same, case, check, fixed, floats, ints, run, table, weight
+from support.cases import assert_same, case, check, feed, fixed, floats, ints, run, save, table, weight
 
 X, KERNEL = floats(2, 3, 4, 4), floats(5, 3, 1, 1)
 ONE_SCALE, SCALES = np.float32([1.7]), np.float32([1.7, 0.4, 2.5])
@@ -75,12 +76,74 @@ test_linear = table(
     matrix_and_input=dequantizing(
         lambda dq, x: pair(dq, x, ONE_SCALE) @ pair(dq, weight(floats(64, 3)), SCALES, 1) + weight(SCALES),
         fixed(floats(2, 5, 64), 2),
-        newest_opset=20,  # from 21 on, ONNX Runtime 1.32 breaks this graph in its own optimiser
     ),
     whole_levels=dequantizing(lambda dq, x: x + dq(weight(ints(3, 4, 4).astype("float32")), SCALES, 0), X),
     fractional_levels=dequantizing(lambda dq, x: x * dq(weight(floats(3, 4, 4)), SCALES, 0), X),
     levels_as_input=dequantizing(lambda dq, x: dq(x, ONE_SCALE), X * 200),
 )
+
+
+# A multiple of the first scale would put many values on ties.
+UNRELATED_SCALE = np.float32([5.3171])
+
+
+def between_pairs(layer, given=X, scale=UNRELATED_SCALE):
+    return dequantizing(lambda dq, x: pair(dq, layer(dq, pair(dq, x, ONE_SCALE)), scale), given, dynamic=False)
+
+
+def quantized_kernel(dequantize):
+    return pair(dequantize, weight(KERNEL), floats(5, low=1), 0)
+
+
+def quantized_matrix(dequantize):
+    return pair(dequantize, weight(floats(48, 3) / 4), ONE_SCALE)
+
+
+# ONNX Runtime's optimiser fuses such layers with their pairs, into something that may round otherwise or not load.
+test_between_pairs = table(
+    nothing=between_pairs(lambda dq, x: x),
+    float_kernel=between_pairs(lambda dq, x: F.conv2d(x, weight(KERNEL))),
+    float_kernel_and_relu=between_pairs(lambda dq, x: F.relu(F.conv2d(x, weight(KERNEL)))),
+    float_transposed_kernel=between_pairs(lambda dq, x: F.conv2d_transpose(x, weight(floats(3, 2, 1, 1)))),
+    bias=between_pairs(lambda dq, x: F.conv2d(x, quantized_kernel(dq), weight(floats(5))), floats(2, 3, 8, 8)),
+    float_matrix=between_pairs(lambda dq, x: x.flatten(1) @ weight(floats(48, 3) / 4) + weight(SCALES)),
+    reshaped_linear=between_pairs(lambda dq, x: x.flatten(1) @ quantized_matrix(dq) + weight(SCALES)),
+    softmax=between_pairs(lambda dq, x: F.softmax(x)),
+    resize=between_pairs(lambda dq, x: F.interpolate(x, [6, 6], mode="bilinear", align_corners=True), X, ONE_SCALE),
+)
+
+
+@pytest.mark.parametrize("opset", [10, 13, 21])
+def test_a_maximum_between_pairs_loads(opset, tmp_path):
+    def top(dq, x):
+        return pair(dq, pair(dq, x, ONE_SCALE).max(1), ONE_SCALE)
+
+    model, _ = save(partial(top, dequantize_op), [X], tmp_path)
+    _, [wanted] = save(partial(top, dequantize_formula), [X], tmp_path / "reference", feeds=[feed([X])])
+    assert_same(run(p2o.to_onnx(model, opset=opset), feed([X])), wanted)
+
+
+def test_levels_are_unsigned_since_signed_products_saturate_on_some_processors(tmp_path):
+    def product(dq, x):
+        return pair(dq, x, ONE_SCALE) @ pair(dq, weight(np.full((64, 3), 1.7, "float32")), ONE_SCALE)
+
+    proto = check(dequantizing(product, fixed(floats(2, 64, low=1), 1)), tmp_path, dynamic=True)
+    assert {stored.data_type for stored in proto.graph.initializer} == {TensorProto.FLOAT, TensorProto.UINT8}
+
+
+@pytest.mark.parametrize(
+    ("layer", "node"),
+    [(lambda x: x.clip(-0.4, 0.9), "Clip"), (lambda x: F.avg_pool2d(x, 3, 2, 1, exclusive=False), "AveragePool")],
+)
+def test_what_openvino_would_run_on_the_levels_is_kept_from_them(layer, node, tmp_path):
+    nodes = check(dequantizing(lambda dq, x: layer(pair(dq, x, ONE_SCALE)), X), tmp_path).graph.node
+    assert [one.op_type for one in nodes] == ["QuantizeLinear", "DequantizeLinear", "Max", node]
+
+
+def test_a_product_of_levels_is_left_to_the_integer_kernels(tmp_path):
+    nodes = check(between_pairs(lambda dq, x: F.conv2d(x, quantized_kernel(dq))), tmp_path).graph.node
+    assert {node.op_type for node in nodes} == {"Conv", "DequantizeLinear", "QuantizeLinear"}
+
 
 test_fake = table(
     own_range=case(by_own_range, X, dynamic=False),

@@ -10,6 +10,7 @@ mod optimizer_faults;
 mod outputs;
 mod padding;
 mod portable;
+mod quantized;
 mod signatures;
 
 use crate::graph::{Block, Change, Graph, NodeRef};
@@ -41,7 +42,7 @@ pub fn legalize(g: &Graph, body: &mut Block, opset: u32, profile: Profile) -> Re
 }
 
 fn spell_out<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
-    for step in [missing_ops::spell_out, narrower_ops::narrow, optimizer_faults::avoid] {
+    for step in [missing_ops::spell_out, narrower_ops::narrow, optimizer_faults::avoid, quantized::protect] {
         match step(node, opset)? {
             Change::Keep => {}
             change => return Ok(change),

@@ -40,6 +40,12 @@ impl<'g> NodeRef<'g> {
         (0..self.inputs.len()).map(|position| self.optional(position)).collect()
     }
 
+    /// The two operands of a commutative node, in either order.
+    pub fn both_orders(&self) -> impl Iterator<Item = [Val<'g>; 2]> {
+        let (first, second) = (self.arg(0), self.arg(1));
+        [[first, second], [second, first]].into_iter()
+    }
+
     pub fn results(&self) -> Vec<Val<'g>> {
         self.outputs.iter().map(|&id| self.g.val(id)).collect()
     }
@@ -51,6 +57,11 @@ impl<'g> NodeRef<'g> {
     /// Starts a node of the same op and attributes on other inputs.
     pub fn rebuild(&self, inputs: impl IntoIterator<Item = impl Into<Option<Val<'g>>>>) -> NodeBuilder<'g> {
         self.g.node(self.op.clone(), inputs).attrs(&self.attrs)
+    }
+
+    /// Starts the same node on another first input.
+    pub fn rebuild_on(&self, first: Val<'g>) -> NodeBuilder<'g> {
+        self.rebuild(std::iter::once(Some(first)).chain(self.args().into_iter().skip(1)))
     }
 }
 

@@ -8,8 +8,7 @@ const MOVING: &[&str] = &["Expand", "Gather", "Reshape", "Slice", "Squeeze", "Ti
 const MOST_MOVES: usize = 16;
 
 pub fn spell_out<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
-    [[0, 1], [1, 0]].into_iter().find_map(|order| {
-        let [x, mask] = order.map(|at| node.arg(at));
+    node.both_orders().find_map(|[x, mask]| {
         let inverted = mask.made_by("Sub").filter(|sub| sub.arg(0).as_int() == Some(-1)).map(|sub| sub.arg(1));
         let both = match inverted {
             Some(bits) if holds_bits(bits) => x - x.with("Mod", 2) * bits,

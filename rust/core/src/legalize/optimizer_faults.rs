@@ -23,8 +23,7 @@ pub fn avoid<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
 /// The optimiser fuses a spelled-out layer norm with the `Cast` before it, whatever the type of the scale. It does not
 /// recognise one that adds the negated mean.
 fn shield_cast<'g>(scaling: &NodeRef<'g>) -> Option<Val<'g>> {
-    [[0, 1], [1, 0]].into_iter().filter(|_| scaling.op == "Mul").find_map(|order| {
-        let [normalized, scale] = order.map(|at| scaling.arg(at));
+    scaling.both_orders().filter(|_| scaling.op == "Mul").find_map(|[normalized, scale]| {
         let division = normalized.made_by("Div")?;
         let centring = division.arg(0).made_by("Sub")?;
         let (x, mean) = (centring.arg(0), centring.arg(1));
@@ -37,8 +36,7 @@ fn shield_cast<'g>(scaling: &NodeRef<'g>) -> Option<Val<'g>> {
 fn with_scalar_parameter<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
     let is_normalized = |val: Val| val.made_by("Div").is_some_and(|div| div.arg(1).made_by("Sqrt").is_some());
     let is_scaled = |val: Val| val.made_by("Mul").is_some_and(|mul| (0..2).any(|at| is_normalized(mul.arg(at))));
-    [[0, 1], [1, 0]].into_iter().find_map(|order| {
-        let [x, parameter] = order.map(|at| node.arg(at));
+    node.both_orders().find_map(|[x, parameter]| {
         let is_single = parameter.is_stored() && parameter.fixed_shape().is_some_and(|shape| shape == [1]);
         let is_taken = is_single && (is_normalized(x) || is_scaled(x)) && x.rank().is_ok_and(|rank| rank > 0);
         is_taken.then(|| node.rebuild([x, parameter.squeeze(&[0])]).emit())
@@ -92,9 +90,9 @@ fn transposes_above(val: Val) -> impl Iterator<Item = NodeRef> {
 
 /// No `Transpose` is moved through a `Flatten`.
 fn shield_resize<'g>(resize: &NodeRef<'g>) -> Result<Change<'g>> {
-    let (x, mut inputs) = (resize.arg(0), resize.args());
-    inputs[0] = Some(resize.g.node("Flatten", [x]).attr("axis", 1).emit().reshape_to(&x.dims()?));
-    Ok(resize.rebuild(inputs).typed([resize.result().ty()]).emit().into())
+    let x = resize.arg(0);
+    let shielded = resize.g.node("Flatten", [x]).attr("axis", 1).emit().reshape_to(&x.dims()?);
+    Ok(resize.rebuild_on(shielded).typed([resize.result().ty()]).emit().into())
 }
 
 /// ONNX Runtime 1.20 folds a `Pad` of 0.0 into the pool after it, which changes the answer or fails to load.

@@ -17,9 +17,7 @@ pub fn protect<'g>(node: &NodeRef<'g>, _opset: u32) -> Result<Change<'g>> {
 
 /// No optimiser looks past a `Max`, and one with the lowest float changes nothing.
 fn shield<'g>(node: &NodeRef<'g>) -> Change<'g> {
-    let mut inputs = node.args();
-    inputs[0] = Some(node.arg(0).max(f64::from(f32::MIN)));
-    node.rebuild(inputs).emit().into()
+    node.rebuild_on(node.arg(0).max(f64::from(f32::MIN))).emit().into()
 }
 
 /// ONNX Runtime moves computed int8 levels to uint8, and botches that after a reshape from opset 21 on. Its products

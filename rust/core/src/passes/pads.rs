@@ -156,10 +156,7 @@ fn lower_bound(val: Val) -> Option<f64> {
 }
 
 pub fn fold(Fold { x, between, window, pads }: Fold) -> Val {
-    let on = |node: &NodeRef<'_>, first| -> Vec<_> {
-        [Some(first)].into_iter().chain(node.inputs.iter().skip(1).map(|id| id.map(|id| x.graph().val(id)))).collect()
-    };
-    let x = between.iter().fold(x, |x, node| node.rebuild(on(node, x)).emit());
-    let node = window.rebuild(on(&window, x)).attr("pads", pads);
+    let x = between.iter().fold(x, |x, node| node.rebuild_on(x).emit());
+    let node = window.rebuild_on(x).attr("pads", pads);
     if window.op == "AveragePool" { node.attr("count_include_pad", true) } else { node }.emit()
 }

@@ -68,7 +68,7 @@ pub fn rewrite(plan: Plan) -> Val {
     match plan {
         Plan::Unchanged(x) => x,
         Plan::Reshape(x, target) => x.reshape(&target),
-        Plan::Skipping(node, x) => node.rebuild([x, node.arg(1)]).emit(),
+        Plan::Skipping(node, x) => node.rebuild_on(x).emit(),
         Plan::Element(vector, index) => vector.slice(0, index, index.saturating_add(1)),
     }
 }

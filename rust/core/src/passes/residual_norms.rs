@@ -22,11 +22,10 @@ pub fn check<'g>(norm: &NodeRef<'g>) -> Checked<NodeRef<'g>> {
 }
 
 fn with_sum<'g>(norm: &NodeRef<'g>, add: &NodeRef<'g>) -> Val<'g> {
-    let (g, mut inputs) = (norm.g, norm.args());
+    let g = norm.g;
     g.reenter(add.place);
     let sum = g.node("Sum", add.args()).emit();
     sum.take_label_of(add.result());
     g.reenter(norm.place);
-    inputs[0] = Some(sum);
-    norm.rebuild(inputs).emit()
+    norm.rebuild_on(sum).emit()
 }

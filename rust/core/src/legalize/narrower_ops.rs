@@ -1,6 +1,6 @@
 //! Rewrites the uses of an op that its older versions do not cover.
 
-use super::padding::{pad_by_concat, pad_by_gather};
+use super::padding::{fill_of, pad_by_concat, pad_by_gather};
 use super::{grid_sample, missing_ops};
 use crate::graph::{Attrs, Change, Dim, Extent, NodeRef, Val};
 use crate::limits;
@@ -28,7 +28,7 @@ pub fn narrow<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
         ("Pad", ..11)
             if node.attrs.text("mode") == Some("constant") && !(is_constant(2) && node.arg(0).dtype().is_float()) =>
         {
-            pad_by_concat(node, node.optional(2).unwrap_or_else(|| node.arg(0).like(0)))
+            pad_by_concat(node, fill_of(node))
         }
         _ => Ok(Change::Keep),
     }

@@ -4,6 +4,11 @@ use crate::graph::{Change, Dim, NodeRef, Val};
 use crate::problem::Result;
 use crate::window::Border;
 
+/// What a constant `Pad` pads with.
+pub fn fill_of<'g>(pad: &NodeRef<'g>) -> Val<'g> {
+    pad.optional(2).unwrap_or_else(|| pad.arg(0).like(0))
+}
+
 /// A constant `Pad` as a `Concat` for each padded axis.
 pub fn pad_by_concat<'g>(node: &NodeRef<'g>, fill: Val<'g>) -> Result<Change<'g>> {
     let (g, mut x) = (node.g, node.arg(0));
@@ -34,7 +39,7 @@ pub fn pad_by_gather<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
         _ => {
             frame =
                 before.iter().zip(after).map(|(one, other)| i64::from(!(one.is(0) && other.is(0))).into()).collect();
-            x = x.pad(&frame, &frame, node.optional(2).unwrap_or_else(|| x.like(0)));
+            x = x.pad(&frame, &frame, fill_of(node));
             Border::Edge
         }
     };

@@ -5,7 +5,7 @@ mod pools;
 
 pub use pools::is_pool;
 
-use super::padding::{pad_by_concat, pad_by_gather};
+use super::padding::{fill_of, pad_by_concat, pad_by_gather};
 use crate::graph::{Attrs, Change, NodeRef, Val};
 use crate::problem::Result;
 use crate::window::{Slide, same_padding};
@@ -26,7 +26,7 @@ fn plain_pad<'g>(node: &NodeRef<'g>) -> Result<Change<'g>> {
     if matches!(node.attrs.text("mode"), Some("reflect" | "edge")) {
         return pad_by_gather(node);
     }
-    let fill = node.optional(2).unwrap_or_else(|| node.arg(0).like(0));
+    let fill = fill_of(node);
     let is_plain = fill.as_float() == Some(0.0) && pads.iter().all(|&pad| pad >= 0);
     if is_plain { Ok(Change::Keep) } else { pad_by_concat(node, fill) }
 }

@@ -197,7 +197,8 @@ def check(one, folder, *, dynamic=False, **options):
         **{f"opset {opset}": convert_if_possible(model, opset, **options) for opset in OLD_OPSETS},
     }
     if not options:
-        promised = [opset for opset in OLD_OPSETS if opset >= p2o.inspect(model).lowest_opset]
+        lowest = p2o.inspect(model).lowest_opset
+        promised = [opset for opset in OLD_OPSETS if opset >= lowest]
         assert all(protos[f"opset {opset}"] for opset in promised), "inspect names too low an opset"
     for description, proto in protos.items():
         for inputs, wanted in zip(feeds if proto else (), answers, strict=False):

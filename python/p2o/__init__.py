@@ -1,5 +1,8 @@
 """Convert PaddlePaddle models to ONNX: exactly, or with the reason why not."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ._convert import convert, to_onnx
 from ._core import __version__
 from ._errors import ConversionError, Problem
@@ -25,8 +28,7 @@ __all__ = [
     "verify",
 ]
 
-# These take longer to import than a small model takes to convert, so they load on first use.
-TYPE_CHECKING = False
+# These need numpy, onnx or Paddle, which converting does without, so they load on first use.
 if TYPE_CHECKING:
     from ._custom import CustomOp
     from ._export import export
@@ -35,8 +37,6 @@ else:
     _LAZY = {"CustomOp": "._custom", "export": "._export", "verify": "._verify"}
 
     def __getattr__(name: str) -> object:
-        from importlib import import_module
-
         if name not in _LAZY:
             raise AttributeError(f"module 'p2o' has no attribute {name!r}")
         return getattr(import_module(_LAZY[name], __name__), name)

@@ -44,9 +44,20 @@ class Survey(TypedDict):
     weight_bytes: int
     index_limits: dict[str, int]  # for an input that indexes a table, such as token ids: the table's rows
     lowest_opset: int | None  # None when the model is refused
-    random: bool
     problems: list[ProblemFields]
     warnings: list[str]
+
+class Origin(TypedDict):
+    operands: list[int]
+    is_weight: bool
+    is_random: bool
+    computed_by: str  # the op that computes its elements, which later ones have at most rearranged
+    scores: tuple[int, int] | None  # for the labels from an argmax: the scores, and their axis
+
+class Flow(TypedDict):
+    origins: dict[int, Origin]  # by id, for the results of the ops outside any branch or loop
+    outputs: list[int]  # the ids of the fetches' results
+    parameters: dict[str, bool]  # whether the weights file has a record for each
 
 class OpFields(TypedDict):
     name: str
@@ -95,8 +106,6 @@ class Plan:
     @property
     def node_count(self) -> int: ...
     @property
-    def random(self) -> bool: ...
-    @property
     def notes(self) -> list[str]: ...
     @property
     def warnings(self) -> list[str]: ...
@@ -120,31 +129,20 @@ class Plan:
 
     def to_bytes(self) -> bytes: ...
 
-def prepare(
-    model: str | PathLike[str],
-    params: str | PathLike[str],
-    *,
-    opset: int,
-    optimize: bool,
-    portable: bool,
-    fp16: bool,
-    input_shapes: Sequence[tuple[str | None, Sequence[int | str]]],
-    rename: Sequence[tuple[str, str]],
-    outputs: Sequence[str] | None,
-    metadata: Sequence[tuple[str, str]],
-    custom_ops: Mapping[str, Callable[[CustomCall], CustomAnswer]],
-) -> Plan:
-    """Convert at exactly `opset`, or raise Refusal. `params` need not exist for a model without weights.
+def prepare(model: str, params: str, options: Mapping[str, object], /) -> Plan:
+    """Convert at exactly the opset given, or raise Refusal. `params` need not exist for a model without weights.
 
-    In `input_shapes`, the name None stands for the only input, and the size -1 for an unknown size without a name.
-    An exception from a custom op passes through.
+    `options` are those of `_options.py`, but with texts for `metadata`, and for `custom_ops` functions from a
+    `CustomCall` to a `CustomAnswer`. An exception from one of those passes through.
     """
 
-def survey(
-    model: str | PathLike[str],
-    *,
-    input_shapes: Sequence[tuple[str | None, Sequence[int | str]]],
-) -> Survey:
+def survey(model: str, options: Mapping[str, object], /) -> Survey:
     """Describe a model without its weights. Raises Refusal only for a file or a shape that cannot be read."""
+
+def flow(model: str, params: str, /) -> Flow:
+    """Raises Refusal if the weights are not this model's."""
+
+def probing(model: str, values: Sequence[int], /) -> str:
+    """A graph that Paddle can run on a CPU, and whose outputs are these values."""
 
 def supported_ops() -> list[OpFields]: ...

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ._errors import ConversionError, refusal
+from ._errors import ConversionError, Problem
 from ._results import Tensor
 
 if TYPE_CHECKING:
@@ -159,7 +159,10 @@ class CustomOp:
         return {"nodes": nodes, "constants": constants, "results": results, "domains": self._domains}
 
     def _fault(self, complaint: str, advice: str | None = None) -> ConversionError:
-        return refusal("bad-custom-op", f"custom op `{self.name}`: {complaint}", advice, op=self.name, layer=self.layer)
+        message = f"custom op `{self.name}`: {complaint}"
+        return ConversionError(
+            [Problem(code="bad-custom-op", message=message, help=advice, op=self.name, layer=self.layer)]
+        )
 
 
 def lowering(function: Callable[[CustomOp], object]) -> Callable[[CustomCall], CustomAnswer]:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from ._record import Record
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+
 from ._text import escaped
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
 
-
-class Problem(Record):
+@dataclass(kw_only=True)
+class Problem:
     """One cause of a refusal."""
 
     code: str
     message: str
-    help: str | None
-    file: str | None
-    op: str | None
-    index: int | None
-    layer: str | None
-    count: int
-    lowest_opset: int | None
+    help: str | None = None
+    file: str | None = None
+    op: str | None = None
+    index: int | None = None
+    layer: str | None = None
+    count: int = 1
+    lowest_opset: int | None = None
 
     def __str__(self) -> str:
         lines = [f"error[{self.code}]: {self.message}"]
@@ -55,19 +55,8 @@ class ConversionError(Exception):
         return "\n".join(map(str, self.problems))
 
 
-def refusal(
-    code: str,
-    message: str,
-    help: str | None = None,
-    *,
-    file: str | None = None,
-    op: str | None = None,
-    layer: str | None = None,
-) -> ConversionError:
-    problem = Problem(
-        code=code, message=message, help=help, file=file, op=op, index=None, layer=layer, count=1, lowest_opset=None
-    )
-    return ConversionError([problem])
+def refusal(code: str, message: str, help: str | None = None, *, file: str | None = None) -> ConversionError:
+    return ConversionError([Problem(code=code, message=message, help=help, file=file)])
 
 
 def bad_option(option: str, complaint: str, help: str | None = None) -> ConversionError:
@@ -80,8 +69,6 @@ def unreadable(path: str, error: OSError) -> ConversionError:
 
 def require_packages(purpose: str, *modules: str) -> None:
     """Refuse unless `modules` are installed. Imports none of them."""
-    from importlib.util import find_spec
-
     # Never advise `p2o[...]`: on PyPI that name is another project's.
     missing = " ".join({"paddle": "paddlepaddle"}.get(name, name) for name in modules if find_spec(name) is None)
     if missing:

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 from ._child import gist
 from ._convert import convert_to_file
+from ._declaring import spelt_out
 from ._errors import ConversionError, bad_option, refusal, require_packages
-from ._options import Options, checked_path
+from ._files import checked_path
+from ._options import ExportKeywords, PathArg, checked
 from ._results import Report
 from ._tracing import isolated
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from ._options import GraphKeywords, PathArg
 
 # Saving switches Paddle's global program and name generator, so only one thread may do it at a time.
 _SAVING = threading.RLock()
@@ -28,23 +28,19 @@ _SAVING = threading.RLock()
 _UNUSED_INPUT = "is not involved in the target_vars"
 
 
+@spelt_out(ExportKeywords)
 def export(
-    layer: Any,
-    output: PathArg,
-    input_spec: Sequence[Any] | None = None,
-    *,
-    external_data: bool = False,
-    **options: Unpack[GraphKeywords],
+    layer: Any, output: PathArg, input_spec: Sequence[Any] | None = None, **options: Unpack[ExportKeywords]
 ) -> Report:
-    """Export a `paddle.nn.Layer` in eval mode, and leave it and Paddle as they were. Takes the options of `convert`.
+    """Export a `paddle.nn.Layer` in eval mode, and leave it and Paddle as they were.
 
     Args:
-        layer: the model.
-        output: the ONNX file to write.
-        input_spec: for each argument of `forward`, an `InputSpec`, or an example tensor or array whose sizes are then
+        layer: The model.
+        output: The ONNX file to write.
+        input_spec: For each argument of `forward`, an `InputSpec`, or an example tensor or array whose sizes are then
             fixed. May be left out if `forward` has one from `paddle.jit.to_static`.
     """
-    checked = Options(**options)
+    chosen = checked(ExportKeywords, options)
     path = checked_path("output", output)
     require_packages("p2o.export", "paddle")
     with tempfile.TemporaryDirectory(prefix="p2o-") as folder:
@@ -52,7 +48,7 @@ def export(
         with _SAVING:
             _save(layer, prefix, input_spec)
         try:
-            return convert_to_file(prefix, None, path, checked, external_data)
+            return convert_to_file(prefix, path, chosen)
         except ConversionError as error:
             for problem in error.problems:
                 if problem.file and problem.file.startswith(prefix):

@@ -3,45 +3,49 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from contextlib import ExitStack
 
-from . import _sniff
+from . import _core, _option_values, _sniff
+from ._declaring import attempt
 from ._errors import ConversionError, Problem, refusal, unreadable
+from ._options import PathArg
 from ._text import listed
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-    from tempfile import TemporaryDirectory
-
-    from ._core import ProblemFields
 
 _GRAPH_SUFFIXES = (".json", ".pdmodel")
 
 
-class ModelFiles:
-    """A model on disk. Inside `with`, `graph` is in Paddle 3's format, whichever format `source` has."""
+def checked_path(option: str, path: object) -> str:
+    return str(attempt(option, _option_values.path, path))
 
-    def __init__(self, model: str, params: str | None = None, *, needs_weights: bool = True) -> None:
+
+class ModelFiles:
+    """A model on disk. Inside `with`, `graph` is in Paddle 3's format, and the core's refusals become our own."""
+
+    def __init__(self, model: PathArg, params: PathArg | None = None, *, needs_weights: bool = True) -> None:
+        model = checked_path("MODEL", model)
+        self.default_output = _default_output(model)
         self.source = self.graph = _find_graph(model)
-        self.params = params or _params_beside(self.source)
+        self.params = os.fspath(params or _params_beside(self.source))
         self.is_paddle2 = _check_graph(self.source, self.params) == _sniff.PADDLE2_GRAPH
         # Only the core can tell whether a model has weights, so a missing default file is its to report.
         if needs_weights and (params or os.path.lexists(self.params)):
             _check_params(self.params)
-        self._translation: TemporaryDirectory[str] | None = None
+        self._scratch = ExitStack()
 
     def __enter__(self) -> ModelFiles:
         if self.is_paddle2:
-            from ._paddle2 import translate
+            from ._paddle2 import translated
 
-            self._translation, self.graph = translate(self.source)
+            self.graph = self._scratch.enter_context(translated(self.source))
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._translation:
-            self._translation.cleanup()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._scratch.close()
+        if isinstance(error, _core.Refusal):
+            raise ConversionError(self.problems(error.args[0])) from None
 
-    def problems(self, found: Iterable[ProblemFields]) -> list[Problem]:
+    def problems(self, found: Iterable[_core.ProblemFields]) -> list[Problem]:
         """The core's problems, with what only the folder can tell."""
         problems = [Problem(**fields) for fields in found]
         for problem in problems:
@@ -52,7 +56,7 @@ class ModelFiles:
         return problems
 
 
-def default_output(model: str) -> str:
+def _default_output(model: str) -> str:
     """`model`'s name with `.onnx`."""
     if os.path.isdir(model) and not _with_suffix(model):
         folder = os.path.normpath(model)

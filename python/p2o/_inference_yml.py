@@ -1,7 +1,5 @@
 """Reads the OCR dictionary and the class labels from the `inference.yml` of a PaddleX or PaddleOCR download."""
 
-from __future__ import annotations
-
 import os
 
 FILE_NAME = "inference.yml"

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 import stat
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
+from ._core import Plan
 from ._errors import ConversionError, refusal
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-
-    from ._core import Plan
-
-    Progress = Callable[[int, int], None]
-    Examine = Callable[[str], None]
+Progress = Callable[[int, int], None]
+Examine = Callable[[str], None]
 
 
 class Destination:
@@ -57,8 +57,6 @@ class Destination:
             message = f"{self.path} is a pipe or a device, and external data needs a second file beside the model"
             raise refusal("unwritable-file", message, "write to a file", file=self.path)
         if examine:
-            import tempfile
-
             with _Staging(tempfile.gettempdir(), "model.onnx") as staging:
                 staging.fill(plan, external_data, progress)
                 examine(staging.model)
@@ -92,8 +90,6 @@ class Destination:
             raise refusal("unwritable-file", message, "choose another output path", file=path) from None
 
     def _unwritable(self, error: OSError) -> ConversionError:
-        import errno
-
         advice = {
             errno.ENOSPC: "free some space, or write to another disk",
             errno.EACCES: "choose an output path in a folder that you can write to",
@@ -125,16 +121,14 @@ class _Staging:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if os.path.isdir(self._folder) and not self._holds_old_files:
-            for name in os.listdir(self._folder):
-                os.unlink(os.path.join(self._folder, name))
-            os.rmdir(self._folder)
+        if not self._holds_old_files:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def fill(self, plan: Plan, external_data: bool, progress: Progress | None) -> int:
         os.mkdir(self._folder)
         paths = [self.model, self._data] if external_data else [self.model]
         for path in paths:
-            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+            open(path, "xb").close()
         plan.write(self.model, (self._data, os.path.basename(self._data)) if external_data else None, progress)
         return sum(map(os.path.getsize, paths))
 
@@ -162,7 +156,5 @@ class _Staging:
 
 def _keep_permissions(old: str, new: str) -> None:
     """A private file stays private when it is replaced."""
-    try:
+    with suppress(OSError):  # no old file, or a file system without permissions
         os.chmod(new, os.stat(old).st_mode & 0o777)
-    except OSError:  # no old file, or a file system without permissions
-        return

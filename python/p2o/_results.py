@@ -1,15 +1,12 @@
 """What the public functions return."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
-from ._record import Record
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ._errors import Problem
+from ._errors import Problem
 
 
-class Tensor(Record):
+@dataclass(kw_only=True)
+class Tensor:
     """A named value's type. In `shape`, a string is an unknown size; `None` is an unknown rank."""
 
     name: str
@@ -17,6 +14,7 @@ class Tensor(Record):
     shape: list[int | str] | None
 
 
+@dataclass(kw_only=True)
 class InnerValue(Tensor):
     """The result of one Paddle op. `outputs=` takes its name."""
 
@@ -24,7 +22,8 @@ class InnerValue(Tensor):
     layer: str | None
 
 
-class Inspection(Record):
+@dataclass(kw_only=True)
+class Inspection:
     """A Paddle model, described. `lowest_opset` is `None` if `problems` would stop its conversion."""
 
     model: str
@@ -39,7 +38,8 @@ class Inspection(Record):
     warnings: list[str]
 
 
-class Comparison(Record):
+@dataclass(kw_only=True)
+class Comparison:
     """One output on one set of inputs. `error` is `None` where the values could not be compared."""
 
     name: str
@@ -50,7 +50,8 @@ class Comparison(Record):
     detail: str | None
 
 
-class Difference(Record):
+@dataclass(kw_only=True)
+class Difference:
     """The first inner value that differs. `merged` names the layers that the ONNX file computes in the same step."""
 
     name: str
@@ -61,7 +62,8 @@ class Difference(Record):
     detail: str | None
 
 
-class Verification(Record):
+@dataclass(kw_only=True)
+class Verification:
     """An ONNX file compared with Paddle. True when `ok`."""
 
     ok: bool
@@ -73,7 +75,8 @@ class Verification(Record):
         return self.ok
 
 
-class Report(Record):
+@dataclass(kw_only=True)
+class Report:
     """A finished conversion. `size` counts the bytes of both files."""
 
     path: str

@@ -1,7 +1,5 @@
 """Tells what a file is from its first bytes, so that a mistaken one gets its own message."""
 
-from __future__ import annotations
-
 import os
 import stat
 

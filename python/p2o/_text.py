@@ -1,10 +1,6 @@
 """Small pieces of text for people."""
 
-from __future__ import annotations
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
+from collections.abc import Sequence
 
 
 def escaped(text: str) -> str:

@@ -1,7 +1,5 @@
 """Keeps Paddle's tracing of a layer from changing the layer, Paddle's global state, or memory that it has freed."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

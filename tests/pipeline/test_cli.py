@@ -2,12 +2,12 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import onnx
 import p2o
 import pytest
-from p2o._cli import arguments, commands
 from pipeline.helpers import cli, metadata_of, posix_only, python, replace_in_graph, save
 
 
@@ -172,32 +172,11 @@ def test_a_progress_bar_shows_only_for_a_slow_run_on_a_terminal(classifier):
     assert cli("convert", classifier, before=SLOW_WRITING.format(delay=0)).stderr == ""
 
 
-def test_converting_imports_nothing_costly(classifier):
+def test_converting_imports_only_the_standard_library(classifier):
     code = "import sys; start = set(sys.modules); import p2o._cli; p2o._cli.main(); print(*set(sys.modules) - start)"
     loaded = python("-c", code, "convert", classifier, "-o", "out.onnx", "--opset", "17", "--quiet").stdout.split()
     assert Path("out.onnx").exists()
-    assert {name for name in loaded if not name.startswith("p2o")} <= {"__future__", "gc", "types"}
-
-
-@pytest.mark.parametrize(
-    ("words", "is_plain"),
-    [
-        ("convert m", True),
-        ("convert m -o out --opset 13 --params w --quiet", True),
-        ("convert m -q", True),
-        ("convert -o out m", False),
-        ("convert m -o a -o b", False),
-        ("convert m -o out --fp16", False),
-        ("convert m --opset=13", False),
-    ],
-)
-def test_the_shortcut_reads_a_call_as_the_full_parser_does(words, is_plain):
-    _, full = arguments.parse(words.split())
-    plain = commands.plain_conversion(words.split())
-    assert (plain is not None) == is_plain
-    if plain:
-        assert vars(plain.options) == vars(full.options)
-        assert all(getattr(plain, name) == getattr(full, name) for name in vars(full) if name != "options")
+    assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"p2o"}
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`p2o.convert`, `p2o.to_onnx` and `p2o.inspect`, with their options."""
 
+import inspect
 import pickle
 from pathlib import Path
 
@@ -202,3 +203,27 @@ def test_only_the_documented_names_are_public():
     assert all(getattr(p2o, name) for name in p2o.__all__)
     modules = {path.name for path in Path(p2o.__file__).parent.iterdir()} - {"py.typed"}
     assert [name for name in modules if not name.startswith("_")] == []
+
+
+GRAPH_KEYWORDS = dict.fromkeys(["opset", "input_shapes", "rename", "outputs", "metadata", "custom_ops"])
+GRAPH_KEYWORDS |= {"fp16": False, "profile": "default", "optimize": True, "check": False, "verify": False}
+
+
+@pytest.mark.parametrize(
+    ("name", "positional", "keywords"),
+    [
+        ("convert", ["model", "output"], GRAPH_KEYWORDS | {"params": None, "external_data": False}),
+        ("to_onnx", ["model"], GRAPH_KEYWORDS | {"params": None}),
+        ("export", ["layer", "output", "input_spec"], GRAPH_KEYWORDS | {"external_data": False}),
+        ("inspect", ["model"], {"input_shapes": None}),
+        ("verify", ["model", "onnx"], dict.fromkeys(["params", "inputs", "input_shapes", "tolerance"]) | {"seed": 0}),
+    ],
+)
+def test_the_released_arguments_stay(name, positional, keywords):
+    function = getattr(p2o, name)
+    parameters = inspect.signature(function).parameters.values()
+    assert [own.name for own in parameters if own.kind == own.POSITIONAL_OR_KEYWORD] == positional
+    assert {own.name: own.default for own in parameters if own.kind == own.KEYWORD_ONLY}.items() >= keywords.items()
+    assert all(own.annotation is not own.empty and f"    {own.name}: " in function.__doc__ for own in parameters)
+    with pytest.raises(TypeError, match="fp8"):
+        function(*positional, fp8=True)

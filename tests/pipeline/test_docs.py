@@ -1,6 +1,8 @@
 """The examples in the docs run, and the reference names every option and field."""
 
+import dataclasses
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -49,9 +51,15 @@ def test_usage_names_every_option(command):
     assert [flag for flag in flags if flag not in page("usage.md")] == []
 
 
+def test_the_tables_of_options_are_current():
+    render = runpy.run_path(ROOT / "tools/option_docs.py")["render"]
+    assert "`--fp16`" in render(re.sub(r"(?m)^\| `--.*\n", "", page("usage.md")))
+    assert render(page("usage.md")) == page("usage.md"), "run tools/option_docs.py"
+
+
 def test_usage_names_every_field():
     for result in (getattr(p2o, name) for name in p2o.__all__):
-        if isinstance(result, type) and issubclass(result, p2o._record.Record):
+        if dataclasses.is_dataclass(result):
             (row,) = re.findall(rf"^\| `{result.__name__}` .*", page("usage.md"), re.MULTILINE)
             assert [field for field in result.__annotations__ if f"`{field}`" not in row] == []
 

@@ -1,21 +1,13 @@
 """p2o's own command line."""
 
-from __future__ import annotations
-
 import argparse
-import os
+from typing import Any, NoReturn
 
 from .. import _core
-from .._convert import DEFAULT_OPSET
-from .._errors import bad_option
-from .._options import PROFILES, Options
-from . import commands, other_converters
-from .parser import Collect, Parser, pair, shape
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+from .._declaring import attempt, declared
+from .._errors import refusal
+from .._options import ConvertKeywords, InspectKeywords, VerifyKeywords
+from . import commands, terminal
 
 _EXAMPLES = """examples:
   p2o convert inference.json -o model.onnx
@@ -45,16 +37,29 @@ _VERIFY_EXAMPLES = """examples:
   p2o verify inference.json model.onnx --inputs image=image.npy --inputs scale_factor=scale.npy"""
 
 
-def parse(words: list[str]) -> tuple[Callable[[Any], bool], object]:
-    """The command that `words` ask for, and its argument."""
-    if call := other_converters.parse(words):
-        return commands.convert, call
-    arguments = _parser().parse_args(words)
-    if arguments.command == "convert":
-        return commands.convert, _convert_call(arguments)
-    if arguments.command == "verify":
-        arguments.inputs = _inputs(arguments.inputs)
-    return {"inspect": commands.inspect, "verify": commands.verify, "ops": commands.ops}[arguments.command], arguments
+class Parser(argparse.ArgumentParser):
+    """Reports as the rest of p2o does."""
+
+    def __init__(self, **settings: Any) -> None:
+        # An abbreviation that works today would stop working when an option is added.
+        settings.setdefault("allow_abbrev", False)
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise refusal("bad-option", message.removeprefix("argument "), f"see `{self.prog} --help`")
+
+    def _print_message(self, message: str, file: object = None) -> None:
+        terminal.show(message.rstrip("\n"))
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    """The call that `words` ask for: `run` is its function in `commands`, and `options` its keywords."""
+    call = _parser().parse_args(words)
+    call.options = {}
+    for name, option in call.declared.items():
+        if (given := getattr(call, name, None)) is not None:
+            call.options[name] = attempt(option.flag, option.parse, given) if isinstance(given, list) else given
+    return call
 
 
 def _parser() -> Parser:
@@ -62,116 +67,35 @@ def _parser() -> Parser:
     parser = Parser(prog="p2o", description=description, epilog=_EXAMPLES)
     parser.add_argument("-v", "--version", action="version", version=f"p2o {_core.__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, summary, examples, add_arguments in (
-        ("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, _add_convert),
-        ("inspect", "describe a Paddle model, and what would be refused", _INSPECT_EXAMPLES, _add_inspect),
-        ("verify", "compare an ONNX file, from any converter, with Paddle", _VERIFY_EXAMPLES, _add_verify),
-        ("ops", "list the supported ops, and each one's limits", "example:\n  p2o ops | grep pool", None),
-    ):
-        command = subparsers.add_parser(name, help=summary, description=summary, epilog=examples)
-        if add_arguments:
-            add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    def command(name: str, summary: str, examples: str, keywords: type | None = None) -> Parser:
+        own = subparsers.add_parser(name, help=summary, description=summary, epilog=examples)
+        options = declared(keywords) if keywords else {}
+        own.set_defaults(run=getattr(commands, name), declared=options)
+        if keywords:
+            forms = "A .json or .pdmodel file, the prefix given to jit.save, or a folder with one model."
+            own.add_argument("model", metavar="MODEL", help=forms)
+        for keyword, option in options.items():
+            flag, _, value = option.usage.partition(" ")
+            if value:
+                own.add_argument(flag, dest=keyword, help=option.meaning, action="append", metavar=value)
+            elif flag:
+                own.add_argument(
+                    flag, dest=keyword, help=option.meaning, action="store_const", const=not option.default
+                )
+        own.add_argument("--json", action="store_true", help="Prints the result as JSON.")
+        return own
+
+    convert = command("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, ConvertKeywords)
+    convert.add_argument("-o", "--output", metavar="OUT", help="Default: MODEL's name with .onnx.")
+    convert.add_argument("-q", "--quiet", action="store_true", help="Prints only warnings and errors.")
+    inspect = command(
+        "inspect", "describe a Paddle model, and what would be refused", _INSPECT_EXAMPLES, InspectKeywords
+    )
+    inspect.add_argument("--values", action="store_true", help="Also lists the inner values, which --outputs can name.")
+    verify = command(
+        "verify", "compare an ONNX file, from any converter, with Paddle", _VERIFY_EXAMPLES, VerifyKeywords
+    )
+    verify.add_argument("onnx", metavar="ONNX", help="The ONNX file.")
+    command("ops", "list the supported ops, and each one's limits", "example:\n  p2o ops | grep pool")
     return parser
-
-
-def _add_model(parser: Parser, *, with_params: bool) -> None:
-    forms = "a .json or .pdmodel file, the prefix given to jit.save, or a folder with one model"
-    parser.add_argument("model", metavar="MODEL", help=forms)
-    if with_params:
-        parser.add_argument("--params", metavar="FILE", help="the weights; default: the .pdiparams file beside MODEL")
-
-
-def _add_input_shape(parser: Parser) -> None:
-    forms = "x=1,3,640,640 or x=batch,3,h,w; may be repeated. NAME= may be left out for a single input"
-    parser.add_argument(
-        "--input-shape", dest="input_shapes", metavar="NAME=DIMS", type=shape, action=Collect, help=forms
-    )
-
-
-def _add_convert(parser: Parser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", metavar="OUT", help="default: MODEL's name with .onnx")
-    _add_model(parser, with_params=True)
-    opsets = f"{_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}, and never raised"
-    default = f"default: {DEFAULT_OPSET}, or the lowest higher one that the model needs"
-    add("--opset", metavar="N", type=int, help=f"{opsets}; {default}")
-    _add_input_shape(parser)
-    add("--rename", metavar="OLD=NEW", type=pair, action=Collect, help="rename an input or output; may be repeated")
-    add(
-        "--outputs",
-        metavar="A,B",
-        type=lambda text: text.split(","),
-        action="extend",
-        help="keep only what these outputs, or inner values as `inspect --values` names them, need",
-    )
-    add(
-        "--fp16", action="store_true", help="half-precision weights and arithmetic; inputs and outputs keep their types"
-    )
-    add("--metadata", metavar="KEY=VALUE", type=pair, action=Collect, help="or KEY=@FILE; may be repeated")
-    add("--profile", choices=PROFILES, default="default", help="portable: only forms that other runtimes get right too")
-    add("--no-optimize", action="store_true", help="skip the passes that only tidy the graph")
-    add("--external-data", action="store_true", help="weights in OUT.data; automatic when the file would pass 2 GiB")
-    add("--check", action="store_true", help="run onnx.checker on the result")
-    add("--verify", action="store_true", help="run Paddle and ONNX Runtime on the same inputs and compare")
-    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
-
-
-def _add_inspect(parser: Parser) -> None:
-    _add_model(parser, with_params=False)
-    _add_input_shape(parser)
-    parser.add_argument("--values", action="store_true", help="also list the inner values, which --outputs can name")
-
-
-def _add_verify(parser: Parser) -> None:
-    add = parser.add_argument
-    _add_model(parser, with_params=True)
-    add("onnx", metavar="ONNX", help="the ONNX file")
-    add("--inputs", metavar="FILE.npz", action="append", help="or NAME=FILE.npy, repeated; default: seeded inputs")
-    _add_input_shape(parser)
-    add("--seed", metavar="N", type=int, default=0, help="for the seeded inputs; default: 0")
-    add("--tolerance", metavar="T", type=float, help="the largest error allowed, over the output's largest magnitude")
-
-
-def _convert_call(arguments: argparse.Namespace) -> commands.ConvertCall:
-    metadata: dict[str, str] = arguments.metadata or {}
-    options = Options(
-        opset=arguments.opset,
-        input_shapes=arguments.input_shapes,
-        rename=arguments.rename,
-        outputs=arguments.outputs,
-        fp16=arguments.fp16,
-        metadata={key: _text_or_file(value) for key, value in metadata.items()},
-        profile=arguments.profile,
-        optimize=not arguments.no_optimize,
-        check=arguments.check,
-        verify=arguments.verify,
-    )
-    return commands.ConvertCall(
-        model=arguments.model,
-        params=arguments.params,
-        output=arguments.output,
-        options=options,
-        external_data=arguments.external_data,
-        json=arguments.json,
-        quiet=arguments.quiet,
-    )
-
-
-def _text_or_file(value: str) -> str | os.PathLike[str]:
-    if not value.startswith("@"):
-        return value
-    from pathlib import Path
-
-    return Path(value[1:])
-
-
-def _inputs(words: list[str] | None) -> str | dict[str, str] | None:
-    if not words:
-        return None
-    if len(words) == 1 and ("=" not in words[0] or os.path.isfile(words[0])):
-        return words[0]
-    files = dict(word.split("=", 1) for word in words if "=" in word)
-    if len(files) < len(words):
-        raise bad_option("--inputs", "give one FILE.npz, or NAME=FILE.npy once for each input")
-    return files

@@ -1,22 +1,20 @@
 """The command lines of other converters, so that a script keeps working with only the program's name changed."""
 
-from __future__ import annotations
-
 import argparse
 import os
 
-from .. import _core
-from .._options import Options, checked_opset
-from .commands import ConvertCall
-from .parser import Parser
+from .. import _core, _option_values
+from .._declaring import attempt
+from .._options import DEFAULT_OPSET
+from . import commands
+from .arguments import Parser
 
-_COMMANDS = ("convert", "inspect", "verify", "ops")
 _OWN_FLAGS = ("-h", "--help", "-v", "--version")
 
 
-def parse(words: list[str]) -> ConvertCall | None:
+def parse(words: list[str]) -> argparse.Namespace | None:
     """The conversion that `words` ask for, or None if they are p2o's own command line."""
-    if not words or words[0] in _COMMANDS or words[0] in _OWN_FLAGS:
+    if not words or words[0] in commands.NAMES or words[0] in _OWN_FLAGS:
         return None
     paddle2onnx = _paddle2onnx_parser()
     if any(word.split("=")[0] in paddle2onnx._option_string_actions and word not in _OWN_FLAGS for word in words):
@@ -53,22 +51,30 @@ def _paddle2onnx_parser() -> Parser:
     return parser
 
 
-def _paddle2onnx_call(given: argparse.Namespace) -> ConvertCall:
-    options = Options(fp16=given.export_fp16_model, check=given.enable_onnx_checker)
-    if given.opset_version is not None:
-        # paddle2onnx takes 7 and 8, which only raising can make good.
-        below_ours = given.enable_auto_update_opset and 7 <= given.opset_version < _core.LOWEST_OPSET
-        options.opset = given.opset_version if below_ours else checked_opset("--opset_version", given.opset_version)
-    options.may_raise_opset = given.enable_auto_update_opset
-    return ConvertCall(
-        model=os.path.join(given.model_dir, given.model_filename or "") or ".",
-        params=os.path.join(given.model_dir, given.params_filename) if given.params_filename else None,
-        output=given.save_file,
-        options=options,
+def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
+    model = os.path.join(given.model_dir, given.model_filename or "") or "."
+    params = os.path.join(given.model_dir, given.params_filename) if given.params_filename else None
+    call = _conversion(
+        model, given.save_file, params=params, fp16=given.export_fp16_model, check=given.enable_onnx_checker
+    )
+    opset = given.opset_version
+    # paddle2onnx takes 7 and 8, which only raising can make good.
+    if opset is not None and not (given.enable_auto_update_opset and opset in (7, 8)):
+        attempt("--opset_version", _option_values.opset, opset)
+    if given.enable_auto_update_opset:
+        call.lowest_opset = opset
+    else:
+        call.options["opset"] = opset or DEFAULT_OPSET
+    return call
+
+
+def _conversion(model: str, output: str, **options: object) -> argparse.Namespace:
+    return argparse.Namespace(
+        run=commands.convert, model=model, output=output, options=options, json=False, quiet=False
     )
 
 
-def _three_files_call(words: list[str]) -> ConvertCall:
+def _three_files_call(words: list[str]) -> argparse.Namespace:
     parser = Parser(prog="p2o", description="convert a model named by its two files")
     parser.add_argument("model", metavar="MODEL.json")
     parser.add_argument("params", metavar="MODEL.pdiparams")
@@ -76,4 +82,4 @@ def _three_files_call(words: list[str]) -> ConvertCall:
     parser.add_argument("--opset", metavar="N", type=int)
     parser.add_argument("--strict", action="store_true", help="not needed: p2o refuses whatever would not be exact")
     given = parser.parse_args(words)
-    return ConvertCall(model=given.model, params=given.params, output=given.output, options=Options(opset=given.opset))
+    return _conversion(given.model, given.output, params=given.params, opset=given.opset)

@@ -1,4 +1,4 @@
-"""A progress bar that appears once a run has taken a second."""
+"""A progress bar that appears on a terminal once a run has taken a second."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ _REFRESH_SECONDS = 0.1
 class ProgressBar:
     """Drawn from a thread of its own, so that it also moves while the core or Paddle is busy."""
 
-    def __init__(self, activity: str, after_writing: str = "") -> None:
+    def __init__(self, activity: str, after_writing: str = "", *, quiet: bool = False) -> None:
         self._activity = activity
         self._after_writing = after_writing
+        self._is_watched = not quiet and sys.stderr is not None and sys.stderr.isatty()
         self._written = (0, 0)
         self._finished = threading.Event()
         self._thread = threading.Thread(target=self._draw, daemon=True)
@@ -33,7 +34,7 @@ class ProgressBar:
 
     def _draw(self) -> None:
         started = time.monotonic()
-        if self._finished.wait(_DELAY_SECONDS):
+        if not self._is_watched or self._finished.wait(_DELAY_SECONDS):
             return
         from tqdm import tqdm
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from .._results import Inspection, Report, Tensor, Verification
 from .._text import byte_size, counted, escaped, table, tensor_type
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._core import OpFields
-    from .._results import Inspection, Report, Tensor, Verification
 
 
 def of_report(report: Report) -> str:

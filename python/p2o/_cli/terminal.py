@@ -1,16 +1,11 @@
 """Writes to the standard streams, whatever their encoding and whether or not anyone still reads them."""
 
-from __future__ import annotations
-
+import json
 import os
 import sys
+from typing import TextIO
 
 from .._errors import refusal
-from .._record import plain
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TextIO
 
 
 def show(text: str, *, aside: bool = False) -> None:
@@ -20,10 +15,9 @@ def show(text: str, *, aside: bool = False) -> None:
         raise refusal("unwritable-file", f"cannot write to standard output: {error.strerror or error}")
 
 
-def show_json(value: object, *, aside: bool = False) -> None:
-    import json
-
-    show(json.dumps(plain(value), indent=2), aside=aside)
+def as_json(result: object) -> str:
+    finite = json.loads(json.dumps(result, default=vars), parse_constant=lambda _: None)  # JSON has no infinity or NaN
+    return json.dumps(finite, indent=2)
 
 
 def tell(text: str) -> None:

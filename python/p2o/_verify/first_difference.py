@@ -22,25 +22,27 @@ _LEAP = 50
 
 
 def find(trial: Trial, values: list[InnerValue], tolerance: float) -> Difference | None:
-    graph, file = trial.paddle.graph, trial.onnx.file
-    output_names = {probe.value: name for name, probe in trial.pairing.outputs.items()}
+    origins, file = trial.paddle.flow["origins"], trial.onnx.file
+    output_names = {value: name for name, value in trial.pairing.outputs.items()}
+    fetches = [fetch for fetch in trial.paddle.flow["outputs"] if fetch in output_names]
+    output_names |= {origins[fetch]["operands"][0]: output_names[fetch] for fetch in fetches}
     shared = [
         (name, value)
         for value in values
         if (name := value["name"] if value["name"] in file.values else output_names.get(value["id"]))
         and value["dtype"] != "bfloat16"
-        and value["id"] not in graph.random_values
+        and not origins[value["id"]]["is_random"]
     ]
     agreed: set[int] = set()
     worst = 0.0
     leap: tuple[InnerValue, measure.Gap] | None = None
     for part in _parts(shared):
-        wanted = trial.paddle.run([graph.probe(value["id"]) for _, value in part], trial.feeds)
+        wanted = trial.paddle.run([value["id"] for _, value in part], trial.feeds)
         found = trial.onnx.run([name for name, _ in part], trial.onnx_feeds)
         for (_, value), got, want in zip(part, found, wanted, strict=True):
             if got.dtype == np.float16:  # --fp16 leaves inner values in half precision
                 got = got.astype(want.dtype)
-            gap = (measure.sigmoid_gap if graph.is_sigmoid(value["id"]) else measure.gap)(got, want)
+            gap = (measure.sigmoid_gap if origins[value["id"]]["computed_by"] == "sigmoid" else measure.gap)(got, want)
             # A small fault shows as a leap out of the rounding noise, maybe long before it passes the tolerance.
             if leap is None and not file.has_half_precision and not gap.within(max(_ROUNDING, _LEAP * worst)):
                 leap = value, gap
@@ -64,10 +66,16 @@ def _parts(shared: list[tuple[str, InnerValue]]) -> Iterator[list[tuple[str, Inn
 def _difference(
     trial: Trial, values: list[InnerValue], value: InnerValue, gap: measure.Gap, agreed: set[int]
 ) -> Difference:
-    graph = trial.paddle.graph
-    by_id = {inner["id"]: inner for inner in values}
+    origins = trial.paddle.flow["origins"]
+    behind: set[int] = set()
+    pending = [value["id"]]
+    while pending:
+        operands = {own for own in origins[pending.pop()]["operands"] if own in origins} - agreed - behind
+        behind |= operands
+        pending += operands
     # A batch norm folded into a convolution bears the batch norm's name, but the fault may be in either.
-    folded = [by_id[i] for i in graph.made_from(value["id"], agreed) if i in by_id and graph.reads_weights(i)]
+    weights = {own for own in behind if origins[own]["is_weight"]}
+    folded = [inner for inner in values if inner["id"] in behind and weights & {*origins[inner["id"]]["operands"]}]
     merged = [inner["layer"] or inner["name"] for inner in folded]
     return Difference(
         name=value["name"],

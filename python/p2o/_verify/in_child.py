@@ -1,7 +1,5 @@
 """The functions that run in child processes, and the only ones that touch Paddle's executor or ONNX Runtime."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +11,7 @@ Array = NDArray[Any]
 _loaded: dict[str, Any] = {}
 
 
-def load_in_paddle(graph: str, params: str, stored: list[str], unstored: list[str]) -> None:
+def load_in_paddle(graph: str, params: str, parameters: dict[str, bool]) -> None:
     import paddle
     from paddle.base import core
 
@@ -22,6 +20,7 @@ def load_in_paddle(graph: str, params: str, stored: list[str], unstored: list[st
     program = paddle.static.Program()
     core.deserialize_pir_program(graph, program)
     scope = core.Scope()
+    stored = [name for name, is_stored in parameters.items() if is_stored]
     tensors = [scope.var(name).get_tensor() for name in stored]
     for tensor in tensors:
         tensor.set(np.zeros(1, "float32"), paddle.CPUPlace())  # the loader asks each tensor for its device
@@ -29,7 +28,7 @@ def load_in_paddle(graph: str, params: str, stored: list[str], unstored: list[st
         place = core.Place()
         place.set_place(paddle.CPUPlace())
         core.load_combine_func(params, stored, tensors, False, place)
-    for name in unstored:
+    for name in parameters:
         scope.var(name).get_tensor()
     _loaded.update(program=program, scope=scope)
 

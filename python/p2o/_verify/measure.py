@@ -1,7 +1,5 @@
 """How far one array is from Paddle's."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -9,25 +9,24 @@ from typing import TYPE_CHECKING
 from .._errors import refusal
 from .._text import listed
 from .in_child import OnnxFile
-from .paddle_graph import PaddleGraph, Probe
 
 if TYPE_CHECKING:
-    from .._core import Survey
+    from .._core import Flow, Survey
 
 
 @dataclass
 class Pairing:
     inputs: dict[str, str]  # Paddle's name by ONNX's
-    outputs: dict[str, Probe]
+    outputs: dict[str, int]  # the id of Paddle's value by ONNX's name
     notes: list[str]
 
 
-def pair(survey: Survey, graph: PaddleGraph, file: OnnxFile, old_names: Mapping[str, str]) -> Pairing:
+def pair(survey: Survey, flow: Flow, file: OnnxFile, old_names: Mapping[str, str]) -> Pairing:
     """By name, or else by position. `old_names` undoes the renaming, where that is known."""
     paddle_inputs = [tensor["name"] for tensor in survey["inputs"]]
     inputs = _by_name_or_position("input", {name: old_names.get(name, name) for name in file.inputs}, paddle_inputs)
 
-    fetched = {tensor["name"]: probe for tensor, probe in zip(survey["outputs"], graph.outputs, strict=True)}
+    fetched = {tensor["name"]: value for tensor, value in zip(survey["outputs"], flow["outputs"], strict=True)}
     inner = {value["name"]: value for value in survey["values"]} if file.is_ours else {}
     guesses = {}
     for name in file.outputs:
@@ -38,7 +37,7 @@ def pair(survey: Survey, graph: PaddleGraph, file: OnnxFile, old_names: Mapping[
         guesses[name] = old
     cut = {name: old for name, old in guesses.items() if old not in fetched and old in inner}
     rest = _by_name_or_position("output", {name: old for name, old in guesses.items() if name not in cut}, [*fetched])
-    outputs = {name: fetched[rest[name]] if name in rest else graph.probe(inner[cut[name]]["id"]) for name in guesses}
+    outputs = {name: fetched[rest[name]] if name in rest else inner[cut[name]]["id"] for name in guesses}
 
     left_out = [name for name in fetched if name not in rest.values()]
     notes = [f"the ONNX file leaves out Paddle's {listed(left_out)}"] if left_out else []

@@ -1,32 +1,29 @@
 """Paddle and ONNX Runtime, each holding one model in a process of its own."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 
+from .. import _core
 from .._child import Child, ChildError
 from .._errors import refusal
 from .._files import ModelFiles
 from . import in_child
 from .in_child import Array
-from .paddle_graph import PaddleGraph, Probe
 
 
 class PaddleRunner:
     def __init__(self, child: Child, files: ModelFiles, scratch: str) -> None:
-        self.graph = PaddleGraph(files.graph)
+        self.flow = _core.flow(files.graph, files.params)
         self._child = child
         self._files = files
         self._edited = os.path.join(scratch, "probed.json")
 
-    def run(self, probes: Sequence[Probe], feeds: Mapping[str, Array]) -> list[Array]:
+    def run(self, values: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         """Raises `ChildError` if Paddle rejects the inputs. Loads afresh, since a run can change weights in place."""
         with open(self._edited, "w", encoding="utf-8") as file:
-            file.write(self.graph.fetching(probes))
-        weights = self.graph.stored_weights, self.graph.unstored_weights
+            file.write(_core.probing(self._files.graph, values))
         try:
-            self._child.call(in_child.load_in_paddle, self._edited, self._files.params, *weights)
+            self._child.call(in_child.load_in_paddle, self._edited, self._files.params, self.flow["parameters"])
         except ChildError as error:
             source = self._files.source
             message = f"Paddle cannot load {source}, so there is nothing to compare with: {error}"

@@ -1,7 +1,5 @@
 """One set of inputs, run through Paddle and ONNX Runtime."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,7 +9,6 @@ from .._child import ChildError
 from .._results import Comparison
 from . import measure
 from .in_child import Array
-from .paddle_graph import Probe
 from .pairing import Pairing
 from .runners import OnnxRunner, PaddleRunner
 
@@ -20,6 +17,7 @@ _HALF_PRECISION_TOLERANCE = 2e-2
 _WIDEST_TOLERANCE = 5e-2
 _LAST_BIT = 2**-23
 _DRIFT_FACTOR = 10
+_RANKING = {"argsort", "generate_proposals", "matrix_nms", "multiclass_nms", "multiclass_nms3", "nms", "topk"}
 _RANDOM = measure.Gap(None, "it is random, so only its type and shape are compared")
 
 
@@ -30,6 +28,7 @@ class Trial:
     pairing: Pairing
     feeds: Mapping[str, Array]
     fixed_batches: Mapping[str, int]
+    op_counts: Mapping[str, int]
 
     @property
     def onnx_feeds(self) -> dict[str, Array]:
@@ -94,35 +93,32 @@ class Trial:
         ]
 
     def _gaps(self, found: list[Array], wanted: list[Array], tolerance: float) -> list[measure.Gap]:
-        probes = self.pairing.outputs.values()
-        graph = self.paddle.graph
-        boxes = [i for i, want in enumerate(wanted) if graph.ranks_by_score and measure.looks_like_detections(want)]
+        origins = [self.paddle.flow["origins"][value] for value in self.pairing.outputs.values()]
+        ranks_by_score = not _RANKING.isdisjoint(self.op_counts)
+        boxes = [i for i, want in enumerate(wanted) if ranks_by_score and measure.looks_like_detections(want)]
         # Near-equal scores may swap. Masks and other outputs with a row for each detection then swap with them.
         order = measure.detection_order(found[boxes[0]], wanted[boxes[0]]) if boxes else None
         gaps = []
-        for i, (probe, got, want) in enumerate(zip(probes, found, wanted, strict=True)):
-            if probe.value in graph.random_values:
+        for i, (origin, got, want) in enumerate(zip(origins, found, wanted, strict=True)):
+            if origin["is_random"]:
                 gaps.append(measure.type_gap(got, want) or _RANDOM)
                 continue
-            gap_of = measure.sigmoid_gap if graph.is_sigmoid(probe.value) else measure.gap
+            gap_of = measure.sigmoid_gap if origin["computed_by"] == "sigmoid" else measure.gap
             gap_of = measure.detections_gap if i in boxes else gap_of
             gap = gap_of(got, want)
             if not gap.within(tolerance) and order is not None and got.shape[:1] == order.shape:
                 reordered = gap_of(got[order], want)
                 if reordered.within(gap.error or 0.0) and reordered != gap:
                     gap = measure.Gap(reordered.error, "the detections come in another order")
-            if not gap.within(tolerance) and gap.error and want.dtype.kind in "iu":
-                near_ties = self._labels_gap(probe, got, want)
+            if not gap.within(tolerance) and gap.error and origin["scores"] and want.dtype.kind in "iu":
+                near_ties = self._labels_gap(got, want, *origin["scores"])
                 gap = near_ties if near_ties and near_ties.within(tolerance) else gap
             gaps.append(gap)
         return gaps
 
-    def _labels_gap(self, probe: Probe, got: Array, want: Array) -> measure.Gap | None:
-        behind = self.paddle.graph.scores_behind(probe.value)
-        if behind is None:
-            return None
-        scores = np.concatenate([self.paddle.run([behind[0]], feeds)[0] for feeds in self.batches()])
-        return measure.labels_gap(got, want, scores, axis=behind[1])
+    def _labels_gap(self, got: Array, want: Array, value: int, axis: int) -> measure.Gap | None:
+        scores = np.concatenate([self.paddle.run([value], feeds)[0] for feeds in self.batches()])
+        return measure.labels_gap(got, want, scores, axis)
 
 
 def _nudged(array: Array, random: np.random.Generator) -> Array:

@@ -1,7 +1,5 @@
 """The parts of a verification in words, for its summary and for the error that a mismatch becomes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from .._results import Comparison, Difference

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use p2o_core::{
-    Attribute, CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, DType, Problem, Problems, Size,
-    Survey, SurveyedValue, TensorInfo,
+    Attribute, CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, DType, Flow, Origin, Problem,
+    Problems, Size, Survey, SurveyedValue, TensorInfo,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
@@ -73,9 +73,21 @@ pub fn survey(py: Python<'_>, survey: Survey) -> Dict<'_> {
         "inputs": tensors(py, &survey.inputs)?, "outputs": tensors(py, &survey.outputs)?,
         "values": survey.values.iter().map(value).collect::<PyResult<Vec<_>>>()?,
         "op_counts": survey.op_counts, "weight_count": survey.weight_count, "weight_bytes": survey.weight_bytes,
-        "index_limits": survey.index_limits, "lowest_opset": survey.lowest_opset, "random": survey.is_random,
+        "index_limits": survey.index_limits, "lowest_opset": survey.lowest_opset,
         "problems": problems(py, &survey.problems)?, "warnings": survey.warnings,
     )
+}
+
+pub fn flow(py: Python<'_>, flow: Flow) -> Dict<'_> {
+    let origins = PyDict::new(py);
+    for (id, Origin { operands, is_weight, is_random, computed_by, scores }) in flow.origins {
+        let fields = dict!(py,
+            "operands": operands, "is_weight": is_weight, "is_random": is_random, "computed_by": computed_by,
+            "scores": scores,
+        );
+        origins.set_item(id, fields?)?;
+    }
+    dict!(py, "origins": origins, "outputs": flow.outputs, "parameters": flow.parameters)
 }
 
 fn attribute<'py>(py: Python<'py>, value: &Attribute) -> PyResult<Bound<'py, PyAny>> {
@@ -107,8 +119,13 @@ pub fn custom_call<'py>(py: Python<'py>, call: &CustomCall) -> Dict<'py> {
     )
 }
 
-fn field<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<T> {
+pub fn field<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<T> {
     fields.get_item(key)?.extract().map_err(Into::into)
+}
+
+/// The items of a dictionary, in its order, or none for `None`.
+pub fn pairs<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<Vec<T>> {
+    field::<Option<Bound<PyDict>>>(fields, key)?.map_or(Ok(Vec::new()), |dict| dict.items().extract())
 }
 
 fn each<'py, T>(

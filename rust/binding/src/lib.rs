@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use callbacks::Callbacks;
-use fields::{PySize, dict};
+use fields::{PySize, dict, field, pairs};
 use plan::Plan;
 
 pyo3::create_exception!(p2o._core, Refusal, PyException);
@@ -30,57 +30,53 @@ fn detached<T: Send>(py: Python, work: impl FnOnce() -> T + Send) -> PyResult<T>
     })
 }
 
-type Shapes = Vec<(Option<String>, Vec<PySize>)>;
-
-fn shapes(given: Shapes) -> Vec<InputShape> {
-    given
-        .into_iter()
-        .map(|(input, sizes)| InputShape { input, sizes: sizes.into_iter().map(Into::into).collect() })
-        .collect()
+/// The options that are the core's business, by their keywords in `_options.py`.
+fn options<'a>(given: &Bound<PyAny>) -> PyResult<Options<'a>> {
+    let shape =
+        |(input, sizes): (_, Vec<PySize>)| InputShape { input, sizes: sizes.into_iter().map(Into::into).collect() };
+    Ok(Options {
+        opset: field::<Option<u32>>(given, "opset")?.unwrap_or(Options::default().opset),
+        optimize: field(given, "optimize")?,
+        profile: if field::<String>(given, "profile")? == "portable" { Profile::Portable } else { Profile::Default },
+        fp16: field(given, "fp16")?,
+        input_shapes: pairs(given, "input_shapes")?.into_iter().map(shape).collect(),
+        rename: pairs(given, "rename")?,
+        outputs: field(given, "outputs")?,
+        metadata: pairs(given, "metadata")?,
+        ..Options::default()
+    })
 }
 
 #[pyfunction]
-#[pyo3(signature = (model, params, *, opset, optimize, portable, fp16, input_shapes, rename, outputs, metadata, custom_ops))]
-#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
-fn prepare(
-    py: Python,
-    model: PathBuf,
-    params: PathBuf,
-    opset: u32,
-    optimize: bool,
-    portable: bool,
-    fp16: bool,
-    input_shapes: Shapes,
-    rename: Vec<(String, String)>,
-    outputs: Option<Vec<String>>,
-    metadata: Vec<(String, String)>,
-    custom_ops: &Bound<PyAny>,
-) -> PyResult<Plan> {
-    let callbacks = Callbacks::new(py.get_type::<PyDict>().call1((custom_ops,))?.extract()?);
+fn prepare(py: Python, model: PathBuf, params: PathBuf, given: Py<PyAny>) -> PyResult<Plan> {
+    let callbacks = Callbacks::new(pairs(given.bind(py), "custom_ops")?.into_iter().collect());
     let prepared = detached(py, || {
-        let options = Options {
-            opset,
-            optimize,
-            profile: if portable { Profile::Portable } else { Profile::Default },
-            fp16,
-            input_shapes: shapes(input_shapes),
-            rename,
-            outputs,
-            metadata,
-            custom_ops: Some(&callbacks),
-            is_cancelled: &|| !callbacks.poll(|_| Ok(())),
-        };
-        p2o_core::prepare(&model, &params, &options)
-    })?;
+        let options = Python::attach(|py| options(given.bind(py)))?;
+        let is_cancelled = &|| !callbacks.poll(|_| Ok(()));
+        let options = Options { custom_ops: Some(&callbacks), is_cancelled, ..options };
+        PyResult::Ok(p2o_core::prepare(&model, &params, &options).map(|plan| Plan { plan, opset: options.opset }))
+    })??;
     callbacks.finish()?;
-    prepared.map(|plan| Plan { plan, opset }).map_err(|problems| refusal(py, problems))
+    prepared.map_err(|problems| refusal(py, problems))
 }
 
 #[pyfunction]
-#[pyo3(signature = (model, *, input_shapes))]
-fn survey(py: Python<'_>, model: PathBuf, input_shapes: Shapes) -> PyResult<Bound<'_, PyDict>> {
-    let survey = detached(py, || p2o_core::survey(&model, shapes(input_shapes)))?;
+fn survey(py: Python<'_>, model: PathBuf, given: Py<PyAny>) -> PyResult<Bound<'_, PyDict>> {
+    let survey = detached(py, || {
+        let options = Python::attach(|py| options(given.bind(py)))?;
+        PyResult::Ok(p2o_core::survey(&model, options.input_shapes))
+    })??;
     fields::survey(py, survey.map_err(|problem| refusal(py, problem))?)
+}
+
+#[pyfunction]
+fn flow(py: Python<'_>, model: PathBuf, params: PathBuf) -> PyResult<Bound<'_, PyDict>> {
+    fields::flow(py, detached(py, || p2o_core::flow(&model, &params))?.map_err(|problem| refusal(py, problem))?)
+}
+
+#[pyfunction]
+fn probing(py: Python, model: PathBuf, values: Vec<i64>) -> PyResult<String> {
+    detached(py, || p2o_core::probing(&model, &values))?.map_err(|problem| refusal(py, problem))
 }
 
 #[pyfunction]
@@ -101,5 +97,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Plan>()?;
     module.add_function(wrap_pyfunction!(prepare, module)?)?;
     module.add_function(wrap_pyfunction!(survey, module)?)?;
+    module.add_function(wrap_pyfunction!(flow, module)?)?;
+    module.add_function(wrap_pyfunction!(probing, module)?)?;
     module.add_function(wrap_pyfunction!(supported_ops, module)?)
 }

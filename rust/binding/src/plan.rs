@@ -36,11 +36,6 @@ impl Plan {
     }
 
     #[getter]
-    fn random(&self) -> bool {
-        self.plan.is_random
-    }
-
-    #[getter]
     fn notes(&self) -> &[String] {
         &self.plan.notes
     }

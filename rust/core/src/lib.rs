@@ -22,7 +22,7 @@ pub use lower::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNod
 pub use model::TensorInfo;
 pub use onnx::{OnnxFile, WriteError};
 pub use options::{InputShape, OPSETS, Options, Profile, Size};
-pub use pir::Attribute;
+pub use pir::{Attribute, Flow, Origin, flow, probing};
 pub use problem::{Code, Problem, Problems};
 pub use survey::{Survey, SurveyedValue, survey};
 pub use tensor::DType;

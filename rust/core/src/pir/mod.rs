@@ -1,7 +1,9 @@
 //! Stage 1: Paddle's graph file as typed ops, and its weights file as an index of offsets.
 
 mod fields;
+mod flow;
 mod graph_file;
+mod probing;
 mod validate;
 mod weights_file;
 
@@ -10,7 +12,9 @@ use std::borrow::Cow;
 use crate::problem::Place;
 use crate::tensor::DType;
 
+pub use flow::{Flow, Origin, flow};
 pub use graph_file::{parse, read_text};
+pub use probing::probing;
 pub use weights_file::{WeightsFile, stored_parameters};
 
 /// A value's `%` in the graph file.

@@ -122,7 +122,7 @@ def print_row(*cells: str, is_head: bool = False) -> None:
 def main() -> None:
     parts = ["startup", "ops", "weights", "zoo", "inference"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--zoo", type=Path, required=True, help="a folder of unpacked cases")
+    parser.add_argument("--zoo", type=Path, default=HERE.parent / "models", help="a folder of models")
     parser.add_argument("--other-p2o", required=True, help="the command of p2o 0.1.2, the unrelated converter")
     parser.add_argument("--paddle2onnx", required=True, help="the command of paddle2onnx 2.1.0")
     parser.add_argument("--runs", type=int, default=5)

@@ -1,4 +1,4 @@
-"""Print rust/core/src/legalize/kernels.txt: the element types that ONNX Runtime computes each op in.
+"""Print rust/core/src/targets/onnxruntime.txt: the element types that ONNX Runtime computes each op in.
 
 python tools/kernel_table.py OLD_PYTHON
 
@@ -67,9 +67,10 @@ def positions(parameters: Sequence[onnx.defs.OpSchema.FormalParameter], name: st
 def main() -> None:
     old, new = kernels_of(sys.argv[1]), kernels_of(sys.executable)
     print(
-        "# Made by tools/kernel_table.py. An op, which inputs and outputs have its main type (the last mark repeats),"
+        "# Made by tools/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),"
     )
     print("# then the types from each opset on. A type with + is computed only by ONNX Runtimes newer than 1.20.")
+    rows: dict[str, list[str]] = {}
     for op in sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}):
         schemas = {opset: onnx.defs.get_schema(op, opset) for opset in OPSETS if onnx.defs.has(op, opset)}
         steps: dict[int, str] = {}
@@ -81,7 +82,9 @@ def main() -> None:
         if any(steps.values()):
             newest = schemas[max(schemas)]
             marks = [positions(parameters, main_type(newest)) for parameters in (newest.inputs, newest.outputs)]
-            print(op, *marks, *(f"{opset}:{types}" for opset, types in steps.items()))
+            rows.setdefault(" ".join([*marks, *(f"{opset}:{types}" for opset, types in steps.items())]), []).append(op)
+    for row, ops in rows.items():
+        print(",".join(ops), row)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from ._convert import convert, to_onnx
 from ._core import __version__
 from ._errors import ConversionError, Problem
 from ._inspect import inspect
-from ._results import Comparison, Difference, InnerValue, Inspection, Report, Tensor, Verification
+from ._results import Comparison, Difference, InnerValue, Inspection, Report, RuleRecord, Tensor, Verification
 
 __all__ = [
     "Comparison",
@@ -18,6 +18,7 @@ __all__ = [
     "Inspection",
     "Problem",
     "Report",
+    "RuleRecord",
     "Tensor",
     "Verification",
     "__version__",

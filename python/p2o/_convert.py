@@ -12,7 +12,7 @@ from ._errors import bad_option, refusal, require_packages
 from ._files import ModelFiles, checked_path
 from ._options import DEFAULT_OPSET, ConvertKeywords, Options, PathArg, ToOnnxKeywords, checked
 from ._output import Destination, Progress
-from ._results import Report, Tensor, Verification
+from ._results import Report, RuleRecord, Tensor, Verification
 from ._text import byte_size
 
 if TYPE_CHECKING:
@@ -83,6 +83,7 @@ def convert_to_file(
         notes=conversion.notes,
         warnings=conversion.warnings,
         verification=conversion.verification,
+        rules=[RuleRecord(**fields) for fields in plan.rules],
     )
 
 

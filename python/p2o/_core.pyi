@@ -64,6 +64,12 @@ class OpFields(TypedDict):
     family: str
     limits: str  # empty when there are none
 
+class RuleFields(TypedDict):
+    rule: str
+    fired: int
+    declined: dict[str, int]
+    needed_for: str | None
+
 class CustomCall(TypedDict):
     op: str
     layer: str | None
@@ -105,6 +111,8 @@ class Plan:
     def outputs(self) -> list[TensorFields]: ...
     @property
     def node_count(self) -> int: ...
+    @property
+    def rules(self) -> list[RuleFields]: ...
     @property
     def notes(self) -> list[str]: ...
     @property

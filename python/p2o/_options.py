@@ -113,6 +113,7 @@ class _Graph(InspectKeywords, total=False):
 
 
 class ExportKeywords(_Graph, total=False):
+    explain: Annotated[bool, Option("--explain", "Lists each rule that fired or declined, how often, and why.", False)]
     external_data: Annotated[
         bool,
         Option("--external-data", "Puts the weights in `OUT.data`. Automatic when the file would pass 2 GiB.", False),

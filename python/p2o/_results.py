@@ -1,6 +1,6 @@
 """What the public functions return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ._errors import Problem
 
@@ -76,6 +76,16 @@ class Verification:
 
 
 @dataclass(kw_only=True)
+class RuleRecord:
+    """What one rewrite did. `declined` counts nodes by reason; `needed_for` is set if only the target asks for it."""
+
+    rule: str
+    fired: int
+    declined: dict[str, int]
+    needed_for: str | None
+
+
+@dataclass(kw_only=True)
 class Report:
     """A finished conversion. `size` counts the bytes of both files."""
 
@@ -89,3 +99,4 @@ class Report:
     notes: list[str]
     warnings: list[str]
     verification: Verification | None
+    rules: list[RuleRecord] = field(default_factory=list)

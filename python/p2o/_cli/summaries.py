@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._results import Inspection, Report, Tensor, Verification
+from .._results import Inspection, Report, RuleRecord, Tensor, Verification
 from .._text import byte_size, counted, escaped, table, tensor_type
 
 if TYPE_CHECKING:
@@ -18,7 +18,18 @@ def of_report(report: Report) -> str:
     lines += [f"note: {escaped(note)}" for note in report.notes]
     if report.verification is not None:
         lines.append(of_verification(report.verification))
+    if report.rules:
+        lines += ["", "Rules for every target", *_explained([rule for rule in report.rules if not rule.needed_for])]
+        lines += ["", "Rules for this target", *_explained([rule for rule in report.rules if rule.needed_for])]
     return "\n".join(lines)
+
+
+def _explained(records: list[RuleRecord]) -> list[str]:
+    rows = []
+    for record in records:
+        rows += [(record.rule, "fired", str(record.fired), record.needed_for or "")] * (record.fired > 0)
+        rows += [(record.rule, "declined", str(count), reason) for reason, count in record.declined.items()]
+    return table(rows)
 
 
 def of_inspection(found: Inspection, *, with_values: bool) -> str:

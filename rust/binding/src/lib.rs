@@ -2,33 +2,19 @@
 
 mod callbacks;
 mod fields;
+mod guard;
 mod plan;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use p2o_core::{Code, InputShape, OPSETS, Options, Problem, Problems, Profile};
-use pyo3::exceptions::PyException;
+use p2o_core::{InputShape, OPSETS, Options};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use callbacks::Callbacks;
 use fields::{PySize, dict, field, pairs};
+use guard::{Refusal, detached, refusal};
 use plan::Plan;
-
-pyo3::create_exception!(p2o._core, Refusal, PyException);
-
-fn refusal(py: Python, problems: impl Into<Problems>) -> PyErr {
-    fields::problems(py, &problems.into()).map_or_else(|error| error, |list| Refusal::new_err((list.unbind(),)))
-}
-
-/// Runs the core without the GIL. Should it ever panic, the caller gets a refusal and not a crash.
-fn detached<T: Send>(py: Python, work: impl FnOnce() -> T + Send) -> PyResult<T> {
-    py.detach(|| catch_unwind(AssertUnwindSafe(work))).map_err(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        refusal(py, Problem::new(Code::Internal, message.unwrap_or("the core failed")))
-    })
-}
 
 /// The options that are the core's business, by their keywords in `_options.py`.
 fn options<'a>(given: &Bound<PyAny>) -> PyResult<Options<'a>> {
@@ -37,7 +23,8 @@ fn options<'a>(given: &Bound<PyAny>) -> PyResult<Options<'a>> {
     Ok(Options {
         opset: field::<Option<u32>>(given, "opset")?.unwrap_or(Options::default().opset),
         optimize: field(given, "optimize")?,
-        profile: if field::<String>(given, "profile")? == "portable" { Profile::Portable } else { Profile::Default },
+        target: if field::<String>(given, "profile")? == "portable" { "portable" } else { "onnxruntime" },
+        explain: field(given, "explain")?,
         fp16: field(given, "fp16")?,
         input_shapes: pairs(given, "input_shapes")?.into_iter().map(shape).collect(),
         rename: pairs(given, "rename")?,

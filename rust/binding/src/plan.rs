@@ -3,13 +3,14 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use p2o_core::WriteError;
+use p2o_core::{RuleRecord, WriteError};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::callbacks::Callbacks;
-use crate::{detached, fields, refusal};
+use crate::fields::{self, dict};
+use crate::guard::{detached, refusal};
 
 #[pyclass(frozen, module = "p2o._core")]
 pub struct Plan {
@@ -33,6 +34,12 @@ impl Plan {
     #[getter]
     fn node_count(&self) -> usize {
         self.plan.file.node_count()
+    }
+
+    #[getter]
+    fn rules<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let one = |own: &RuleRecord| dict!(py, "rule": own.rule, "fired": own.fired, "declined": &own.declined, "needed_for": &own.needed_for);
+        self.plan.rules.iter().map(one).collect()
     }
 
     #[getter]

@@ -1,5 +1,7 @@
 //! Converts a saved PaddlePaddle model to ONNX: exactly, or with the reasons why not.
 
+mod attribute;
+mod custom_ops;
 mod file_io;
 mod graph;
 mod legalize;
@@ -9,23 +11,28 @@ mod model;
 mod onnx;
 mod options;
 mod passes;
+mod pipeline;
 mod pir;
 mod problem;
 mod survey;
+mod targets;
 mod tensor;
 mod window;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use lower::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps, supported_ops};
-pub use model::TensorInfo;
+pub use attribute::Attribute;
+pub use custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
+pub use graph::RuleRecord;
+pub use lower::supported_ops;
 pub use onnx::{OnnxFile, WriteError};
-pub use options::{InputShape, OPSETS, Options, Profile, Size};
-pub use pir::{Attribute, Flow, Origin, flow, probing};
+pub use options::{InputShape, OPSETS, Options};
+pub use pipeline::Stage;
+pub use pir::{Flow, Origin, flow, probing};
 pub use problem::{Code, Problem, Problems};
 pub use survey::{Survey, SurveyedValue, survey};
-pub use tensor::DType;
+pub use tensor::{DType, Size, TensorInfo};
 
 /// A converted model that is ready to be written.
 pub struct Plan {
@@ -35,6 +42,8 @@ pub struct Plan {
     pub is_random: bool,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+    /// Empty unless [`Options::explain`] is set.
+    pub rules: Vec<RuleRecord>,
 }
 
 /// `params` need not exist for a model without weights.
@@ -43,26 +52,22 @@ pub fn prepare(model: &Path, params: &Path, options: &Options) -> Result<Plan, P
     converted.map_err(|problems| problems.map(|problem| problem.in_file(model)))
 }
 
-/// The five stages.
+/// The five stages: parse, the three of the pipeline, and write.
 pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan, Problems> {
     let program = pir::parse(text)?;
     let weights = pir::WeightsFile::open(params, &pir::stored_parameters(&program)?)?;
-
-    let (g, mut aliases) =
-        (graph::Graph::new(weights.map(Arc::new), program.op_count), lower::Aliases::new(&program.body));
-    let lower::Lowered { mut model, problems, .. } = lower::lower(&g, &program, &mut aliases, options)?;
-    problems.into_result()?;
-
-    if options.optimize {
-        passes::optimize(&g, &mut model.body, options)?;
-    }
-    if options.fp16 {
-        passes::to_half_precision(&g, &mut model.body, options)?;
-    }
-
-    legalize::legalize(&g, &mut model.body, options.opset, options.profile)?;
-
+    let g = graph::Graph::new(weights.map(|file| Arc::new(file) as _), program.op_count);
+    let (model, rules) = pipeline::run(&g, &program, options, &mut |_, _| {})?;
     let file = OnnxFile::new(&g, &model, options);
     let (inputs, outputs, is_random) = (model.inputs(&g), model.outputs(&g), model.is_random(&g));
-    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings: program.warnings.clone() })
+    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings: program.warnings.clone(), rules })
+}
+
+/// The graph as text after each stage, without reading the weights.
+pub fn print_stages(model: &Path, options: &Options) -> Result<Vec<(Stage, String)>, Problems> {
+    let text = pir::read_text(model)?;
+    let (program, mut printed) = (pir::parse(&text)?, Vec::new());
+    let g = graph::Graph::new(None, program.op_count);
+    pipeline::run(&g, &program, options, &mut |stage, model| printed.push((stage, g.print(&model.body))))?;
+    Ok(printed)
 }

@@ -1,8 +1,8 @@
-//! A whole model between the stages, and how reports describe its tensors.
+//! A whole model between the stages.
 
-use crate::graph::{Block, Extent, Graph, Type, ValueId};
-use crate::options::Size;
-use crate::tensor::DType;
+use crate::graph::ops::RANDOM;
+use crate::graph::{Block, Graph, PlaceId, ValueId};
+use crate::tensor::TensorInfo;
 
 /// The main block of a [`Graph`], with the names of its inputs and outputs.
 #[derive(Clone, Debug, Default)]
@@ -10,30 +10,21 @@ pub struct Model {
     pub body: Block,
     pub input_names: Vec<String>,
     pub output_names: Vec<String>,
+    pub inner_values: Vec<InnerValue>,
     /// The version of each custom domain.
     pub domains: Vec<(String, i64)>,
     /// What the user should know, such as a renamed output.
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct TensorInfo {
-    pub name: String,
-    pub dtype: DType,
-    pub shape: Option<Vec<Size>>,
-}
-
-impl TensorInfo {
-    pub(crate) fn new(g: &Graph, name: &str, ty: &Type) -> Self {
-        let size = |&extent: &Extent| match extent {
-            Extent::Known(size) => Size::Fixed(size),
-            Extent::Unknown(symbol) => {
-                Size::Named(g.symbols().name(symbol).map_or_else(|| symbol.to_string(), str::to_owned))
-            }
-        };
-        let shape = ty.shape.as_ref().map(|shape| shape.iter().map(size).collect());
-        TensorInfo { name: name.to_owned(), dtype: ty.dtype, shape }
-    }
+/// A result of a Paddle op outside any branch or loop, as it was lowered.
+#[derive(Clone, Debug)]
+pub struct InnerValue {
+    pub place: PlaceId,
+    pub result: usize,
+    /// Paddle's own id.
+    pub id: i64,
+    pub value: ValueId,
 }
 
 impl Model {
@@ -47,11 +38,11 @@ impl Model {
 
     pub fn is_random(&self, g: &Graph) -> bool {
         let mut is_random = false;
-        g.walk(&self.body, &mut |node| is_random |= node.is_random());
+        g.walk(&self.body, &mut |node| is_random |= node.op.is(RANDOM));
         is_random
     }
 }
 
 fn describe(g: &Graph, names: &[String], values: &[ValueId]) -> Vec<TensorInfo> {
-    names.iter().zip(values).map(|(name, &id)| TensorInfo::new(g, name, &g.val(id).ty())).collect()
+    names.iter().zip(values).map(|(name, &id)| g.val(id).info(name)).collect()
 }

@@ -2,26 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use crate::lower::CustomOps;
-use crate::problem::{Code, Problem, Result};
+use crate::custom_ops::CustomOps;
+use crate::problem::{Problem, Result};
+use crate::tensor::Size;
 
 pub const OPSETS: RangeInclusive<u32> = 9..=24;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Profile {
-    #[default]
-    Default,
-    /// Only forms that every known runtime computes rightly.
-    Portable,
-}
-
-/// One size of an input, as the user gives it or a report shows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Size {
-    /// -1 is an unknown size without a name.
-    Fixed(i64),
-    Named(String),
-}
 
 #[derive(Clone, Debug)]
 pub struct InputShape {
@@ -34,7 +19,10 @@ pub struct InputShape {
 pub struct Options<'a> {
     pub opset: u32,
     pub optimize: bool,
-    pub profile: Profile,
+    /// The name of a file in `targets/`.
+    pub target: &'a str,
+    /// Whether to keep the record of the rules.
+    pub explain: bool,
     pub fp16: bool,
     pub input_shapes: Vec<InputShape>,
     pub rename: Vec<(String, String)>,
@@ -50,7 +38,8 @@ impl Default for Options<'_> {
         Options {
             opset: 17,
             optimize: true,
-            profile: Profile::Default,
+            target: "onnxruntime",
+            explain: false,
             fp16: false,
             input_shapes: Vec::new(),
             rename: Vec::new(),
@@ -64,6 +53,6 @@ impl Default for Options<'_> {
 
 impl Options<'_> {
     pub(crate) fn check_cancelled(&self) -> Result<()> {
-        if (self.is_cancelled)() { Err(Problem::new(Code::Cancelled, "the conversion was stopped")) } else { Ok(()) }
+        if (self.is_cancelled)() { Err(Problem::cancelled()) } else { Ok(()) }
     }
 }

@@ -127,6 +127,10 @@ impl Problem {
         Problem::new(Code::BadShape, message)
     }
 
+    pub fn cancelled() -> Self {
+        Problem::new(Code::Cancelled, "the conversion was stopped")
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self

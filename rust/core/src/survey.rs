@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::graph::{Graph, Val};
-use crate::lower::{self, Aliases, InnerValue, Lowered};
-use crate::model::{Model, TensorInfo};
+use crate::graph::Graph;
+use crate::graph::ops::*;
+use crate::model::{InnerValue, Model};
 use crate::options::{InputShape, OPSETS, Options};
-use crate::problem::{Code, Place, Problem, Problems, Result};
-use crate::{legalize, passes, pir};
+use crate::pipeline::{self, Stage};
+use crate::pir;
+use crate::problem::{Code, Place, Problems, Result};
+use crate::tensor::TensorInfo;
 
 /// A result of an op outside any branch or loop, named by its label.
 #[derive(Debug)]
@@ -19,7 +21,7 @@ pub struct SurveyedValue {
     pub fetched_as: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Survey {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
@@ -48,66 +50,55 @@ fn survey_text(text: &str, path: &Path, input_shapes: Vec<InputShape>) -> Result
     let mut op_counts = BTreeMap::new();
     program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);
     let options = Options { opset: *OPSETS.start(), input_shapes, ..Options::default() };
-    let (g, mut aliases) = (Graph::new(None, program.op_count), Aliases::new(&program.body));
-    let Lowered { mut model, inner_values, problems } = lower::lower(&g, &program, &mut aliases, &options)?;
+    let (g, mut lowered) = (Graph::new(None, program.op_count), None);
+    let converted = pipeline::run(&g, &program, &options, &mut |stage, model| {
+        if stage == Stage::Lower {
+            lowered = Some(describe(&g, model));
+        }
+    });
+    let problems = converted.err().unwrap_or_default();
     let mut survey = Survey {
-        inputs: model.inputs(&g),
-        outputs: model.outputs(&g),
-        values: inner_values.iter().map(|value| describe(value, &model)).collect(),
         op_counts,
         weight_count: parameters.len(),
         weight_bytes: parameters.values().fold(0, |total, parameter| total.saturating_add(parameter.bytes)),
-        index_limits: index_limits(&g, &model),
-        lowest_opset: None,
-        is_random: model.is_random(&g),
-        problems,
         warnings: program.warnings.clone(),
+        ..lowered.ok_or_else(|| problems[0].clone())?
     };
-    if survey.problems.is_empty() {
-        let legalized = passes::optimize(&g, &mut model.body, &options)
-            .and_then(|()| legalize::legalize(&g, &mut model.body, options.opset, options.profile));
-        let (too_low, others): (Vec<Problem>, _) =
-            legalized.err().unwrap_or_default().iter().cloned().partition(|problem| problem.code == Code::OpsetTooLow);
-        survey.lowest_opset = others
-            .is_empty()
-            .then(|| too_low.iter().filter_map(|problem| problem.lowest_opset).max().unwrap_or(options.opset));
-        others.into_iter().for_each(|problem| survey.problems.add(problem));
-    }
-    survey.problems = survey.problems.map(|problem| problem.in_file(path));
+    let others = problems.iter().filter(|problem| problem.code != Code::OpsetTooLow);
+    others.for_each(|problem| survey.problems.add(problem.clone().in_file(path)));
+    let lowest = problems.iter().filter_map(|problem| problem.lowest_opset).max();
+    survey.lowest_opset = survey.problems.is_empty().then(|| lowest.unwrap_or(options.opset));
     Ok(survey)
 }
 
-fn describe(value: &InnerValue, model: &Model) -> SurveyedValue {
-    let place = value.op.place();
-    let fetched = model.body.outputs.iter().position(|&output| output == value.val.id());
-    SurveyedValue {
-        info: TensorInfo::new(value.val.graph(), &place.label(value.result), &value.val.ty()),
-        id: value.op.results[value.result].id,
-        place,
-        fetched_as: fetched.map(|position| model.output_names[position].clone()),
+/// What the lowered graph tells.
+fn describe(g: &Graph, model: &Model) -> Survey {
+    let value = |inner: &InnerValue| {
+        let place = g.place(inner.place).clone();
+        let fetched = model.body.outputs.iter().position(|&output| output == inner.value);
+        let fetched_as = fetched.map(|position| model.output_names[position].clone());
+        SurveyedValue { info: g.val(inner.value).info(&place.label(inner.result)), id: inner.id, place, fetched_as }
+    };
+    Survey {
+        inputs: model.inputs(g),
+        outputs: model.outputs(g),
+        values: model.inner_values.iter().map(value).collect(),
+        index_limits: index_limits(g, model),
+        is_random: model.is_random(g),
+        ..Survey::default()
     }
 }
 
 fn index_limits(g: &Graph, model: &Model) -> BTreeMap<String, i64> {
     let mut limits = BTreeMap::new();
     g.walk(&model.body, &mut |node| {
-        let ("Gather", &[Some(table), Some(indices)]) = (&*node.op, &node.inputs[..]) else { return };
-        let rows = node.attrs.int("axis").and_then(|axis| g.val(table).known_size(axis).ok());
-        let source = origin(g.val(indices)).id();
-        if let Some((rows, input)) = rows.zip(model.body.inputs.iter().position(|&input| input == source)) {
+        let Some(gather) = node.outputs.first().and_then(|&id| g.val(id).made_by::<Gather>()) else { return };
+        let source = gather.indices().ancestors(|op| op == Cast || op.is(MOVES)).last();
+        let input = model.body.inputs.iter().position(|&input| Some(g.val(input)) == source);
+        if let Some((rows, input)) = gather.x().known_size(gather.axis()).ok().zip(input) {
             let limit = limits.entry(model.input_names[input].clone()).or_insert(rows);
             *limit = rows.min(*limit);
         }
     });
     limits
-}
-
-/// The value whose elements this one holds, rearranged or cast.
-fn origin(mut val: Val) -> Val {
-    let rearranges =
-        |op: &str| matches!(op, "Cast" | "Reshape" | "Squeeze" | "Unsqueeze" | "Transpose" | "Slice" | "Identity");
-    while let Some(node) = val.producer().filter(|node| rearranges(&node.op)) {
-        val = node.arg(0);
-    }
-    val
 }

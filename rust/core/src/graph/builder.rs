@@ -1,9 +1,14 @@
 //! Makes nodes, branches and loops.
 
-use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::{Attr, Attrs, Block, Custom, Extent, Graph, Node, NodeId, Source, Type, Val, contents, fold, shapes};
+use super::arena::Graph;
+use super::node::{Block, Node, NodeId, Source, Type, UsersOp};
+use super::node_ref::NodeRef;
+use super::ops::*;
+use super::symbols::Extent;
+use super::val::Val;
+use super::{contents, fold, shapes};
 use crate::limits;
 use crate::problem::{Problem, Result, ensure};
 use crate::tensor::DType;
@@ -19,15 +24,15 @@ impl Graph {
     /// Starts a node in the form that it has in the newest opset. An input may be an `Option`.
     pub fn node<'g>(
         &'g self,
-        op: impl Into<Cow<'static, str>>,
+        op: OpType,
         inputs: impl IntoIterator<Item = impl Into<Option<Val<'g>>>>,
     ) -> NodeBuilder<'g> {
         let mut inputs: Vec<_> = inputs.into_iter().map(|input| input.into().map(Val::id)).collect();
         while inputs.last() == Some(&None) {
             inputs.pop();
         }
-        let (attrs, place) = (Attrs::default(), self.current_place.get());
-        let node = Node { op: op.into(), inputs, outputs: Vec::new(), attrs, blocks: Vec::new(), place, custom: None };
+        let (attrs, place) = (Attrs::default(), self.current_place());
+        let node = Node { op, inputs, outputs: Vec::new(), attrs, blocks: Vec::new(), place, custom: None };
         NodeBuilder { g: self, node, types: None }
     }
 
@@ -51,7 +56,7 @@ impl Graph {
             ensure!((a.dtype, a.is_sequence) == (b.dtype, b.is_sequence), operand, "the branches differ in type");
             types.push(self.widen(&a, &b));
         }
-        let node = self.node("If", [condition.reshape(&[])]).block("then_branch", then).block("else_branch", otherwise);
+        let node = self.node(If, [condition.reshape(&[])]).block("then_branch", then).block("else_branch", otherwise);
         Ok(node.typed(types).emit_all(count))
     }
 
@@ -121,7 +126,7 @@ impl Graph {
                     .for_each(|ty| ty.shape = ty.shape.as_ref().map(|shape| shape.iter().map(after).collect()));
                 let condition = condition.map_or_else(|| self.scalar(DType::Bool, 1.0), |first| first.reshape(&[]));
                 let head = [count.map(|count| count.cast(DType::I64).reshape(&[])), Some(condition)];
-                let node = self.node("Loop", head.into_iter().chain(entries.iter().copied().map(Some)));
+                let node = self.node(Loop, head.into_iter().chain(entries.iter().copied().map(Some)));
                 return Ok(node.block("body", block).typed(types).emit_all(entries.len()));
             }
         }
@@ -144,24 +149,37 @@ impl Graph {
         Type { shape, ..carried.clone() }
     }
 
-    pub(super) fn push_node(&self, mut node: Node, types: Vec<Type>) -> Result<Vec<Val<'_>>> {
+    fn push_node(&self, mut node: Rc<Node>, types: Vec<Type>) -> Result<Vec<Val<'_>>> {
         limits::within(self.value_count() + types.len(), self.work_limit(), "the number of values")?;
         let id = NodeId(self.nodes.borrow().len() as u32);
         let outputs: Vec<_> = types.into_iter().map(|ty| self.add_value(ty, Source::Node(id))).collect();
-        node.outputs = outputs.iter().map(|output| output.id()).collect();
+        Rc::make_mut(&mut node).outputs = outputs.iter().map(|output| output.id()).collect();
         self.count_new_uses(&node);
-        self.nodes.borrow_mut().push(Rc::new(node));
+        self.nodes.borrow_mut().push(node);
         self.open_nodes.borrow_mut().push(id);
         Ok(outputs)
     }
 }
 
-impl<'g> NodeBuilder<'g> {
-    pub fn attr(mut self, name: &'static str, value: impl Into<Attr>) -> Self {
-        self.node.attrs.set(name, value);
-        self
+impl<'g> NodeRef<'g> {
+    /// Starts a node of the same op and attributes on other inputs.
+    pub fn rebuild(&self, inputs: impl IntoIterator<Item = impl Into<Option<Val<'g>>>>) -> NodeBuilder<'g> {
+        self.g.node(self.op, inputs).attrs(&self.attrs)
     }
 
+    /// Starts the same node on another first input.
+    pub fn rebuild_on(&self, first: Val<'g>) -> NodeBuilder<'g> {
+        self.rebuild(std::iter::once(Some(first)).chain(self.args().into_iter().skip(1)))
+    }
+}
+
+impl WithAttrs for NodeBuilder<'_> {
+    fn attrs_mut(&mut self) -> &mut Attrs {
+        &mut self.node.attrs
+    }
+}
+
+impl<'g> NodeBuilder<'g> {
     pub fn attrs(mut self, attrs: &Attrs) -> Self {
         self.node.attrs = attrs.clone();
         self
@@ -172,7 +190,7 @@ impl<'g> NodeBuilder<'g> {
         self
     }
 
-    pub fn custom(mut self, custom: Custom) -> Self {
+    pub fn custom(mut self, custom: UsersOp) -> Self {
         self.node.custom = Some(Rc::new(custom));
         self
     }
@@ -200,21 +218,26 @@ impl<'g> NodeBuilder<'g> {
 
     fn try_emit(self, count: usize) -> Result<Vec<Val<'g>>> {
         let NodeBuilder { g, node, types } = self;
-        let is_inferred = types.is_none();
-        let mut types = types.map_or_else(|| shapes::infer(g, &node), Ok)?;
+        let (node, is_inferred) = (NodeRef { g, node: Rc::new(node) }, types.is_none());
+        if let Some((name, _)) =
+            node.op.facts().operands.required.iter().zip(0..).find(|&(_, at)| node.optional(at).is_none())
+        {
+            return Err(Problem::operand(format!("{} lacks its operand `{name}`", node.op)));
+        }
+        let mut types = types.map_or_else(|| shapes::infer(&node), Ok)?;
         if types.len() < count {
             return Err(Problem::operand(format!("{} has {} results, not {count}", node.op, types.len())));
         }
         types.truncate(count);
         types.iter().try_for_each(|ty| shapes::check_type(g, ty))?;
         let (true, [ty]) = (is_inferred, types.as_slice()) else {
-            return g.push_node(node, types);
+            return g.push_node(node.node, types);
         };
-        let contents = contents::infer(g, &node, ty);
-        if let Some(folded) = fold::fold(g, &node, ty, contents.as_deref()) {
+        let contents = contents::infer(&node, ty);
+        if let Some(folded) = fold::fold(&node, ty, contents.as_deref()) {
             return Ok(vec![folded]);
         }
-        let outputs = g.push_node(node, types)?;
+        let outputs = g.push_node(node.node, types)?;
         g.value_mut(outputs[0].id()).contents = contents;
         Ok(outputs)
     }

@@ -1,8 +1,11 @@
 //! One type for known and unknown sizes: arithmetic gives numbers on the first and nodes on the second.
 
-use std::ops::{Add, Div, Mul, Sub};
+use std::ops;
 
-use super::{Extent, Graph, Val};
+use super::arena::Graph;
+use super::op_type::OpType::{self, *};
+use super::symbols::Extent;
+use super::val::Val;
 use crate::tensor::DType;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,7 +65,7 @@ impl<'g> Dim<'g> {
         }
     }
 
-    fn combine(self, op: &'static str, other: Dim<'g>, known: fn(i64, i64) -> i64) -> Dim<'g> {
+    fn combine(self, op: OpType, other: Dim<'g>, known: fn(i64, i64) -> i64) -> Dim<'g> {
         let g = match (self, other) {
             (Dim::Known(a), Dim::Known(b)) => return Dim::Known(known(a, b)),
             (Dim::Computed(val), _) | (_, Dim::Computed(val)) => val.graph(),
@@ -71,11 +74,11 @@ impl<'g> Dim<'g> {
     }
 
     pub fn min(self, other: impl Into<Dim<'g>>) -> Dim<'g> {
-        self.combine("Min", other.into(), i64::min)
+        self.combine(Min, other.into(), i64::min)
     }
 
     pub fn max(self, other: impl Into<Dim<'g>>) -> Dim<'g> {
-        self.combine("Max", other.into(), i64::max)
+        self.combine(Max, other.into(), i64::max)
     }
 
     /// Rounds up; for a size that is not negative.
@@ -92,11 +95,11 @@ impl<'g> Dim<'g> {
 /// Saturating, so that an absurd size reaches the limit on sizes instead of wrapping past it.
 macro_rules! arithmetic {
     ($($name:ident $method:ident $known:expr),+) => {$(
-        impl<'g, T: Into<Dim<'g>>> $name<T> for Dim<'g> {
+        impl<'g, T: Into<Dim<'g>>> ops::$name<T> for Dim<'g> {
             type Output = Dim<'g>;
 
             fn $method(self, other: T) -> Dim<'g> {
-                self.combine(stringify!($name), other.into(), $known)
+                self.combine(OpType::$name, other.into(), $known)
             }
         }
     )+};

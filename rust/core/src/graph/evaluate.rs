@@ -1,29 +1,25 @@
 //! Computes ONNX ops on tensors in memory.
 
-use super::{Attrs, normalize_axis};
-use crate::tensor::{DType, Tensor, broadcast_strides, contiguous_strides, strided_indices};
+use super::attrs::{Attrs, key};
+use super::op_type::OpType::{self, *};
+use super::op_type::{Fold, traits};
+use crate::tensor::{DType, Tensor, broadcast_strides, contiguous_strides, normalize_axis, strided_indices};
 
 /// An op whose result's type and shape the shape rules have already found.
 pub struct Call<'a> {
-    pub op: &'a str,
+    pub op: OpType,
     pub attrs: &'a Attrs,
     pub dtype: DType,
     pub shape: &'a [usize],
 }
 
-pub fn is_reshape(op: &str) -> bool {
-    matches!(op, "Reshape" | "Squeeze" | "Unsqueeze" | "Flatten" | "Identity")
-}
-
 /// Whether each result depends only on the inputs' elements at its own position, and no element makes it fail.
 pub fn is_total_elementwise(call: &Call) -> bool {
-    let is_arithmetic = unary(call.op).is_some() || float_binary(call.op).is_some() || call.op == "Clip";
-    matches!(call.op, "Cast" | "Where") || comparison(call.op).is_some() || (is_arithmetic && call.dtype.is_float())
-}
-
-/// Whether the op succeeds whatever its first input holds.
-pub fn is_total_on_first_input(op: &str) -> bool {
-    matches!(op, "Transpose" | "Slice" | "Expand" | "Tile") || reduction(op).is_some()
+    match (call.op, call.op.facts().fold) {
+        (Cast | Where, _) | (_, Fold::Compare(_)) => true,
+        (Clip, _) | (_, Fold::Map(Some(_), _) | Fold::Combine(Some(_), _)) => call.dtype.is_float(),
+        _ => false,
+    }
 }
 
 /// `None` for an op that is not known here, and for one that would fail at run time.
@@ -34,15 +30,15 @@ pub fn evaluate(call: &Call, inputs: &[Option<&Tensor>]) -> Option<Tensor> {
     let count = shape.iter().product();
     let view = |strides, base| x.pick(shape, strided_indices(shape, strides, base, 0));
     Some(match op {
-        _ if is_reshape(op) => (x.len() == count).then(|| x.pick(shape, 0..count))?,
-        "Cast" => x.cast(dtype),
-        "ConstantOfShape" => attrs.tensor("value")?.pick(shape, std::iter::repeat_n(0, count)),
-        "Expand" => broadcast(x, shape),
-        "Transpose" => {
+        _ if op.is(traits::RESHAPES) => (x.len() == count).then(|| x.pick(shape, 0..count))?,
+        Cast => x.cast(dtype),
+        ConstantOfShape => attrs.get(key::value)?.pick(shape, std::iter::repeat_n(0, count)),
+        Expand => broadcast(x, shape),
+        Transpose => {
             let strides = contiguous_strides(x.shape());
-            view(attrs.ints("perm")?.iter().map(|&axis| strides[axis as usize]).collect(), 0)
+            view(attrs.get(key::perm)?.iter().map(|&axis| strides[axis as usize]).collect(), 0)
         }
-        "Slice" => {
+        Slice => {
             let (mut strides, mut base) = (contiguous_strides(x.shape()), 0isize);
             for (at, &axis) in input(3)?.ints()?.iter().enumerate() {
                 let axis = normalize_axis(axis, shape.len()).ok()?;
@@ -53,15 +49,15 @@ pub fn evaluate(call: &Call, inputs: &[Option<&Tensor>]) -> Option<Tensor> {
             }
             view(strides, base)
         }
-        "Tile" => {
+        Tile => {
             let repeats = input(1)?.ints()?.iter().zip(x.shape());
             let doubled: Vec<usize> = repeats.flat_map(|(&times, &size)| [times as usize, size]).collect();
             let strides = contiguous_strides(x.shape()).into_iter().flat_map(|stride| [0, stride]).collect();
             x.pick(shape, strided_indices(if count == 0 { &[0] } else { &doubled }, strides, 0, 0))
         }
-        "Gather" => gather(x, input(1)?.ints()?, normalize_axis(attrs.int("axis")?, x.shape().len()).ok()?, shape)?,
-        "Concat" => concat(call, &inputs.iter().copied().collect::<Option<Vec<_>>>()?)?,
-        "Range" => match (x.ints(), input(2)?.ints()) {
+        Gather => gather(x, input(1)?.ints()?, normalize_axis(attrs.get(key::axis)?, x.shape().len()).ok()?, shape)?,
+        Concat => concat(call, &inputs.iter().copied().collect::<Option<Vec<_>>>()?)?,
+        Range => match (x.ints(), input(2)?.ints()) {
             (Some(&[start]), Some(&[step])) => {
                 Tensor::from_ints(dtype, shape, (0..count as i64).map(|at| start.wrapping_add(at.wrapping_mul(step))))
             }
@@ -70,41 +66,39 @@ pub fn evaluate(call: &Call, inputs: &[Option<&Tensor>]) -> Option<Tensor> {
                 Tensor::from_floats(dtype, shape, (0..count).map(|at| start + at as f64 * step))
             }
         },
-        "Trilu" => {
+        Trilu => {
             let (&[.., rows, columns], diagonal) = (shape, input(1).map_or(Some(0), |k| k.ints()?.first().copied())?)
             else {
                 return None;
             };
             let offset = |at: usize| (at % columns) as i64 - (at / columns % rows) as i64;
             let is_kept =
-                |at| if attrs.int("upper") == Some(0) { offset(at) <= diagonal } else { offset(at) >= diagonal };
+                |at| if attrs.get(key::upper) == Some(false) { offset(at) <= diagonal } else { offset(at) >= diagonal };
             let with_zero = Tensor::chain(dtype, &[x, &Tensor::from_ints(dtype, &[1], [0])]);
             with_zero.pick(shape, (0..count).map(|at| if is_kept(at) { at } else { count }))
         }
-        "Where" => {
+        Where => {
             let both = Tensor::chain(dtype, &[&broadcast(input(1)?, shape), &broadcast(input(2)?, shape)]);
             both.pick(
                 shape,
                 broadcast(x, shape).floats().enumerate().map(|(at, is)| if is != 0.0 { at } else { count + at }),
             )
         }
-        "Clip" => {
+        Clip => {
             let bounded = |x: Tensor, op, bound: Option<&Tensor>| {
                 bound.map_or(Some(x.clone()), |b| binary(op, &x, b, dtype, shape))
             };
-            bounded(bounded(x.clone(), "Max", input(1))?, "Min", input(2))?
+            bounded(bounded(x.clone(), Max, input(1))?, Min, input(2))?
         }
-        _ if reduction(op).is_some() => reduce(call, x, input(1)?.ints()?)?,
-        "Mod" if attrs.flag("fmod") => return None,
-        _ if inputs.len() == 2 => binary(op, x, input(1)?, dtype, shape)?,
-        _ if inputs.len() > 2 => return None,
-        _ => match (x.ints(), op) {
-            (Some(values), "Not") => Tensor::from_ints(dtype, shape, values.iter().map(|&value| (value == 0).into())),
-            (Some(values), "Neg") => Tensor::from_ints(dtype, shape, values.iter().map(|value| value.wrapping_neg())),
-            (Some(values), "Abs") => Tensor::from_ints(dtype, shape, values.iter().map(|value| value.wrapping_abs())),
-            (Some(values), "Sign") => Tensor::from_ints(dtype, shape, values.iter().map(|value| value.signum())),
-            (Some(_), _) => return None,
-            (None, _) => Tensor::from_floats(dtype, shape, x.floats().map(unary(op)?)),
+        Mod if attrs.get(key::fmod) == Some(true) => return None,
+        _ => match (op.facts().fold, x.ints(), inputs) {
+            (Fold::Total(step), _, [_, axes]) => reduce(call, step, x, (*axes)?.ints()?)?,
+            (Fold::Map(_, on_ints), Some(values), _) => {
+                Tensor::from_ints(dtype, shape, values.iter().copied().map(on_ints?))
+            }
+            (Fold::Map(on_floats, _), None, _) => Tensor::from_floats(dtype, shape, x.floats().map(on_floats?)),
+            (_, _, [_, other]) => binary(op, x, (*other)?, dtype, shape)?,
+            _ => return None,
         },
     })
 }
@@ -147,7 +141,7 @@ fn gather(x: &Tensor, indices: &[i64], axis: usize, shape: &[usize]) -> Option<T
 }
 
 fn concat(call: &Call, parts: &[&Tensor]) -> Option<Tensor> {
-    let axis = normalize_axis(call.attrs.int("axis")?, call.shape.len()).ok()?;
+    let axis = normalize_axis(call.attrs.get(key::axis)?, call.shape.len()).ok()?;
     let all = Tensor::chain(call.dtype, parts);
     let outer = if all.is_empty() { 0 } else { call.shape[..axis].iter().product() };
     let mut positions = Vec::with_capacity(all.len());
@@ -162,25 +156,15 @@ fn concat(call: &Call, parts: &[&Tensor]) -> Option<Tensor> {
     Some(all.pick(call.shape, positions))
 }
 
-fn reduction(op: &str) -> Option<&'static str> {
-    Some(match op {
-        "ReduceSum" | "ReduceMean" => "Add",
-        "ReduceProd" => "Mul",
-        "ReduceMax" => "Max",
-        "ReduceMin" => "Min",
-        _ => return None,
-    })
-}
-
-fn reduce(call: &Call, x: &Tensor, axes: &[i64]) -> Option<Tensor> {
+fn reduce(call: &Call, step: OpType, x: &Tensor, axes: &[i64]) -> Option<Tensor> {
     let mut kept = x.shape().to_vec();
     for &axis in axes {
         kept[normalize_axis(axis, x.shape().len()).ok()?] = 1;
     }
     let count: usize = kept.iter().product();
     let targets = strided_indices(x.shape(), broadcast_strides(&kept, kept.len()), 0, 0);
-    let step = reduction(call.op).filter(|_| !x.is_empty())?;
-    let divisor = if call.op == "ReduceMean" { x.len() / count } else { 1 };
+    let (Fold::Combine(on_floats, on_ints), false) = (step.facts().fold, x.is_empty()) else { return None };
+    let divisor = if call.op == ReduceMean { x.len() / count } else { 1 };
     fn fold<T: Copy>(
         count: usize,
         items: impl Iterator<Item = (usize, T)>,
@@ -194,104 +178,32 @@ fn reduce(call: &Call, x: &Tensor, axes: &[i64]) -> Option<Tensor> {
     }
     Some(match x.ints() {
         Some(values) => {
-            let totals = fold(count, targets.zip(values.iter().copied()), int_binary(step)?)?;
+            let totals = fold(count, targets.zip(values.iter().copied()), on_ints?)?;
             Tensor::from_ints(call.dtype, call.shape, totals.into_iter().map(|total| total / divisor as i64))
         }
         None => {
-            let step = float_binary(step)?;
+            let step = on_floats?;
             let totals = fold(count, targets.zip(x.floats()), |a, b| Some(step(a, b)))?;
             Tensor::from_floats(call.dtype, call.shape, totals.into_iter().map(|total| total / divisor as f64))
         }
     })
 }
 
-fn binary(op: &str, a: &Tensor, b: &Tensor, dtype: DType, shape: &[usize]) -> Option<Tensor> {
-    let (compare, on_floats, on_ints) = (comparison(op), float_binary(op), int_binary(op));
-    if compare.is_none() && on_floats.is_none() && on_ints.is_none() {
-        return None;
-    }
+fn binary(op: OpType, a: &Tensor, b: &Tensor, dtype: DType, shape: &[usize]) -> Option<Tensor> {
+    let fold = Some(op.facts().fold).filter(|fold| matches!(fold, Fold::Compare(_) | Fold::Combine(..)))?;
     let (a, b) = (broadcast(a, shape), broadcast(b, shape));
-    Some(match (a.ints().zip(b.ints()), compare) {
-        (Some((a, b)), Some(holds)) => {
-            Tensor::from_ints(dtype, shape, a.iter().zip(b).map(|(a, b)| holds(a.cmp(b)).into()))
+    let (ints, floats) = (a.ints().zip(b.ints()).map(|(a, b)| a.iter().zip(b)), a.floats().zip(b.floats()));
+    Some(match (fold, ints) {
+        (Fold::Compare(holds), Some(ints)) => {
+            Tensor::from_ints(dtype, shape, ints.map(|(a, b)| holds(a.cmp(b)).into()))
         }
-        (None, Some(holds)) => {
-            let pairs = a.floats().zip(b.floats());
-            Tensor::from_ints(dtype, shape, pairs.map(|(a, b)| a.partial_cmp(&b).is_some_and(holds).into()))
+        (Fold::Compare(holds), None) => {
+            Tensor::from_ints(dtype, shape, floats.map(|(a, b)| a.partial_cmp(&b).is_some_and(holds).into()))
         }
-        (Some((a, b)), None) => {
-            let step = on_ints?;
-            Tensor::from_ints(dtype, shape, a.iter().zip(b).map(|(&a, &b)| step(a, b)).collect::<Option<Vec<_>>>()?)
+        (Fold::Combine(_, Some(step)), Some(ints)) => {
+            Tensor::from_ints(dtype, shape, ints.map(|(&a, &b)| step(a, b)).collect::<Option<Vec<_>>>()?)
         }
-        (None, None) => {
-            let step = on_floats?;
-            Tensor::from_floats(dtype, shape, a.floats().zip(b.floats()).map(|(a, b)| step(a, b)))
-        }
-    })
-}
-
-fn comparison(op: &str) -> Option<fn(std::cmp::Ordering) -> bool> {
-    use std::cmp::Ordering;
-    Some(match op {
-        "Equal" => Ordering::is_eq,
-        "Less" => Ordering::is_lt,
-        "Greater" => Ordering::is_gt,
-        "LessOrEqual" => Ordering::is_le,
-        "GreaterOrEqual" => Ordering::is_ge,
-        _ => return None,
-    })
-}
-
-fn int_binary(op: &str) -> Option<fn(i64, i64) -> Option<i64>> {
-    Some(match op {
-        "Add" => |a, b| Some(a.wrapping_add(b)),
-        "Sub" => |a, b| Some(a.wrapping_sub(b)),
-        "Mul" => |a, b| Some(a.wrapping_mul(b)),
-        "Div" => i64::checked_div,
-        // The remainder has the divisor's sign.
-        "Mod" => |a, b| a.checked_rem(b).map(|rest| if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest }),
-        "Pow" => |a, b| a.checked_pow(b.try_into().ok()?),
-        "Min" => |a, b| Some(a.min(b)),
-        "Max" => |a, b| Some(a.max(b)),
-        "And" | "BitwiseAnd" => |a, b| Some(a & b),
-        "Or" | "BitwiseOr" => |a, b| Some(a | b),
-        "Xor" | "BitwiseXor" => |a, b| Some(a ^ b),
-        _ => return None,
-    })
-}
-
-/// Rounding an f64 result to f32 gives what f32 arithmetic gives, for the four basic operations and the root.
-fn float_binary(op: &str) -> Option<fn(f64, f64) -> f64> {
-    Some(match op {
-        "Add" => |a, b| a + b,
-        "Sub" => |a, b| a - b,
-        "Mul" => |a, b| a * b,
-        "Div" => |a, b| a / b,
-        "Pow" => f64::powf,
-        "Min" => |a, b| if a.is_nan() || a < b { a } else { b },
-        "Max" => |a, b| if a.is_nan() || a > b { a } else { b },
-        _ => return None,
-    })
-}
-
-fn unary(op: &str) -> Option<fn(f64) -> f64> {
-    Some(match op {
-        "Neg" => |x| -x,
-        "Abs" => f64::abs,
-        "Sign" => |x| if x == 0.0 { 0.0 } else { x.signum() },
-        "Floor" => f64::floor,
-        "Ceil" => f64::ceil,
-        "Round" => f64::round_ties_even,
-        "Sqrt" => f64::sqrt,
-        "Reciprocal" => f64::recip,
-        "Exp" => f64::exp,
-        "Log" => f64::ln,
-        "Sin" => f64::sin,
-        "Cos" => f64::cos,
-        "Tanh" => f64::tanh,
-        "Sigmoid" => |x| 1.0 / (1.0 + (-x).exp()),
-        "Relu" => |x| if x < 0.0 { 0.0 } else { x },
-        "IsNaN" => |x| u8::from(x.is_nan()).into(),
+        (Fold::Combine(Some(step), _), None) => Tensor::from_floats(dtype, shape, floats.map(|(a, b)| step(a, b))),
         _ => return None,
     })
 }

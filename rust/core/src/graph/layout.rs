@@ -1,6 +1,12 @@
 //! Shorthands for the nodes that move, cut, join and reduce tensors.
 
-use super::{Dim, Extent, Graph, Shape, Type, Val};
+use super::arena::Graph;
+use super::dim::Dim;
+use super::node::{Extents, Type};
+use super::ops::*;
+use super::sizes::{along, expanded};
+use super::symbols::Extent;
+use super::val::Val;
 use crate::limits;
 use crate::problem::{Problem, Result};
 use crate::tensor::{DType, Tensor};
@@ -8,7 +14,7 @@ use crate::tensor::{DType, Tensor};
 impl<'g> Val<'g> {
     /// The shape as an int64 vector.
     pub fn shape_tensor(self) -> Val<'g> {
-        self.apply("Shape")
+        self.apply(Shape)
     }
 
     pub fn dim(self, axis: i64) -> Result<Dim<'g>> {
@@ -38,7 +44,7 @@ impl<'g> Val<'g> {
 
     /// As in ONNX, a 0 copies the input's size on that axis and a -1 takes the rest.
     pub fn reshape(self, shape: &[i64]) -> Val<'g> {
-        self.with("Reshape", self.graph().ints(shape))
+        self.with(Reshape, self.graph().ints(shape))
     }
 
     /// Reshapes to exactly these sizes: a size of 0 is 0, also at run time. One of them may be a known -1.
@@ -47,9 +53,9 @@ impl<'g> Val<'g> {
         let (own, wanted) = (self.ty().shape.unwrap_or_default(), target.contents().unwrap_or_default());
         let may_copy_wrongly =
             |(axis, size): (usize, &Extent)| size.known().is_none_or(|size| size == 0) && own.get(axis) != Some(size);
-        let node = self.graph().node("Reshape", [self, target]);
+        let node = self.graph().node(Reshape, [self, target]);
         match wanted.iter().enumerate().any(may_copy_wrongly) && !wanted.contains(&Extent::Known(-1)) {
-            true => node.attr("allowzero", true).emit(),
+            true => node.allowzero(true).emit(),
             false => node.emit(),
         }
     }
@@ -63,7 +69,7 @@ impl<'g> Val<'g> {
 
     /// The axes count in the result.
     pub fn unsqueeze(self, axes: &[i64]) -> Val<'g> {
-        if axes.is_empty() { self } else { self.with("Unsqueeze", self.graph().ints(axes)) }
+        if axes.is_empty() { self } else { self.with(Unsqueeze, self.graph().ints(axes)) }
     }
 
     /// The elements as a vector that broadcasts along one axis of `x`.
@@ -72,12 +78,25 @@ impl<'g> Val<'g> {
         Ok(self.flatten().unsqueeze(&(1..=after).collect::<Vec<_>>()))
     }
 
+    /// Multiplies by one vector along an axis, and adds another.
+    pub fn scale_and_shift(self, axis: i64, scale: Option<Val<'g>>, shift: Option<Val<'g>>) -> Result<Val<'g>> {
+        let along = |own: Option<Val<'g>>| own.map(|own| own.cast(self.dtype()).along_axis_of(self, axis)).transpose();
+        let scaled = along(scale)?.map_or(self, |scale| self * scale);
+        Ok(along(shift)?.map_or(scaled, |shift| scaled + shift))
+    }
+
+    /// Adds each slice of `values` to the slice that a vector names.
+    pub fn add_slices(self, axis: usize, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
+        let index = expanded(along(index, axis, self.rank()?), &values.dims()?)?;
+        Ok(self.graph().node(ScatterElements, [self, index, values]).axis(axis as i64).reduction(Reduction::Add).emit())
+    }
+
     pub fn squeeze(self, axes: &[i64]) -> Val<'g> {
-        if axes.is_empty() { self } else { self.with("Squeeze", self.graph().ints(axes)) }
+        if axes.is_empty() { self } else { self.with(Squeeze, self.graph().ints(axes)) }
     }
 
     pub fn transpose(self, permutation: &[i64]) -> Val<'g> {
-        self.graph().node("Transpose", [self]).attr("perm", permutation).emit()
+        self.graph().node(Transpose, [self]).perm(permutation).emit()
     }
 
     /// Moves one axis, keeping the order of the others.
@@ -103,11 +122,11 @@ impl<'g> Val<'g> {
     pub fn slice_axes(self, axes: &[i64], starts: &[Dim<'g>], ends: &[Dim<'g>], steps: &[Dim<'g>]) -> Val<'g> {
         let g = self.graph();
         let steps = steps.iter().any(|step| step.known() != Some(1)).then(|| g.sizes(steps));
-        g.node("Slice", [Some(self), Some(g.sizes(starts)), Some(g.sizes(ends)), Some(g.ints(axes)), steps]).emit()
+        g.node(Slice, [Some(self), Some(g.sizes(starts)), Some(g.sizes(ends)), Some(g.ints(axes)), steps]).emit()
     }
 
     pub fn gather(self, axis: i64, indices: Val<'g>) -> Val<'g> {
-        self.graph().node("Gather", [self, indices]).attr("axis", axis).emit()
+        self.graph().node(Gather, [self, indices]).axis(axis).emit()
     }
 
     /// One position of an axis, which is dropped.
@@ -126,42 +145,38 @@ impl<'g> Val<'g> {
             };
             return sizes.iter().map(piece).collect();
         }
-        self.graph().node("Split", [self, self.graph().sizes(sizes)]).attr("axis", axis).emit_all(sizes.len())
+        self.graph().node(Split, [self, self.graph().sizes(sizes)]).axis(axis).emit_all(sizes.len())
     }
 
     /// Broadcasts against a shape, in both directions.
     pub fn expand(self, shape: Val<'g>) -> Val<'g> {
-        self.with("Expand", shape)
+        self.with(Expand, shape)
     }
 
     /// Pads every axis with a constant of rank 0. A negative amount crops.
     pub fn pad(self, before: &[Dim<'g>], after: &[Dim<'g>], fill: Val<'g>) -> Val<'g> {
         let g = self.graph();
-        g.node("Pad", [self, g.sizes(&[before, after].concat()), fill]).attr("mode", "constant").emit()
+        g.node(Pad, [self, g.sizes(&[before, after].concat()), fill]).mode(Mode::Constant).emit()
     }
 
     /// One of ONNX's `Reduce...` ops. Over no axes it changes nothing.
-    pub fn reduce(self, op: &'static str, axes: &[i64], keep: bool) -> Val<'g> {
+    pub fn reduce(self, op: OpType, axes: &[i64], keep: bool) -> Val<'g> {
         if axes.is_empty() {
             return self;
         }
-        self.graph().node(op, [self, self.graph().ints(axes)]).attr("keepdims", keep).emit()
+        self.graph().node(op, [self, self.graph().ints(axes)]).keepdims(keep).emit()
     }
 
     /// The same value, with a shape that the caller knows better than the shape rules do.
-    pub fn assume_shape(self, shape: impl Into<Shape>) -> Val<'g> {
+    pub fn assume_shape(self, shape: impl Into<Extents>) -> Val<'g> {
         let ty = Type::tensor(self.dtype(), shape);
-        if ty == self.ty() || self.is_stored() {
-            self
-        } else {
-            self.graph().node("Identity", [self]).typed([ty]).emit()
-        }
+        if ty == self.ty() || self.is_stored() { self } else { self.graph().node(Identity, [self]).typed([ty]).emit() }
     }
 }
 
 impl Graph {
     pub fn concat<'g>(&'g self, parts: &[Val<'g>], axis: i64) -> Val<'g> {
-        self.node("Concat", parts.iter().copied()).attr("axis", axis).emit()
+        self.node(Concat, parts.iter().copied()).axis(axis).emit()
     }
 
     pub fn stack<'g>(&'g self, parts: &[Val<'g>], axis: i64) -> Val<'g> {
@@ -183,15 +198,13 @@ impl Graph {
     /// A tensor of `shape`, an int64 vector, that holds `value` everywhere.
     pub fn fill<'g>(&'g self, shape: Val<'g>, value: Val<'g>) -> Val<'g> {
         match value.as_constant().filter(|constant| constant.len() == 1) {
-            Some(constant) => {
-                self.node("ConstantOfShape", [shape]).attr("value", Tensor::pick(&constant, &[1], [0])).emit()
-            }
+            Some(constant) => self.node(ConstantOfShape, [shape]).value(Tensor::pick(&constant, &[1], [0])).emit(),
             None => value.reshape(&[]).expand(shape),
         }
     }
 
     /// The int64 vector `0, 1, ..., count - 1`.
     pub fn positions<'g>(&'g self, count: Dim<'g>) -> Val<'g> {
-        self.node("Range", [self.int(0), count.scalar(self), self.int(1)]).emit()
+        self.node(Range, [self.int(0), count.scalar(self), self.int(1)]).emit()
     }
 }

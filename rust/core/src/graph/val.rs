@@ -1,11 +1,16 @@
 //! A handle on a value, with arithmetic, so that a lowering reads like its formula.
 
-use std::ops::{Add, Div, Mul, Neg, Not, Sub};
+use std::ops;
 use std::sync::Arc;
 
-use super::{Extent, Graph, NodeRef, PlaceId, Shape, Source, Type, ValueId, Weight, contents, normalize_axis};
+use super::arena::Graph;
+use super::attrs::WithAttrs;
+use super::node::{Extents, PlaceId, Source, Type, Value, ValueId};
+use super::op_type::OpType::{self, *};
+use super::symbols::Extent;
+use super::weight::Weight;
 use crate::problem::{Problem, Result};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Size, Tensor, TensorInfo, normalize_axis};
 
 #[derive(Clone, Copy)]
 pub struct Val<'g> {
@@ -48,12 +53,31 @@ impl<'g> Operand<'g> for i64 {
     }
 }
 
-/// What is known of the value.
-impl<'g> Val<'g> {
-    pub(super) fn new(g: &'g Graph, id: ValueId) -> Self {
-        Val { g, id }
+impl Graph {
+    pub fn val(&self, id: ValueId) -> Val<'_> {
+        Val { g: self, id }
     }
 
+    /// Keeps the first problem, since later ones follow from it, and gives a value that stands in for the result.
+    pub fn fail(&self, problem: Problem) -> Val<'_> {
+        self.problem.borrow_mut().get_or_insert(problem);
+        self.input(Type::unranked(DType::F32))
+    }
+
+    pub(super) fn add_value(&self, ty: Type, source: Source) -> Val<'_> {
+        let mut values = self.values.borrow_mut();
+        values.push(Value { ty, source, contents: None, label: None });
+        self.val(ValueId(values.len() as u32 - 1))
+    }
+
+    /// An input of the graph or of a loop's body.
+    pub fn input(&self, ty: Type) -> Val<'_> {
+        self.add_value(ty, Source::Input)
+    }
+}
+
+/// What is known of the value.
+impl<'g> Val<'g> {
     pub fn graph(self) -> &'g Graph {
         self.g
     }
@@ -70,7 +94,7 @@ impl<'g> Val<'g> {
         self.g.value(self.id).ty.dtype
     }
 
-    pub fn shape(self) -> Result<Shape> {
+    pub fn shape(self) -> Result<Extents> {
         self.ty().shape.ok_or_else(|| Problem::unsupported("the rank of an operand is not known until run time"))
     }
 
@@ -119,11 +143,6 @@ impl<'g> Val<'g> {
         self.as_constant().filter(|tensor| tensor.len() == 1).map(|tensor| tensor.float_at(0))
     }
 
-    /// What is known of each element of a short integer vector or scalar.
-    pub fn contents(self) -> Option<Shape> {
-        contents::of(self)
-    }
-
     /// Whether the value is a constant or a weight.
     pub fn is_stored(self) -> bool {
         matches!(self.g.value(self.id).source, Source::Constant(_) | Source::Weight(_))
@@ -143,14 +162,16 @@ impl<'g> Val<'g> {
         weight.tensor(self.g.weights().map(|file| &**file)).ok()
     }
 
-    pub fn producer(self) -> Option<NodeRef<'g>> {
-        let Source::Node(id) = self.g.value(self.id).source else { return None };
-        Some(NodeRef::new(self.g, self.g.node_at(id)))
-    }
-
-    /// The node that makes this value, if it is an `op`.
-    pub fn made_by(self, op: &str) -> Option<NodeRef<'g>> {
-        self.producer().filter(|node| node.op == op)
+    /// For a report.
+    pub fn info(self, name: &str) -> TensorInfo {
+        let size = |&extent: &Extent| match extent {
+            Extent::Known(size) => Size::Fixed(size),
+            Extent::Unknown(symbol) => {
+                Size::Named(self.g.symbols().name(symbol).map_or_else(|| symbol.to_string(), str::to_owned))
+            }
+        };
+        let shape = self.ty().shape.map(|shape| shape.iter().map(size).collect());
+        TensorInfo { name: name.to_owned(), dtype: self.dtype(), shape }
     }
 
     /// Takes on a type that is known to describe this value. An input keeps its declared one.
@@ -180,13 +201,13 @@ impl<'g> Val<'g> {
 
 /// Elementwise nodes.
 impl<'g> Val<'g> {
-    /// A node with this one input and no attributes: `x.apply("Exp")`.
-    pub fn apply(self, op: &'static str) -> Val<'g> {
+    /// A node with this one input and no attributes: `x.apply(Exp)`.
+    pub fn apply(self, op: OpType) -> Val<'g> {
         self.g.node(op, [self]).emit()
     }
 
-    /// A node with two inputs and no attributes: `x.with("Pow", 2.0)`.
-    pub fn with(self, op: &'static str, other: impl Operand<'g>) -> Val<'g> {
+    /// A node with two inputs and no attributes: `x.with(Pow, 2.0)`.
+    pub fn with(self, op: OpType, other: impl Operand<'g>) -> Val<'g> {
         self.g.node(op, [self, other.beside(self)]).emit()
     }
 
@@ -196,75 +217,79 @@ impl<'g> Val<'g> {
     }
 
     pub fn cast(self, dtype: DType) -> Val<'g> {
-        if self.dtype() == dtype { self } else { self.g.node("Cast", [self]).attr("to", dtype).emit() }
+        if self.dtype() == dtype { self } else { self.g.node(Cast, [self]).to(dtype).emit() }
     }
 
     pub fn equal(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("Equal", other)
+        self.with(Equal, other)
     }
 
     pub fn less(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("Less", other)
+        self.with(Less, other)
     }
 
     pub fn greater(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("Greater", other)
+        self.with(Greater, other)
     }
 
     pub fn at_most(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("LessOrEqual", other)
+        self.with(LessOrEqual, other)
     }
 
     pub fn at_least(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("GreaterOrEqual", other)
+        self.with(GreaterOrEqual, other)
     }
 
     pub fn min(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("Min", other)
+        self.with(Min, other)
     }
 
     pub fn max(self, other: impl Operand<'g>) -> Val<'g> {
-        self.with("Max", other)
+        self.with(Max, other)
     }
 
     pub fn and(self, other: Val<'g>) -> Val<'g> {
-        self.with("And", other)
+        self.with(And, other)
     }
 
     pub fn or(self, other: Val<'g>) -> Val<'g> {
-        self.with("Or", other)
+        self.with(Or, other)
     }
 
     /// Both bounds have rank 0.
     pub fn clip(self, low: impl Operand<'g>, high: impl Operand<'g>) -> Val<'g> {
-        self.g.node("Clip", [self, low.beside(self), high.beside(self)]).emit()
+        self.g.node(Clip, [self, low.beside(self), high.beside(self)]).emit()
     }
 
     /// `then` where this condition holds, else `otherwise`.
     pub fn select(self, then: Val<'g>, otherwise: impl Operand<'g>) -> Val<'g> {
-        self.g.node("Where", [self, then, otherwise.beside(then)]).emit()
+        self.g.node(Where, [self, then, otherwise.beside(then)]).emit()
+    }
+
+    pub fn softmax(self, axis: i64) -> Val<'g> {
+        self.g.node(Softmax, [self]).axis(axis).emit()
     }
 
     pub fn matmul(self, other: Val<'g>) -> Val<'g> {
-        self.with("MatMul", other)
+        self.with(MatMul, other)
     }
 }
 
 macro_rules! arithmetic {
     ($($name:ident $method:ident),+) => {$(
-        impl<'g, T: Operand<'g>> $name<T> for Val<'g> {
+        impl<'g, T: Operand<'g>> ops::$name<T> for Val<'g> {
             type Output = Val<'g>;
 
             fn $method(self, other: T) -> Val<'g> {
-                self.with(stringify!($name), other)
+                self.with(OpType::$name, other)
             }
         }
 
-        impl<'g> $name<Val<'g>> for f64 {
+        impl<'g> ops::$name<Val<'g>> for f64 {
             type Output = Val<'g>;
 
             fn $method(self, other: Val<'g>) -> Val<'g> {
-                self.beside(other).with(stringify!($name), other)
+                self.beside(other).with(OpType::$name, other)
             }
         }
     )+};
@@ -272,18 +297,18 @@ macro_rules! arithmetic {
 
 arithmetic!(Add add, Sub sub, Mul mul, Div div);
 
-impl<'g> Neg for Val<'g> {
+impl<'g> ops::Neg for Val<'g> {
     type Output = Val<'g>;
 
     fn neg(self) -> Val<'g> {
-        self.apply("Neg")
+        self.apply(Neg)
     }
 }
 
-impl<'g> Not for Val<'g> {
+impl<'g> ops::Not for Val<'g> {
     type Output = Val<'g>;
 
     fn not(self) -> Val<'g> {
-        self.apply("Not")
+        self.apply(Not)
     }
 }

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::Attrs;
-use super::evaluate::{Call, SliceRange, evaluate, is_reshape, is_total_elementwise, is_total_on_first_input};
-use crate::pir::WeightsFile;
+use super::attrs::{Attrs, key};
+use super::evaluate::{Call, SliceRange, evaluate, is_total_elementwise};
+use super::op_type::OpType::{self, *};
+use super::op_type::{Fold, traits};
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::{DType, Tensor, broadcast_strides, strided_indices};
+use crate::tensor::{DType, Tensor, WeightStore, broadcast_strides, normalize_axis, strided_indices};
 
 /// Up to this many elements, a weight may be held in memory whole.
 const SMALL: usize = 1 << 18;
@@ -36,7 +37,7 @@ enum Recipe {
     Joined(Vec<(Arc<Weight>, Range<usize>)>),
     /// An op whose inputs are small, or are as large as its result and are read at the same positions.
     Computed {
-        op: String,
+        op: OpType,
         attrs: Attrs,
         shape: Vec<usize>,
         inputs: Vec<Option<Arc<Weight>>>,
@@ -68,6 +69,11 @@ impl Weight {
         self.name.as_deref()
     }
 
+    /// Whether it is computed from what Paddle stored.
+    pub fn is_derived(&self) -> bool {
+        self.steps > 1
+    }
+
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
@@ -81,7 +87,7 @@ impl Weight {
         let given = || inputs.iter().flatten();
         let first = inputs.first()?.as_ref()?;
         let (dtype, shape) = (call.dtype, call.shape.to_vec());
-        if is_reshape(call.op) {
+        if call.op.is(traits::RESHAPES) {
             return Some(Weight { shape, ..(**first).clone() });
         }
         let count: usize = shape.iter().product();
@@ -93,13 +99,14 @@ impl Weight {
         let is_elementwise =
             is_total_elementwise(call) && given().all(|input| input.is_small() || input.elements() == count);
         let has_literal_settings = given().skip(1).all(|input| input.literal_ints().is_some());
-        let is_total = call.op == "Concat"
-            || (has_literal_settings && (is_total_on_first_input(call.op) || gathers_in_range(call, &inputs)));
+        let is_total = call.op == Concat
+            || (has_literal_settings
+                && (matches!(call.op.facts().fold, Fold::Picks | Fold::Total(_)) || gathers_in_range(call, &inputs)));
         let is_small = count <= SMALL && given().all(|input| input.is_small() && input.elements() > 0);
         let recipe = match leading_runs(call, &inputs) {
             Some(runs) => Recipe::Joined(runs),
             None if is_elementwise || (is_total && is_small) => Recipe::Computed {
-                op: call.op.to_owned(),
+                op: call.op,
                 attrs: call.attrs.clone(),
                 shape: shape.clone(),
                 inputs,
@@ -116,7 +123,7 @@ impl Weight {
     }
 
     /// The whole weight, which should be small.
-    pub fn tensor(&self, file: Option<&WeightsFile>) -> Result<Arc<Tensor>> {
+    pub fn tensor(&self, file: Option<&dyn WeightStore>) -> Result<Arc<Tensor>> {
         match &*self.recipe {
             Recipe::Literal(tensor) if tensor.shape() == self.shape => Ok(tensor.clone()),
             _ => self.chunk(file, 0..self.elements(), &self.shape).map(Arc::new),
@@ -124,14 +131,14 @@ impl Weight {
     }
 
     /// A run of elements, as a tensor of `shape`.
-    pub fn chunk(&self, file: Option<&WeightsFile>, run: Range<usize>, shape: &[usize]) -> Result<Tensor> {
+    pub fn chunk(&self, file: Option<&dyn WeightStore>, run: Range<usize>, shape: &[usize]) -> Result<Tensor> {
         let mut bytes = vec![0; run.len() * self.dtype.bytes()];
         self.read(file, run.start, &mut bytes)?;
         Ok(Tensor::from_bytes(self.dtype, shape, &bytes))
     }
 
     /// Fills `out` with the bytes of the elements from `first` on.
-    pub fn read(&self, file: Option<&WeightsFile>, first: usize, out: &mut [u8]) -> Result<()> {
+    pub fn read(&self, file: Option<&dyn WeightStore>, first: usize, out: &mut [u8]) -> Result<()> {
         let width = self.dtype.bytes();
         let run = first..first + out.len() / width;
         let tensor = match &*self.recipe {
@@ -157,7 +164,7 @@ impl Weight {
             }
             Recipe::Literal(tensor) => tensor.pick(&[run.len()], run),
             Recipe::Computed { op, attrs, shape, inputs, is_elementwise, factors } => {
-                let call = Call { op, attrs, dtype: self.dtype, shape };
+                let call = Call { op: *op, attrs, dtype: self.dtype, shape };
                 match is_elementwise {
                     true if read_quickly(&call, inputs, factors, file, first, out)? => return Ok(()),
                     true => compute_run(&call, inputs, file, run)?,
@@ -173,9 +180,9 @@ impl Weight {
 }
 
 fn gathers_in_range(call: &Call, inputs: &[Option<Arc<Weight>>]) -> bool {
-    let ("Gather", [Some(table), Some(indices)]) = (call.op, inputs) else { return false };
-    let axis = call.attrs.int("axis").and_then(|axis| super::normalize_axis(axis, table.shape.len()).ok());
-    let is_row = |axis: usize| move |&index: &i64| super::normalize_axis(index, table.shape[axis]).is_ok();
+    let (Gather, [Some(table), Some(indices)]) = (call.op, inputs) else { return false };
+    let axis = call.attrs.get(key::axis).and_then(|axis| normalize_axis(axis, table.shape.len()).ok());
+    let is_row = |axis: usize| move |&index: &i64| normalize_axis(index, table.shape[axis]).is_ok();
     axis.zip(indices.literal_ints()).is_some_and(|(axis, indices)| indices.iter().all(is_row(axis)))
 }
 
@@ -183,19 +190,17 @@ fn gathers_in_range(call: &Call, inputs: &[Option<Arc<Weight>>]) -> bool {
 fn leading_runs(call: &Call, inputs: &[Option<Arc<Weight>>]) -> Option<Vec<(Arc<Weight>, Range<usize>)>> {
     let source = inputs.first()?.as_ref()?;
     let leading = |axis: i64| {
-        super::normalize_axis(axis, source.shape.len())
-            .ok()
-            .filter(|&axis| source.shape[..axis].iter().all(|&size| size == 1))
+        normalize_axis(axis, source.shape.len()).ok().filter(|&axis| source.shape[..axis].iter().all(|&size| size == 1))
     };
     let setting = |position: usize| {
         if let [value] = inputs.get(position)?.as_ref()?.literal_ints()? { Some(*value) } else { None }
     };
     match call.op {
-        "Concat" => {
-            leading(call.attrs.int("axis")?)?;
+        Concat => {
+            leading(call.attrs.get(key::axis)?)?;
             Some(inputs.iter().flatten().map(|part| (part.clone(), 0..part.elements())).collect())
         }
-        "Slice" if inputs.len() == 4 => {
+        Slice if inputs.len() == 4 => {
             let axis = leading(setting(3)?)?;
             let rows = SliceRange::new(source.shape[axis] as i64, setting(1)?, setting(2)?, 1)?;
             let row: usize = source.shape[axis + 1..].iter().product();
@@ -218,7 +223,7 @@ fn compute(
 fn compute_run(
     call: &Call,
     inputs: &[Option<Arc<Weight>>],
-    file: Option<&WeightsFile>,
+    file: Option<&dyn WeightStore>,
     run: Range<usize>,
 ) -> Result<Tensor> {
     let (count, flat) = (call.shape.iter().product::<usize>(), [run.len()]);
@@ -236,7 +241,7 @@ fn read_quickly(
     call: &Call,
     inputs: &[Option<Arc<Weight>>],
     kept: &OnceLock<Arc<Tensor>>,
-    file: Option<&WeightsFile>,
+    file: Option<&dyn WeightStore>,
     first: usize,
     out: &mut [u8],
 ) -> Result<bool> {
@@ -245,7 +250,7 @@ fn read_quickly(
         return Ok(false);
     }
     match (call.op, inputs) {
-        ("Cast", _) if call.dtype == DType::F16 => {
+        (Cast, _) if call.dtype == DType::F16 => {
             let mut bytes = vec![0; out.len() * 2];
             source.read(file, first, &mut bytes)?;
             let singles: Vec<f32> = bytes.as_chunks().0.iter().map(|&single| f32::from_le_bytes(single)).collect();
@@ -253,7 +258,7 @@ fn read_quickly(
             halves.convert_from_f32_slice(&singles);
             out.as_chunks_mut().0.iter_mut().zip(halves).for_each(|(slot, half)| *slot = half.to_le_bytes());
         }
-        ("Mul", [_, Some(factors)]) if factors.is_small() => {
+        (Mul, [_, Some(factors)]) if factors.is_small() => {
             source.read(file, first, out)?;
             let strides = broadcast_strides(&factors.shape, call.shape.len());
             let varying = strides.iter().rposition(|&stride| stride != 0).map_or(0, |axis| axis + 1);

@@ -1,34 +1,29 @@
 //! Bitwise ops before opset 18, where one operand is a mask: arithmetic on the other's lowest bit does then.
 
-use crate::graph::{NodeRef, Val};
-use crate::tensor::DType;
+use super::fit::Fit;
+use crate::graph::prelude::*;
 
-/// Ops whose result holds only elements of their first input.
-const MOVING: &[&str] = &["Expand", "Gather", "Reshape", "Slice", "Squeeze", "Tile", "Transpose", "Unsqueeze"];
-const MOST_MOVES: usize = 16;
-
-pub fn spell_out<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
-    node.both_orders().find_map(|[x, mask]| {
-        let inverted = mask.made_by("Sub").filter(|sub| sub.arg(0).as_int() == Some(-1)).map(|sub| sub.arg(1));
-        let both = match inverted {
-            Some(bits) if holds_bits(bits) => x - x.with("Mod", 2) * bits,
-            _ if holds_bits(mask) => x.with("Mod", 2) * mask,
-            _ => return None,
-        };
-        Some(match &*node.op {
-            "BitwiseAnd" => both,
-            "BitwiseOr" => x + (mask - both),
+pub fn spell_out_masking<'g>(node: Binary<'g>, fit: &Fit) -> Planned<'g> {
+    fit.require_lacking(&node)?;
+    let inverted = |mask: Val<'g>| {
+        mask.made_by::<Sub>().filter(|sub| sub.a().as_int() == Some(-1) && holds_bits(sub.b())).map(|sub| sub.b())
+    };
+    let found = node.each_order().find(|&[_, mask]| inverted(mask).is_some() || holds_bits(mask));
+    let [x, mask] = found.ok_or(Skip("neither operand is made of bools"))?;
+    plan(move || {
+        let both = inverted(mask).map_or_else(|| x.with(Mod, 2) * mask, |bits| x - x.with(Mod, 2) * bits);
+        Ok(match node.op {
+            BitwiseAnd => both,
+            BitwiseOr => x + (mask - both),
             _ => (x - both) + (mask - both),
         })
     })
 }
 
 /// Whether each element is 0 or 1.
-fn holds_bits(mut val: Val) -> bool {
-    for _ in 0..MOST_MOVES {
-        let Some(node) = val.producer().filter(|node| MOVING.contains(&&*node.op)) else { break };
-        val = node.arg(0);
-    }
-    val.made_by("Cast").is_some_and(|cast| cast.arg(0).dtype() == DType::Bool)
-        || val.as_ints().is_some_and(|known| known.iter().all(|bit| (0..=1).contains(bit)))
+fn holds_bits(val: Val) -> bool {
+    val.ancestors(|op| op.is(MOVES)).take(REACH).any(|source| {
+        source.made_by::<Cast>().is_some_and(|cast| cast.x().dtype() == DType::Bool)
+            || source.as_ints().is_some_and(|known| known.iter().all(|bit| (0..=1).contains(bit)))
+    })
 }

@@ -1,17 +1,18 @@
 //! `GridSample` as gathers: before opset 16 for images, and before 20 for volumes and float64.
 
-use crate::graph::{Dim, NodeRef, Val};
-use crate::problem::{Problem, Result};
-use crate::tensor::DType;
+use super::fit::Fit;
+use crate::graph::prelude::*;
+use crate::problem::Problem;
 
-pub fn is_missing(node: &NodeRef, opset: u32) -> bool {
-    let is_plain = matches!(node.arg(0).rank(), Ok(4)) && node.arg(0).dtype() != DType::F64;
-    opset < if is_plain { 16 } else { 20 }
+pub fn spell_out_grid_sample<'g>(node: GridSample<'g>, fit: &Fit) -> Planned<'g> {
+    let is_plain = matches!(node.x().rank(), Ok(4)) && node.x().dtype() != DType::F64;
+    fit.require_before(if is_plain { 16 } else { 20 })?;
+    plan(move || by_gathers(&node))
 }
 
 /// All the cells around all the points are read by one node, and weighted.
-pub fn spell_out<'g>(node: &NodeRef<'g>) -> Result<Val<'g>> {
-    let (g, x, grid) = (node.g, node.arg(0), node.arg(1));
+fn by_gathers<'g>(node: &GridSample<'g>) -> Result<Val<'g>> {
+    let (g, x, grid) = (node.g, node.x(), node.grid());
     let (dims, points) = (x.dims()?, grid.dims()?);
     let ([batch, channels, sizes @ ..], [_, places @ .., _]) = (&dims[..], &points[..]) else {
         return Err(Problem::shape("GridSample has no spatial axis"));
@@ -24,32 +25,32 @@ pub fn spell_out<'g>(node: &NodeRef<'g>) -> Result<Val<'g>> {
     let points = grid.cast(dtype).reshape_to(&[*batch, 1.into(), 1.into(), count, (axes as i64).into()]);
     let sources = in_cells(node, points, last);
 
-    let is_nearest = node.attrs.text("mode") == Some("nearest");
+    let is_nearest = node.mode() == Mode::Nearest;
     let corners = g.generate(dtype, &[1 << axes, 1, axes as i64], |at| (((at / axes) >> (at % axes)) & 1) as f64);
-    let cells = if is_nearest { sources.apply("Round") } else { sources.apply("Floor") + corners };
+    let cells = if is_nearest { sources.apply(Round) } else { sources.apply(Floor) + corners };
     let inside = cells.max(0.0).min(last);
     let strides: Vec<_> = (0..axes).map(|axis| Dim::product(&sizes[..axis])).collect();
-    let positions = (inside.cast(DType::I64) * g.sizes(&strides)).reduce("ReduceSum", &[4], false);
+    let positions = (inside.cast(DType::I64) * g.sizes(&strides)).reduce(ReduceSum, &[4], false);
     let flat = x.cast(dtype).reshape_to(&[*batch, *channels, 1.into(), Dim::product(&sizes)]);
     let taps = positions.dim(2)?;
     let positions = positions.reshape_to(&[*batch, 1.into(), 1.into(), taps * count]);
     let positions = positions.expand(g.sizes(&[*channels, 1.into(), 1.into()]));
-    let values = g.node("GatherElements", [flat, positions]).attr("axis", 3).emit();
-    let is_outside = (cells - inside).apply("Abs").reduce("ReduceSum", &[4], false).greater(0.0);
+    let values = g.node(GatherElements, [flat, positions]).axis(3).emit();
+    let is_outside = (cells - inside).apply(Abs).reduce(ReduceSum, &[4], false).greater(0.0);
     let values = is_outside.select(values.like(0), values.reshape_to(&[*batch, *channels, taps, count]));
-    let weights = (1.0 - (sources - cells).apply("Abs")).reduce("ReduceProd", &[4], false);
-    let sampled = if is_nearest { values } else { (values * weights).reduce("ReduceSum", &[2], false) };
+    let weights = (1.0 - (sources - cells).apply(Abs)).reduce(ReduceProd, &[4], false);
+    let sampled = if is_nearest { values } else { (values * weights).reduce(ReduceSum, &[2], false) };
     Ok(sampled.reshape_to(&[&[*batch, *channels], places].concat()).cast(x.dtype()))
 }
 
 /// From -1 and 1 to the numbers of the cells, with the padding applied unless it is zeros.
-fn in_cells<'g>(node: &NodeRef<'g>, points: Val<'g>, last: Val<'g>) -> Val<'g> {
-    let padding = node.attrs.text("padding_mode").unwrap_or("zeros");
-    let in_period = points - (points / 4.0).apply("Round") * 4.0;
-    let points = if padding == "reflection" { in_period.clip(-1.0, 1.0) * 2.0 - in_period } else { points };
-    let sources = match node.attrs.flag("align_corners") {
+fn in_cells<'g>(node: &GridSample<'g>, points: Val<'g>, last: Val<'g>) -> Val<'g> {
+    let padding = node.padding_mode();
+    let in_period = points - (points / 4.0).apply(Round) * 4.0;
+    let points = if padding == PaddingMode::Reflection { in_period.clip(-1.0, 1.0) * 2.0 - in_period } else { points };
+    let sources = match node.align_corners() {
         true => (points + 1.0) * (last * 0.5),
         false => (points + 1.0) * ((last + 1.0) * 0.5) - 0.5,
     };
-    if padding == "zeros" { sources } else { sources.max(0.0).min(last) }
+    if padding == PaddingMode::Zeros { sources } else { sources.max(0.0).min(last) }
 }

@@ -1,79 +1,74 @@
-//! Which element types ONNX allows and ONNX Runtime computes, for each op and opset.
-
-use std::sync::LazyLock;
+//! Which element types a reader computes each op in, at each opset. A table's head describes its format.
 
 use rustc_hash::FxHashMap;
 
+use crate::graph::ops::OpType;
 use crate::tensor::DType;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Support {
     None,
-    NewerRuntimes,
-    AllRuntimes,
+    NewerVersions,
+    AllVersions,
 }
 
-/// One line of `kernels.txt`, parsed only as far as it is asked: a conversion needs few of them.
-#[derive(Clone, Copy)]
 pub struct Kernels {
+    /// The reader's name, for refusals.
+    pub title: &'static str,
+    rows: FxHashMap<OpType, Row>,
+}
+
+#[derive(Clone)]
+pub struct Row {
     inputs: &'static str,
     outputs: &'static str,
-    steps: &'static str,
+    /// The types from each opset on.
+    steps: Vec<(u32, Vec<(DType, Support)>)>,
 }
 
 fn is_marked(marks: &str, position: usize) -> bool {
     marks.as_bytes()[position.min(marks.len() - 1)] == b'T'
 }
 
-impl Kernels {
-    pub fn of(op: &str) -> Option<Kernels> {
-        static TABLE: LazyLock<FxHashMap<&str, Kernels>> = LazyLock::new(|| {
-            let parse = |line: &'static str| {
-                let mut fields = line.splitn(4, ' ');
-                Some((
-                    fields.next()?,
-                    Kernels { inputs: fields.next()?, outputs: fields.next()?, steps: fields.next()? },
-                ))
-            };
-            include_str!("kernels.txt").lines().filter(|line| !line.starts_with('#')).filter_map(parse).collect()
-        });
-        TABLE.get(op).copied()
-    }
-
-    pub fn has_main_type_at_input(self, position: usize) -> bool {
+impl Row {
+    pub fn has_main_type_at_input(&self, position: usize) -> bool {
         is_marked(self.inputs, position)
     }
 
-    pub fn has_main_type_at_output(self, position: usize) -> bool {
+    pub fn has_main_type_at_output(&self, position: usize) -> bool {
         is_marked(self.outputs, position)
     }
 
-    fn steps(self) -> impl Iterator<Item = (u32, &'static str)> {
-        self.steps
-            .split(' ')
-            .filter_map(|step| step.split_once(':').and_then(|(opset, types)| Some((opset.parse().ok()?, types))))
-    }
-
-    pub fn first_opset(self) -> u32 {
-        self.steps().next().map_or(0, |(opset, _)| opset)
-    }
-
-    pub fn support(self, dtype: DType, opset: u32) -> Support {
-        let types = self.steps().take_while(|&(first, _)| first <= opset).last().map_or("", |(_, types)| types);
-        match types.split(',').find_map(|listed| listed.strip_prefix(dtype.name())) {
-            Some("") => Support::AllRuntimes,
-            Some(_) => Support::NewerRuntimes,
-            None => Support::None,
-        }
+    pub fn first_opset(&self) -> u32 {
+        self.steps.first().map_or(0, |(opset, _)| *opset)
     }
 }
 
-#[test]
-fn reads_the_table() {
-    let max = Kernels::of("Max").unwrap();
-    assert_eq!(max.support(DType::I64, 11), Support::None);
-    assert_eq!(max.support(DType::I64, 12), Support::AllRuntimes);
-    assert!(max.has_main_type_at_input(5));
-    assert!(!Kernels::of("Where").unwrap().has_main_type_at_input(0));
-    assert_eq!(Kernels::of("Range").unwrap().first_opset(), 11);
+impl Kernels {
+    pub fn parse(title: &'static str, table: &'static str) -> Self {
+        let listed = |name: &str| match name.strip_suffix('+') {
+            Some(name) => Some((DType::from_name(name)?, Support::NewerVersions)),
+            None => Some((DType::from_name(name)?, Support::AllVersions)),
+        };
+        let step = |step: &str| {
+            let (opset, types) = step.split_once(':')?;
+            Some((opset.parse().ok()?, types.split(',').filter_map(listed).collect()))
+        };
+        let rows = |line: &'static str| {
+            let mut fields = line.split(' ');
+            let (ops, inputs, outputs) = (fields.next()?, fields.next()?, fields.next()?);
+            let row = Row { inputs, outputs, steps: fields.filter_map(step).collect() };
+            Some(ops.split(',').filter_map(OpType::named).map(move |op| (op, row.clone())))
+        };
+        Kernels { title, rows: table.lines().filter_map(rows).flatten().collect() }
+    }
+
+    pub fn row(&self, op: OpType) -> Option<&Row> {
+        self.rows.get(&op)
+    }
+
+    pub fn support(&self, op: OpType, dtype: DType, opset: u32) -> Support {
+        let step = self.row(op).and_then(|row| row.steps.iter().rfind(|(first, _)| *first <= opset));
+        step.and_then(|(_, types)| types.iter().find(|(own, _)| *own == dtype)).map_or(Support::None, |found| found.1)
+    }
 }

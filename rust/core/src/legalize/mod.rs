@@ -1,60 +1,92 @@
-//! Stage 4: the graph into one opset and into forms that the profile's runtimes compute rightly.
+//! Stage 4, fitting: the graph into what one target takes at one opset. The rules here serve every target; each target
+//! adds its own.
 
 mod bitwise;
+mod composites;
 mod element_types;
+mod fit;
 mod grid_sample;
 mod kernels;
 mod missing_ops;
 mod narrower_ops;
-mod optimizer_faults;
 mod outputs;
-mod padding;
-mod portable;
-mod quantized;
+pub mod padding;
 mod signatures;
+#[cfg(test)]
+mod tests;
 
-use crate::graph::{Block, Change, Graph, NodeRef};
-use crate::options::Profile;
-use crate::problem::{Code, Problem, Problems, Result};
+pub use fit::Fit;
+pub use kernels::Kernels;
 
-/// A spelled-out op may use ops that need spelling out in turn, but no chain is longer than this.
-const MOST_ROUNDS: usize = 8;
+use crate::graph::ops::*;
+use crate::graph::rule::{Rule, rules};
+use crate::graph::{Block, Driver, Graph, Group};
+use crate::problem::{Code, Problems};
 
-pub fn legalize(g: &Graph, body: &mut Block, opset: u32, profile: Profile) -> Result<(), Problems> {
-    if profile == Profile::Portable {
-        g.rewrite(body, portable::rewrite)?;
-    }
-    for _ in 0..MOST_ROUNDS {
-        if !g.rewrite(body, |node| spell_out(node, opset))? {
-            break;
-        }
-    }
-    // Both steps run in any case, so that the refusal knows the lowest opset for the whole model.
-    let mut caster = element_types::Caster::default();
-    let mut problems = Problems::default();
-    problems.extend(g.rewrite(body, |node| caster.cast_around(node, opset)).err());
-    g.rewrite(body, |node| Ok(outputs::drop_identity(node)))?;
-    g.rewrite(body, |node| Ok(outputs::seal_nested(node)))?;
+const COMPOSITES: &[Rule<Fit>] = rules! {
+    composites::spell_out_attention,
+    composites::spell_out_group_norm,
+    composites::spell_out_rms_norm,
+};
+
+const SPELLING: &[Rule<Fit>] = rules! {
+    missing_ops::spell_out_formula(fit) for op if missing_ops::has_formula(op),
+    missing_ops::spell_out_equal(fit),
+    missing_ops::spell_out_remainder(fit),
+    missing_ops::spell_out_range(fit),
+    bitwise::spell_out_masking(fit) for BitwiseAnd | BitwiseOr | BitwiseXor,
+    grid_sample::spell_out_grid_sample(fit),
+    narrower_ops::softmax_on_last_axis(fit),
+    narrower_ops::split_as_slices(fit),
+    narrower_ops::reshape_to_empty(fit),
+    narrower_ops::clip_as_max_and_min(fit),
+    narrower_ops::cast_exponent(fit),
+    narrower_ops::depth_to_space_as_reshapes(fit),
+    narrower_ops::nearest_as_gather(fit),
+    narrower_ops::slice_as_gather(fit),
+    narrower_ops::pad_without_operands(fit),
+};
+
+const CASTING: &[Rule<Fit>] = rules! { element_types::cast_around(fit) for op if !matches!(op, If | Loop), };
+
+const UNTYPING: &[Rule<Fit>] = rules! { outputs::drop_identity, };
+
+const SEALING: &[Rule<Fit>] = rules! {
+    outputs::seal_blocks for If | Loop,
+    signatures::count_axes_from_front(fit),
+};
+
+/// Their results are no longer in the table's forms, so they come last.
+const SIGNATURES: &[Rule<Fit>] = rules! {
+    signatures::operands_as_attributes(fit) for op if signatures::takes_operands_from(op).is_some(),
+    signatures::resize_in_old_form(fit),
+    signatures::drop_newer_attribute(fit) for Reshape | ScatterND | ScatterElements | RoiAlign | QuantizeLinear | DequantizeLinear,
+    signatures::name_bilinear(fit),
+    signatures::refuse_newer_types(fit) for If | Loop | Identity | Cast | ConstantOfShape,
+};
+
+/// Spells out p2o's own ops, and runs the target's `early` rules. Tells whether there is anything new to tidy.
+pub fn come_down(driver: &mut Driver, body: &mut Block, early: &[Rule<Fit>], fit: &Fit) -> Result<bool, Problems> {
+    driver.once(body, &[COMPOSITES, early].concat(), fit)
+}
+
+/// The target's `late` rules settle together with the spelling out of what it lacks.
+pub fn into_opset(
+    g: &Graph,
+    driver: &mut Driver,
+    body: &mut Block,
+    late: &[Rule<Fit>],
+    fit: &Fit,
+) -> Result<(), Problems> {
+    driver.settle(body, &[Group { rules: &[SPELLING, late].concat(), sees_all: false }], fit)?;
+    // The last step runs in any case, so that the refusal knows the lowest opset for the whole model.
+    let mut problems = driver.once(body, CASTING, fit).err().unwrap_or_default();
+    driver.once(body, UNTYPING, fit)?;
+    driver.once(body, SEALING, fit)?;
     outputs::seal(g, body);
-    problems.extend(g.rewrite(body, |node| signatures::encode(node, opset)).err());
+    problems.extend(driver.once(body, SIGNATURES, fit).err());
     g.prune(body);
     advise(problems).into_result()
-}
-
-fn spell_out<'g>(node: &NodeRef<'g>, opset: u32) -> Result<Change<'g>> {
-    for step in [missing_ops::spell_out, narrower_ops::narrow, optimizer_faults::avoid, quantized::protect] {
-        match step(node, opset)? {
-            Change::Keep => {}
-            change => return Ok(change),
-        }
-    }
-    Ok(Change::Keep)
-}
-
-fn needs_opset(what: &str, opset: u32) -> Problem {
-    let mut problem = Problem::new(Code::OpsetTooLow, format!("{what} needs opset {opset}"));
-    problem.lowest_opset = Some(opset);
-    problem
 }
 
 fn advise(problems: Problems) -> Problems {

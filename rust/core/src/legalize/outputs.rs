@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::graph::{Block, Change, Graph, NodeRef, Val, ValueId};
+use crate::graph::prelude::*;
+use crate::graph::{Block, Graph, ValueId};
 
 pub fn seal(g: &Graph, block: &mut Block) {
     let outputs: FxHashSet<ValueId> = block.outputs.iter().copied().collect();
@@ -18,29 +19,25 @@ pub fn seal(g: &Graph, block: &mut Block) {
     block.nodes.extend(copies);
 }
 
-pub fn seal_nested<'g>(node: &NodeRef<'g>) -> Change<'g> {
-    if node.blocks.is_empty() {
-        return Change::Keep;
-    }
-    let mut sealed = (**node).clone();
-    sealed.blocks.iter_mut().for_each(|(_, block)| seal(node.g, block));
-    Change::Edit(sealed)
+pub fn seal_blocks(node: NodeRef) -> Planned {
+    plan(move || {
+        let mut sealed = (*node).clone();
+        sealed.blocks.iter_mut().for_each(|(_, block)| seal(node.g, block));
+        Ok(Change::Edit(sealed))
+    })
 }
 
 fn copy(val: Val) -> Val {
-    val.graph().node("Identity", [val]).typed([val.ty()]).emit()
+    val.graph().node(Identity, [val]).typed([val.ty()]).emit()
 }
 
 /// Drops an `Identity` that only gave its value a better shape, which no later step reads.
-pub fn drop_identity<'g>(node: &NodeRef<'g>) -> Change<'g> {
-    if node.op != "Identity" {
-        return Change::Keep;
-    }
-    // A loop's value may have another rank on entry, which must not be declared away.
-    let x = node.arg(0);
-    if x.rank().is_err() && x.producer().is_none_or(|producer| !producer.blocks.is_empty()) {
-        return Change::Keep;
-    }
-    x.refine(&node.result().ty());
-    x.into()
+pub fn drop_identity(node: Identity) -> Planned {
+    let x = node.x();
+    let is_carried = x.rank().is_err() && x.producer().is_none_or(|producer| !producer.blocks.is_empty());
+    require(!is_carried, "a loop's value may have another rank on entry")?;
+    plan(move || {
+        x.refine(&node.result().ty());
+        Ok(x)
+    })
 }

@@ -1,26 +1,11 @@
 //! Branches and loops. A variable from outside that their blocks change becomes one more result.
 
-use super::table::Row;
 use super::walk::Walk;
 use super::{Array, Item, Op};
 use crate::graph::Val;
 use crate::pir::{self, Id, Recorded};
 use crate::problem::{Problem, Result, ensure};
 use crate::tensor::DType;
-
-const fn row(name: &'static str, limits: &'static str) -> Row {
-    Row { name, lower: None, limits }
-}
-
-pub const OPS: &[Row] = &[
-    row("if", ""),
-    row("while", "a carried value keeps its element type"),
-    row("pylayer", ""),
-    row("yield", ""),
-    row("array_pop", ""),
-    row("data", "not complex"),
-    row("feed", "not complex"),
-];
 
 impl<'g> Walk<'g> {
     /// Lowers a block's ops, and gives what it yields followed by the `changed` variables.

@@ -3,57 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::{Item, Op};
-use crate::graph::{Custom, Extent, Graph, Node, Shape, Type, Val};
-use crate::model::TensorInfo;
-use crate::options::Size;
-use crate::pir::{Attribute, Recorded};
+use crate::custom_ops::{CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
+use crate::graph::ops::Custom;
+use crate::graph::{Extent, Extents, Graph, Type, UsersOp, Val};
+use crate::pir::Recorded;
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::{DType, Tensor};
-
-pub trait CustomOps {
-    fn handles(&self, op: &str) -> bool;
-    fn lower(&self, call: &CustomCall) -> Result<CustomAnswer>;
-}
-
-pub enum CustomInput {
-    Tensor(TensorInfo),
-    List(Vec<TensorInfo>),
-    Absent,
-}
-
-pub struct CustomCall<'a> {
-    pub op: &'a str,
-    pub layer: Option<&'a str>,
-    pub opset: u32,
-    pub inputs: Vec<CustomInput>,
-    pub attributes: Vec<(&'a str, &'a Attribute<'a>)>,
-    /// As Paddle recorded them.
-    pub results: Vec<Option<TensorInfo>>,
-}
-
-pub struct CustomNode {
-    pub op: String,
-    pub domain: String,
-    pub inputs: Vec<String>,
-    pub outputs: Vec<String>,
-    /// Serialised `AttributeProto`s.
-    pub attributes: Vec<Vec<u8>>,
-}
-
-pub struct CustomConstant {
-    pub name: String,
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    pub bytes: Vec<u8>,
-}
-
-/// Its names are local to one call.
-pub struct CustomAnswer {
-    pub nodes: Vec<CustomNode>,
-    pub constants: Vec<CustomConstant>,
-    pub results: Vec<Option<TensorInfo>>,
-    pub domains: Vec<(String, i64)>,
-}
+use crate::tensor::{DType, Size, Tensor, TensorInfo};
 
 fn fault(message: String) -> Problem {
     Problem::new(Code::BadCustomOp, message).help("correct the function given in custom_ops")
@@ -68,7 +23,7 @@ struct Scope<'g> {
 
 impl<'g> Scope<'g> {
     fn offer(&mut self, val: Val<'g>) -> TensorInfo {
-        let info = TensorInfo::new(self.g, &format!("input.{}", self.values.len()), &val.ty());
+        let info = val.info(&format!("input.{}", self.values.len()));
         for (size, &extent) in info.shape.iter().flatten().zip(val.ty().shape.unwrap_or_default().iter()) {
             if let Size::Named(name) = size {
                 self.sizes.insert(name.clone(), extent);
@@ -93,7 +48,7 @@ impl<'g> Scope<'g> {
         };
         Type {
             dtype: info.dtype,
-            shape: info.shape.as_ref().map(|sizes| sizes.iter().map(extent).collect::<Shape>()),
+            shape: info.shape.as_ref().map(|sizes| sizes.iter().map(extent).collect::<Extents>()),
             is_sequence: false,
         }
     }
@@ -130,7 +85,7 @@ pub fn lower<'g>(
             .iter()
             .map(|name| declared(name).map_or(Type::unranked(DType::F32), |info| scope.ty(info)))
             .collect();
-        let node = op.g.node(Node::CUSTOM, inputs).custom(Custom { op: kind, domain, attributes });
+        let node = op.g.node(Custom, inputs).custom(UsersOp { op: kind, domain, attributes });
         let results = node.typed(types).emit_all(outputs.len());
         scope.values.extend(outputs.into_iter().zip(results));
     }

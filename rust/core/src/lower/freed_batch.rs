@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Item, Op};
+use crate::graph::ops::*;
 use crate::graph::{Dim, Extent, Val};
 use crate::problem::{Problem, Result};
 
@@ -59,7 +60,7 @@ impl FreedBatch {
         Ok(match self.reshapes.get(&op.raw.index) {
             Some(Change::Target(sizes)) => Some(x.reshape(sizes)),
             Some(Change::CopyFirst) => {
-                Some(x.with("Reshape", op.g.sizes(&[&[Dim::Known(0)], &target.dims()?[1..]].concat())))
+                Some(x.with(Reshape, op.g.sizes(&[&[Dim::Known(0)], &target.dims()?[1..]].concat())))
             }
             None => None,
         })

@@ -5,12 +5,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Aliases;
 use super::freed_batch::FreedBatch;
 use super::walk::Walk;
-use crate::graph::{Extent, Shape, Type, Val};
+use crate::graph::{Extent, Extents, Type, Val};
 use crate::limits;
 use crate::model::Model;
-use crate::options::{Options, Size};
+use crate::options::Options;
 use crate::pir::{Attribute, Block, Id, Op, Recorded};
 use crate::problem::{Code, Problem, Result};
+use crate::tensor::Size;
 
 pub fn is_input(op: &Op) -> bool {
     matches!(op.name(), "data" | "feed")
@@ -188,7 +189,7 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
     }
     let elements = shape.iter().fold(1i64, |all, size| all.saturating_mul(size.known().unwrap_or(1).max(1)));
     limits::within(elements, limits::ELEMENTS, "the number of elements in an input")?;
-    let val = walk.g.input(Type::tensor(dtype, Shape::from(shape)));
+    let val = walk.g.input(Type::tensor(dtype, Extents::from(shape)));
     walk.assign(id, val.into());
     Ok(val)
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use crate::graph::ops::*;
 use crate::graph::{Dim, Graph, Type, Val};
 use crate::pir::Recorded;
 use crate::problem::{Problem, Result};
@@ -29,10 +30,8 @@ pub enum Array<'g> {
 impl<'g> Array<'g> {
     pub fn sequence(&self, g: &'g Graph) -> Val<'g> {
         match self {
-            Array::Listed(dtype, items) if items.is_empty() => {
-                g.node("SequenceEmpty", [None]).attr("dtype", *dtype).emit()
-            }
-            Array::Listed(_, items) => g.node("SequenceConstruct", items.iter().copied()).emit(),
+            Array::Listed(dtype, items) if items.is_empty() => g.node(SequenceEmpty, [None]).dtype(*dtype).emit(),
+            Array::Listed(_, items) => g.node(SequenceConstruct, items.iter().copied()).emit(),
             Array::Sequence(sequence) => *sequence,
         }
     }

@@ -1,4 +1,4 @@
-//! Stage 2: Paddle's ops into ONNX nodes, in their newest form.
+//! Stage 2: Paddle's ops into the highest-level nodes that say the same.
 
 mod aliases;
 mod control_flow;
@@ -8,17 +8,18 @@ mod interface;
 mod item;
 mod op;
 mod ops;
+mod prelude;
+mod row;
 mod table;
 mod walk;
 
-pub use aliases::Aliases;
-pub use custom::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
+use aliases::Aliases;
 use item::{Array, Item};
 use op::Op;
 pub use table::supported_ops;
 
 use crate::graph::{Block, Graph, Val};
-use crate::model::Model;
+use crate::model::{InnerValue, Model};
 use crate::options::Options;
 use crate::pir::{self, Program};
 use crate::problem::{Problem, Problems};
@@ -26,52 +27,44 @@ use freed_batch::FreedBatch;
 use interface::{Output, Selection};
 use walk::Walk;
 
-/// A result of an op outside any branch or loop.
-pub struct InnerValue<'g> {
-    pub op: &'g pir::Op<'g>,
-    pub result: usize,
-    pub val: Val<'g>,
-}
-
-/// The model is whole only if there are no problems.
-pub struct Lowered<'g> {
-    pub model: Model,
-    pub inner_values: Vec<InnerValue<'g>>,
-    pub problems: Problems,
-}
-
 /// Fails at once for options that do not suit the model, and otherwise goes on to collect every op's problem.
-pub fn lower<'g>(
-    g: &'g Graph,
-    program: &'g Program,
-    aliases: &'g mut Aliases,
-    options: &'g Options,
-) -> Result<Lowered<'g>, Problem> {
-    let selection = Selection::new(&program.body, aliases, options)?;
-    let mut walk = Walk::new(g, aliases, options);
+/// The model is whole only if there is none.
+pub fn lower(g: &Graph, program: &Program, options: &Options) -> Result<(Model, Problems), Problem> {
+    let mut aliases = Aliases::new(&program.body);
+    let selection = Selection::new(&program.body, &mut aliases, options)?;
+    let mut walk = Walk::new(g, &aliases, options);
     let lowered = lower_body(&mut walk, &program.body, &selection)?;
     walk.freed_batch = walk.freed_batch.take().and_then(FreedBatch::settle);
-    if walk.freed_batch.is_some() && lowered.problems.is_empty() {
+    if walk.freed_batch.is_some() && walk.problems.is_empty() {
         return lower_body(&mut walk, &program.body, &selection);
     }
     Ok(lowered)
 }
 
-fn lower_body<'g>(walk: &mut Walk<'g>, body: &'g pir::Block, selection: &Selection) -> Result<Lowered<'g>, Problem> {
+fn lower_body<'g>(
+    walk: &mut Walk<'g>,
+    body: &'g pir::Block,
+    selection: &Selection,
+) -> Result<(Model, Problems), Problem> {
     let g = walk.g;
     let inputs = interface::declare_inputs(walk, body, selection)?;
     let mut inner_values = Vec::new();
     let mut outputs: Vec<Option<Val>> = vec![None; selection.outputs.len()];
     let (nodes, walked) = g.capture(|| {
         for (position, op) in body.ops.iter().enumerate().filter(|(position, _)| selection.needs(*position)) {
-            if !interface::is_input(op) {
-                walk.op(op)?;
+            match interface::is_input(op) {
+                true => _ = g.enter(op.place()),
+                false => walk.op(op)?,
             }
             let results = op.results.iter().enumerate().filter(|_| op.parameter.is_none() && !interface::is_output(op));
-            inner_values
-                .extend(results.filter_map(|(result, own)| {
-                    Some(InnerValue { op, result, val: walk.item(own.id).tensor().ok()? })
-                }));
+            inner_values.extend(results.filter_map(|(result, own)| {
+                Some(InnerValue {
+                    place: g.current_place(),
+                    result,
+                    id: own.id,
+                    value: walk.item(own.id).tensor().ok()?.id(),
+                })
+            }));
             for (slot, Output { id, .. }) in selection.outputs_at(position) {
                 outputs[slot] = walk.output(op, *id);
             }
@@ -87,13 +80,19 @@ fn lower_body<'g>(walk: &mut Walk<'g>, body: &'g pir::Block, selection: &Selecti
         .unzip();
     let (input_names, inputs) = inputs.into_iter().map(|(name, val)| (name, val.id())).unzip();
     let body = Block { inputs, nodes, outputs };
-    let mut model =
-        Model { body, input_names, output_names, domains: walk.domains.clone(), notes: selection.notes.clone() };
+    let mut model = Model {
+        body,
+        input_names,
+        output_names,
+        inner_values,
+        domains: walk.domains.clone(),
+        notes: selection.notes.clone(),
+    };
     if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {
         return Err(problem);
     }
     if walk.problems.is_empty() {
         interface::rename(&mut model, &walk.options.rename)?;
     }
-    Ok(Lowered { model, inner_values, problems: walk.problems.clone() })
+    Ok((model, walk.problems.clone()))
 }

@@ -35,11 +35,15 @@ const BOOKKEEPING: &[&str] = &[
     "out_threshold",
 ];
 
+pub type Lowering = for<'g> fn(&Op<'g>) -> Result<Vec<Item<'g>>>;
+
 pub struct Op<'g> {
     pub g: &'g Graph,
     pub(super) raw: &'g pir::Op<'g>,
     pub(super) operands: Vec<Item<'g>>,
     aliases: &'g Aliases,
+    /// The op's own, on real operands.
+    pub(super) lowering: Option<Lowering>,
     /// A bit for each attribute that has been read.
     read: Cell<u64>,
     /// Whether the operands are one part of complex ones, so that the results are real too.
@@ -47,14 +51,20 @@ pub struct Op<'g> {
 }
 
 impl<'g> Op<'g> {
-    pub(super) fn new(g: &'g Graph, raw: &'g pir::Op<'g>, operands: Vec<Item<'g>>, aliases: &'g Aliases) -> Self {
-        Op { g, raw, operands, aliases, read: Cell::new(0), is_on_parts: false }
+    pub(super) fn new(
+        g: &'g Graph,
+        raw: &'g pir::Op<'g>,
+        operands: Vec<Item<'g>>,
+        aliases: &'g Aliases,
+        lowering: Option<Lowering>,
+    ) -> Self {
+        Op { g, raw, operands, aliases, lowering, read: Cell::new(0), is_on_parts: false }
     }
 
     /// Runs the op's own lowering on real operands, in place of complex ones.
     pub fn lower_on(&self, operands: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
-        let lowering = super::table::find(self.name()).ok_or_else(|| Problem::operand("the op has no lowering"))?;
-        let other = Op { is_on_parts: true, ..Op::new(self.g, self.raw, operands, self.aliases) };
+        let lowering = self.lowering.ok_or_else(|| Problem::operand("the op has no lowering"))?;
+        let other = Op { is_on_parts: true, ..Op::new(self.g, self.raw, operands, self.aliases, self.lowering) };
         let results = lowering(&other);
         self.read.set(self.read.get() | other.read.get());
         results

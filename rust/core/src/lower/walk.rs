@@ -65,7 +65,8 @@ impl<'g> Walk<'g> {
             )?;
         }
         let place = self.g.enter(raw.place());
-        let op = Op::new(self.g, raw, raw.operands.iter().map(|&id| self.item(id)).collect(), self.aliases);
+        let operands = raw.operands.iter().map(|&id| self.item(id)).collect();
+        let op = Op::new(self.g, raw, operands, self.aliases, table::find(raw.name().trim_end_matches('_')));
         let lowered = self.lower(&op);
         self.g.reenter(place);
         let checked = lowered.and_then(|results| self.check(&op, results));
@@ -102,8 +103,7 @@ impl<'g> Walk<'g> {
             "array_pop" => self.lower_array_pop(op),
             name => {
                 let unknown = || Problem::new(Code::UnsupportedOp, format!("the op `{name}` is not supported"));
-                let lowering =
-                    super::ops::complex_lowering(op).or_else(|| table::find(op.name())).ok_or_else(unknown)?;
+                let lowering = super::ops::complex_lowering(op).or(op.lowering).ok_or_else(unknown)?;
                 match self.freed_batch.as_mut().map(|batch| batch.reshape(op)).transpose()?.flatten() {
                     Some(reshaped) => Ok(vec![reshaped.into()]),
                     None => lowering(op),

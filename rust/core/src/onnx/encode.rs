@@ -7,9 +7,8 @@ use prost::Message;
 use super::messages::{self as proto, AttributeProto, AttributeType, GraphProto, NodeProto, TensorProto, TypeProto};
 use super::names::Names;
 use crate::graph::{Attr, Block, Graph, Node, ValueId, Weight};
-use crate::model::{Model, TensorInfo};
-use crate::options::Size;
-use crate::tensor::DType;
+use crate::model::Model;
+use crate::tensor::{DType, Size};
 
 /// A constant or a weight. All of them belong to the main graph, where nested blocks see them too.
 pub struct Initializer {
@@ -110,7 +109,10 @@ impl Encoder<'_> {
             Size::Fixed(size) => proto::Dimension { dim_value: Some(size), dim_param: None },
             Size::Named(name) => proto::Dimension { dim_value: None, dim_param: Some(name) },
         };
-        let shape = TensorInfo::new(self.g, "", &own)
+        let shape = self
+            .g
+            .val(id)
+            .info("")
             .shape
             .map(|sizes| proto::ShapeProto { dim: sizes.into_iter().map(dimension).collect() });
         let mut ty = TypeProto {
@@ -134,9 +136,10 @@ fn encode_attribute(name: &str, value: &Attr) -> AttributeProto {
         Attr::Int(value) => AttributeProto { i: Some(*value), ..head(AttributeType::Int) },
         Attr::Ints(values) => AttributeProto { ints: values.clone(), ..head(AttributeType::Ints) },
         Attr::Float(value) => AttributeProto { f: Some(*value), ..head(AttributeType::Float) },
-        Attr::Floats(values) => AttributeProto { floats: values.clone(), ..head(AttributeType::Floats) },
+        Attr::Type(dtype) => AttributeProto { i: Some(dtype.onnx_code().into()), ..head(AttributeType::Int) },
+        Attr::Word(word) => AttributeProto { s: Some(word.to_string()), ..head(AttributeType::String) },
         Attr::Text(text) => AttributeProto { s: Some(text.to_string()), ..head(AttributeType::String) },
-        Attr::Texts(texts) => AttributeProto {
+        Attr::Words(texts) => AttributeProto {
             strings: texts.iter().map(|&text| text.to_owned()).collect(),
             ..head(AttributeType::Strings)
         },

@@ -77,7 +77,6 @@ pub enum AttributeType {
     String = 3,
     Tensor = 4,
     Graph = 5,
-    Floats = 6,
     Ints = 7,
     Strings = 8,
 }
@@ -96,8 +95,6 @@ pub struct AttributeProto {
     pub t: Option<TensorProto>,
     #[prost(message, optional, tag = 6)]
     pub g: Option<GraphProto>,
-    #[prost(float, repeated, packed = "false", tag = 7)]
-    pub floats: Vec<f32>,
     #[prost(int64, repeated, packed = "false", tag = 8)]
     pub ints: Vec<i64>,
     #[prost(string, repeated, tag = 9)]

@@ -16,8 +16,8 @@ pub use stream::{Progress, WriteError};
 use crate::graph::Graph;
 use crate::model::Model;
 use crate::options::Options;
-use crate::pir::WeightsFile;
 use crate::problem::{Code, Problem};
+use crate::tensor::WeightStore;
 use encode::{EncodedGraph, Initializer, encode_graph, tensor_head};
 use messages::{ModelProto, OperatorSetId, StringEntry};
 use stream::{Segment, Segments};
@@ -48,7 +48,7 @@ fn ir_version(opset: u32) -> i64 {
 pub struct OnnxFile {
     head: Vec<u8>,
     graph: EncodedGraph,
-    weights: Option<Arc<WeightsFile>>,
+    weights: Option<Arc<dyn WeightStore>>,
 }
 
 fn field_head(tag: u32, length: u64) -> Vec<u8> {

@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use std::sync::mpsc;
 
 use crate::graph::Weight;
-use crate::pir::WeightsFile;
 use crate::problem::Problem;
+use crate::tensor::WeightStore;
 
 /// Whole pages, and small enough to stay in the processor's cache between being read and being written.
 const CHUNK: usize = 1 << 18;
@@ -64,7 +64,7 @@ impl<'a> Segments<'a> {
 
     pub fn write(
         &self,
-        weights: Option<&WeightsFile>,
+        weights: Option<&dyn WeightStore>,
         out: &mut dyn Write,
         progress: &mut dyn FnMut(u64) -> bool,
     ) -> Result<(), WriteError> {
@@ -97,7 +97,7 @@ struct Filler {
 }
 
 impl Filler {
-    fn fill(mut self, segments: &[Segment], weights: Option<&WeightsFile>) -> Result<(), WriteError> {
+    fn fill(mut self, segments: &[Segment], weights: Option<&dyn WeightStore>) -> Result<(), WriteError> {
         for segment in segments {
             match segment {
                 Segment::Bytes(bytes) => self.append(bytes.len(), 1, |first, out| {
@@ -144,7 +144,7 @@ impl Filler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pir;
+    use crate::pir::{self, WeightsFile};
     use crate::tensor::DType;
 
     const ELEMENTS: usize = 1 << 20;

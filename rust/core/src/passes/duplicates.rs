@@ -1,58 +1,47 @@
 //! Merges nodes that compute the same: those with equal inputs, and shape arithmetic with equal contents.
 
-use std::hash::{BuildHasher, Hash};
+use std::cell::RefCell;
+use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Checked, Skip, require};
-use crate::graph::{Block, Change, Graph, NodeRef, Scope, Shape};
-use crate::problem::{Problems, Result};
+use crate::graph::prelude::*;
+use crate::graph::{Extents, Scope, ValueId};
 
-/// Earlier nodes, by a hash of what they compute.
+/// The first result of earlier nodes, by a hash of what they compute. The scopes of earlier sweeps are closed.
 #[derive(Default)]
-pub(super) struct Seen<'g>(FxHashMap<u64, (Scope, NodeRef<'g>)>);
+pub struct Seen(RefCell<FxHashMap<u64, (Scope, ValueId)>>);
 
-pub fn merge(g: &Graph, body: &mut Block) -> Result<bool, Problems> {
-    let mut seen = Seen::default();
-    g.rewrite(body, |node| {
-        let earlier = seen.check(node);
-        if earlier.is_err() {
-            seen.0.insert(key(node), (g.scope(), node.clone()));
+pub fn merge_duplicates<'g>(node: NodeRef<'g>, seen: &Seen) -> Planned<'g> {
+    require(!node.op.is(RANDOM), "each random node draws its own numbers")?;
+    require(node.blocks.is_empty(), "blocks are not compared")?;
+    let (g, key, mut seen) = (node.g, hash(&node), seen.0.borrow_mut());
+    let earlier =
+        seen.get(&key).filter(|(scope, _)| g.is_open(*scope)).and_then(|&(_, result)| g.val(result).producer());
+    match earlier.filter(|earlier| is_same(&node, earlier)) {
+        Some(earlier) => plan(move || Ok(earlier.results())),
+        None => {
+            seen.insert(key, (g.scope(), node.outputs[0]));
+            Err(Skip("no earlier node in reach is the same"))
         }
-        Ok(earlier.map_or(Change::Keep, |earlier| Change::Replace(earlier.results())))
-    })
+    }
 }
 
-fn contents(node: &NodeRef) -> Option<Shape> {
+fn contents(node: &NodeRef) -> Option<Extents> {
     node.outputs.first().filter(|_| node.outputs.len() == 1).and_then(|&id| node.g.value(id).contents.clone())
 }
 
-fn key(node: &NodeRef) -> u64 {
-    fn hash(value: impl Hash) -> u64 {
-        FxBuildHasher.hash_one(value)
-    }
+fn hash(node: &NodeRef) -> u64 {
     match contents(node) {
-        Some(contents) => hash((contents, node.result().dtype(), node.result().ty().shape)),
-        None => hash((&node.op, &node.inputs, &node.attrs, node.outputs.len())),
+        Some(contents) => FxBuildHasher.hash_one((contents, node.result().dtype(), node.result().ty().shape)),
+        None => FxBuildHasher.hash_one((node.op, &node.inputs, &node.attrs, node.outputs.len())),
     }
 }
 
-impl<'g> Seen<'g> {
-    pub(super) fn check(&self, node: &NodeRef<'g>) -> Checked<NodeRef<'g>> {
-        require(!node.is_random(), "each random node draws its own numbers")?;
-        require(node.blocks.is_empty(), "blocks are not compared")?;
-        let (scope, earlier) = self.0.get(&key(node)).ok_or(Skip("no earlier node is the same"))?;
-        require(node.g.is_open(*scope), "the earlier node is inside another block")?;
-        let is_same_call = (&node.op, &node.inputs, &node.attrs) == (&earlier.op, &earlier.inputs, &earlier.attrs);
-        let is_same_size = contents(node).is_some()
-            && contents(node) == contents(earlier)
-            && node.result().ty() == earlier.result().ty();
-        // An `Identity` exists for the type that it states.
-        let is_same_call = is_same_call && (node.op != "Identity" || node.result().ty() == earlier.result().ty());
-        require(
-            (is_same_call && node.outputs.len() == earlier.outputs.len()) || is_same_size,
-            "no earlier node is the same",
-        )?;
-        Ok(earlier.clone())
-    }
+fn is_same(a: &NodeRef, b: &NodeRef) -> bool {
+    let is_same_type = a.result().ty() == b.result().ty();
+    let is_same_call = (a.op, &a.inputs, &a.attrs, a.outputs.len()) == (b.op, &b.inputs, &b.attrs, b.outputs.len());
+    // An `Identity` exists for the type that it states.
+    (is_same_call && (a.op != Identity || is_same_type))
+        || (contents(a).is_some() && contents(a) == contents(b) && is_same_type)
 }

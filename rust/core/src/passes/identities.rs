@@ -1,30 +1,30 @@
 //! Drops nodes that give back an earlier value, and joins slices.
 
-use super::{Checked, Skip, require};
-use crate::graph::{NodeRef, Val};
-use crate::tensor::DType;
+use crate::graph::prelude::*;
 
-/// The earlier value that the node's result equals.
-pub fn check<'g>(node: &NodeRef<'g>) -> Checked<Val<'g>> {
-    let x = node.arg(0);
-    let is_zero = |val: Val| val.as_constant().is_some_and(|known| known.floats().all(|value| value == 0.0));
-    let is_one = |val: Val| val.as_constant().is_some_and(|known| known.floats().all(|value| value == 1.0));
-    let earlier = match &*node.op {
-        "Add" | "Sub" if is_zero(node.arg(1)) => x,
-        "Add" if is_zero(x) => node.arg(1),
-        "Mul" | "Div" if is_one(node.arg(1)) => x,
-        "Mul" if is_one(x) => node.arg(1),
-        "Not" | "Neg" => x.made_by(&node.op).ok_or(Skip("nothing cancels"))?.arg(0),
-        "Relu" => x.made_by("Relu").ok_or(Skip("nothing cancels"))?.result(),
-        "Cast" => {
-            let source = x.made_by("Cast").ok_or(Skip("nothing cancels"))?.arg(0);
-            require(holds_all(x.dtype(), source.dtype()), "the first cast loses information")?;
-            source
-        }
-        _ => return Err(Skip("nothing cancels")),
-    };
+fn replace_by<'g>(node: &NodeRef<'g>, earlier: Val<'g>) -> Planned<'g> {
     require(earlier.ty() == node.result().ty(), "the type or the shape changes")?;
-    Ok(earlier)
+    plan(move || Ok(earlier))
+}
+
+/// Adding zeros, or multiplying by ones.
+pub fn drop_neutral_operand(node: Binary) -> Planned {
+    let neutral = f64::from(matches!(node.op, Mul | Div));
+    let is_neutral = |val: Val| val.as_constant().is_some_and(|known| known.floats().all(|value| value == neutral));
+    let [x, _] = node.each_order().find(|&[_, other]| is_neutral(other)).ok_or(Skip("no operand is neutral"))?;
+    replace_by(&node, x)
+}
+
+/// A second negation undoes the first, and a second `Relu` changes nothing.
+pub fn drop_repetition(second: Unary) -> Planned {
+    let first = second.x().producer().filter(|first| first.op == second.op).ok_or(Skip("the op does not repeat"))?;
+    replace_by(&second, if second.op == Relu { first.result() } else { first.x() })
+}
+
+pub fn drop_cast_and_back(back: Cast) -> Planned {
+    let source = back.x().made_by::<Cast>().ok_or(Skip("the input is not a cast"))?.x();
+    require(holds_all(back.x().dtype(), source.dtype()), "the first cast loses information")?;
+    replace_by(&back, source)
 }
 
 fn holds_all(wide: DType, narrow: DType) -> bool {
@@ -32,28 +32,25 @@ fn holds_all(wide: DType, narrow: DType) -> bool {
     narrow == DType::Bool || (is_same_kind && wide.bytes() > narrow.bytes())
 }
 
-pub struct Slices<'g> {
-    first: NodeRef<'g>,
-    second: NodeRef<'g>,
-}
-
-pub fn check_slices<'g>(second: &NodeRef<'g>) -> Checked<Slices<'g>> {
-    let first =
-        (second.op == "Slice").then(|| second.arg(0).made_by("Slice")).flatten().ok_or(Skip("not two slices"))?;
+pub fn join_slices(second: Slice) -> Planned {
+    let first = second.x().made_by::<Slice>().ok_or(Skip("the input is not a slice"))?;
     require(first.result().uses() == 1, "the first slice has other users")?;
-    let settings = |node: &NodeRef| (1..node.inputs.len()).all(|at| node.arg(at).as_ints().is_some());
-    require(settings(&first) && settings(second), "a bound is computed at run time")?;
-    let axes = |node: &NodeRef| {
-        node.arg(3).as_ints().into_iter().flatten().map(|axis| node.arg(0).axis(axis).ok()).collect::<Vec<_>>()
-    };
-    require(axes(&first).iter().all(|axis| axis.is_some() && !axes(second).contains(axis)), "both cut one axis")?;
-    Ok(Slices { first, second: second.clone() })
+    let (mut joined, more) = settings(&first).zip(settings(&second)).ok_or(Skip("a bound is computed at run time"))?;
+    let from_front =
+        |[_, _, axes, _]: &[Vec<i64>; 4]| Vec::from_iter(axes.iter().map(|&axis| first.x().axis(axis).ok()));
+    let are_apart = from_front(&joined).iter().all(|axis| axis.is_some() && !from_front(&more).contains(axis));
+    require(are_apart, "both cut one axis")?;
+    plan(move || {
+        joined.iter_mut().zip(more).for_each(|(all, more)| all.extend(more));
+        let ([starts, ends, axes, steps], dims) =
+            (joined, |all: Vec<i64>| Vec::from_iter(all.into_iter().map(Dim::Known)));
+        Ok(first.x().slice_axes(&axes, &dims(starts), &dims(ends), &dims(steps)))
+    })
 }
 
-pub fn join_slices(Slices { first, second }: Slices) -> Val {
-    let ones = |node: &NodeRef| vec![1; node.arg(3).as_ints().map_or(0, |axes| axes.len())];
-    let setting = |node: &NodeRef, at| node.optional(at).and_then(Val::as_ints).unwrap_or_else(|| ones(node));
-    let [starts, ends, axes, steps] = [1, 2, 3, 4].map(|at| [setting(&first, at), setting(&second, at)].concat());
-    let dims = |values: Vec<i64>| values.into_iter().map(Into::into).collect::<Vec<_>>();
-    first.arg(0).slice_axes(&axes, &dims(starts), &dims(ends), &dims(steps))
+/// The starts, ends, axes and steps.
+fn settings(slice: &Slice) -> Option<[Vec<i64>; 4]> {
+    let axes = slice.axes().as_ints()?;
+    let steps = slice.steps().map_or(Some(vec![1; axes.len()]), Val::as_ints)?;
+    Some([slice.starts().as_ints()?, slice.ends().as_ints()?, axes, steps])
 }

@@ -1,6 +1,5 @@
-//! Stage 3: tidying, which never changes an answer beyond rounding; and half precision, where it is asked for.
-//!
-//! Each pass has a check, which returns a plan or its reason to decline and cannot edit, and a rewrite.
+//! Stage 3: tidying, which is good for every reader and never changes an answer beyond rounding; and half precision,
+//! where it is asked for.
 
 mod channel_affine;
 mod duplicates;
@@ -9,63 +8,52 @@ mod half;
 mod identities;
 mod pads;
 mod reshapes;
-mod residual_norms;
 #[cfg(test)]
 mod tests;
 mod transposes;
 mod unused_results;
 
-pub use half::to_half_precision;
+use crate::graph::ops::*;
+use crate::graph::rule::{Rule, rules};
+use crate::graph::{Block, Driver, Graph, Group};
+use crate::problem::Problems;
+use duplicates::Seen;
+use half::Magnitudes;
 
-use crate::graph::{Block, Change, Graph, NodeRef, Val};
-use crate::options::Options;
-use crate::problem::{Problems, Result};
+const MERGING: &[Rule<Seen>] = rules! { duplicates::merge_duplicates(seen), };
 
-/// Why a pass leaves a node alone.
-#[derive(Debug, PartialEq)]
-struct Skip(&'static str);
+/// In a sweep of their own, since they need the exact number of each result's uses.
+const DROPPING: &[Rule<Seen>] = rules! { unused_results::drop_unused_results for If | Loop, };
 
-type Checked<T> = Result<T, Skip>;
+const TIDYING: &[Rule<Seen>] = rules! {
+    identities::drop_neutral_operand for Add | Sub | Mul | Div,
+    identities::drop_repetition for Not | Neg | Relu,
+    identities::drop_cast_and_back,
+    identities::join_slices,
+    transposes::join_transposes,
+    transposes::sink_transpose for op if op.is(ELEMENTWISE) || matches!(op, Concat | Pad | Slice | ReduceMean | ReduceMax),
+    pads::unwrap_pad,
+    pads::fold_pad for Conv | MaxPool | AveragePool,
+    reshapes::simplify_reshape for op if op.is(RESHAPES) && op != Identity,
+    channel_affine::fold_into_convolution for Add | Sub | Mul | Div | BatchNormalization,
+    gemm::fuse_gemm,
+};
 
-fn require(holds: bool, reason: &'static str) -> Checked<()> {
-    if holds { Ok(()) } else { Err(Skip(reason)) }
+const HALVING: &[Rule<Magnitudes>] = rules! { half::halve(magnitudes) for op if op.is(HALF), };
+
+pub fn tidy(driver: &mut Driver, body: &mut Block) -> Result<(), Problems> {
+    let groups =
+        [(MERGING, true), (DROPPING, false), (TIDYING, false)].map(|(rules, sees_all)| Group { rules, sees_all });
+    driver.settle(body, &groups, &Seen::default()).map(drop)
 }
 
-/// A round's new nodes are offered in the next. Real models settle in three.
-const MOST_ROUNDS: usize = 8;
-
-pub fn optimize(g: &Graph, body: &mut Block, options: &Options) -> Result<(), Problems> {
-    for _ in 0..MOST_ROUNDS {
-        options.check_cancelled()?;
-        duplicates::merge(g, body)?;
-        let has_dropped = unused_results::drop_all(g, body)?;
-        if !g.rewrite(body, |node| Ok(tidy(node).map_or(Change::Keep, Change::from)))? && !has_dropped {
-            break;
-        }
-    }
-    // Half precision is for GPUs, which have a fused kernel of their own.
-    if !options.fp16 {
-        residual_norms::keep_apart(g, body)?;
-    }
-    Ok(())
-}
-
-fn tidy<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
-    macro_rules! first_of {
-        ($($check:path => $rewrite:path),+) => { None$(.or_else(|| $check(node).ok().map($rewrite)))+ };
-    }
-    if node.outputs.len() != 1 || node.input(0).is_none() {
-        return None;
-    }
-    first_of!(
-        identities::check => std::convert::identity,
-        identities::check_slices => identities::join_slices,
-        transposes::check_pair => transposes::join,
-        transposes::check_sink => transposes::sink,
-        pads::check_wrapped => pads::unwrap,
-        pads::check_fold => pads::fold,
-        reshapes::check => reshapes::rewrite,
-        channel_affine::check => channel_affine::fold,
-        gemm::check => gemm::fuse
-    )
+pub fn to_half_precision(
+    g: &Graph,
+    driver: &mut Driver,
+    body: &mut Block,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<(), Problems> {
+    let magnitudes = Magnitudes::measure(g, body, is_cancelled)?;
+    driver.once(body, HALVING, &magnitudes)?;
+    driver.once(body, MERGING, &Seen::default()).map(drop)
 }

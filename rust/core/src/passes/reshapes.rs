@@ -1,50 +1,39 @@
 //! Joins a chain of reshapes into one, and gives a reshape a constant target where one says the same.
 
-use super::{Checked, Skip, require};
-use crate::graph::{Extent, NodeRef, Val};
+use crate::graph::prelude::*;
 
-pub enum Plan<'g> {
-    Unchanged(Val<'g>),
-    Reshape(Val<'g>, Vec<i64>),
-    /// The same op on the same target, without the steps before it.
-    Skipping(NodeRef<'g>, Val<'g>),
-    /// One element of a vector, as a vector.
-    Element(Val<'g>, i64),
-}
-
+/// An `Identity` states a type, and a `Squeeze` without axes decides its rank at run time.
 fn only_reshapes(node: &NodeRef) -> bool {
-    // Without axes, a `Squeeze` decides its rank at run time.
-    matches!(&*node.op, "Reshape" | "Unsqueeze" | "Flatten") || (node.op == "Squeeze" && node.input(1).is_some())
+    node.op.is(RESHAPES) && node.op != Identity && node.view::<Squeeze>().is_none_or(|own| own.axes().is_some())
 }
 
-pub fn check<'g>(node: &NodeRef<'g>) -> Checked<Plan<'g>> {
-    require(only_reshapes(node), "not a reshape")?;
-    let (x, wanted) = (node.arg(0), node.result().ty());
-    let shape = wanted.shape.as_deref().ok_or(Skip("the rank is unknown"))?;
-    let earlier = x.producer().filter(only_reshapes).map(|earlier| earlier.arg(0));
+pub fn simplify_reshape(node: NodeRef) -> Planned {
+    let (x, wanted, reshape) = (node.x(), node.result().ty(), node.view::<Reshape>());
+    let shape =
+        wanted.shape.as_deref().filter(|_| only_reshapes(&node)).ok_or(Skip("the rank is decided at run time"))?;
+    let earlier = x.producer().filter(only_reshapes).map(|earlier| earlier.x());
     if let Some(same) = [earlier, Some(x)].into_iter().flatten().find(|val| val.ty() == wanted) {
-        return Ok(Plan::Unchanged(same));
+        return plan(move || Ok(same));
     }
-    if let Some(gather) = x
-        .made_by("Gather")
-        .filter(|gather| shape.len() == 1 && gather.arg(0).rank().ok() == Some(1) && x.rank().ok() == Some(0))
-        && let Some(index @ 0..) = gather.arg(1).as_int()
+    // One element of a vector, as a vector.
+    if let Some(gather) = x.made_by::<Gather>()
+        && (shape.len(), gather.x().rank().ok(), x.rank().ok()) == (1, Some(1), Some(0))
+        && let Some(index @ 0..) = gather.indices().as_int()
     {
-        return Ok(Plan::Element(gather.arg(0), index));
+        return plan(move || Ok(gather.x().slice(0, index, index.saturating_add(1))));
     }
     if let Some(source) = earlier.filter(|_| x.uses() == 1) {
         if let Ok(target) = constant_target(source, shape) {
-            return Ok(Plan::Reshape(source, target));
+            return plan(move || Ok(source.reshape(&target)));
         }
-        if node.op == "Reshape" && node.attrs.flag("allowzero") {
-            return Ok(Plan::Skipping(node.clone(), source));
+        if reshape.as_ref().is_some_and(Reshape::allowzero) {
+            return plan(move || Ok(node.rebuild_on(source).emit()));
         }
     }
-    require(
-        node.op == "Reshape" && node.arg(1).as_constant().is_none(),
-        "there is nothing to join or to make constant",
-    )?;
-    constant_target(x, shape).map(|target| Plan::Reshape(x, target))
+    let is_computed = reshape.is_some_and(|reshape| reshape.target().as_constant().is_none());
+    require(is_computed, "there is nothing to join or to make constant")?;
+    let target = constant_target(x, shape)?;
+    plan(move || Ok(x.reshape(&target)))
 }
 
 /// A target in which 0 copies a size and -1 takes the rest.
@@ -62,13 +51,4 @@ fn constant_target(x: Val, shape: &[Extent]) -> Checked<Vec<i64>> {
     let copies_are_safe = target.iter().zip(shape).all(|(&stated, size)| stated != 0 || is_input_size(size));
     require(rests == 0 || copies_are_safe, "a copied size may be 0")?;
     Ok(target)
-}
-
-pub fn rewrite(plan: Plan) -> Val {
-    match plan {
-        Plan::Unchanged(x) => x,
-        Plan::Reshape(x, target) => x.reshape(&target),
-        Plan::Skipping(node, x) => node.rebuild_on(x).emit(),
-        Plan::Element(vector, index) => vector.slice(0, index, index.saturating_add(1)),
-    }
 }

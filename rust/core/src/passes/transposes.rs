@@ -1,137 +1,73 @@
 //! Cancels the transposes between NHWC layers, by moving each one down until it meets its inverse.
 
-use super::{Checked, Skip, require};
-use crate::graph::{NodeRef, Val};
+use crate::graph::prelude::*;
 
-/// Ops that treat every position alike.
-const ELEMENTWISE: &[&str] = &[
-    "Abs",
-    "Add",
-    "Cast",
-    "Celu",
-    "Clip",
-    "Div",
-    "Elu",
-    "Erf",
-    "Exp",
-    "Gelu",
-    "HardSigmoid",
-    "HardSwish",
-    "LeakyRelu",
-    "Log",
-    "Max",
-    "Min",
-    "Mish",
-    "Mul",
-    "Neg",
-    "Pow",
-    "PRelu",
-    "Reciprocal",
-    "Relu",
-    "Selu",
-    "Sigmoid",
-    "Softplus",
-    "Softsign",
-    "Sqrt",
-    "Sub",
-    "Sum",
-    "Tanh",
-];
-
-/// The tensor that a value is a transpose of, and the permutation.
-fn untransposed(val: Val) -> Option<(Val, Vec<i64>)> {
-    val.made_by("Transpose").and_then(|node| Some((node.arg(0), node.attrs.ints("perm")?.to_vec())))
-}
-
-pub fn check_pair<'g>(node: &NodeRef<'g>) -> Checked<(Val<'g>, Vec<i64>)> {
-    let outer = node.attrs.ints("perm").filter(|_| node.op == "Transpose");
-    let (outer, (x, inner)) =
-        outer.and_then(|outer| Some((outer, untransposed(node.arg(0))?))).ok_or(Skip("not two transposes"))?;
-    Ok((x, outer.iter().map(|&axis| inner[axis as usize]).collect()))
-}
-
-pub fn join((x, permutation): (Val, Vec<i64>)) -> Val {
-    x.transpose(&permutation)
-}
-
-pub struct Sink<'g> {
-    node: NodeRef<'g>,
-    rank: usize,
+pub fn join_transposes(outer: Transpose) -> Planned {
+    let inner = outer.x().made_by::<Transpose>().ok_or(Skip("the input is not a transpose"))?;
+    let first = inner.perm();
+    plan(move || Ok(inner.x().transpose(&Vec::from_iter(outer.perm().into_iter().map(|axis| first[axis as usize])))))
 }
 
 /// The tensor with its channels first, if `val` is that tensor with them moved last.
 fn channels_first(val: Val) -> Option<Val> {
-    let (x, permutation) = untransposed(val)?;
-    let rank = permutation.len() as i64;
-    (rank >= 4 && permutation.into_iter().eq([0].into_iter().chain(2..rank).chain([1]))).then_some(x)
+    let transpose = val.made_by::<Transpose>()?;
+    let rank = transpose.perm().len();
+    (rank >= 4 && transpose.perm() == to_last(rank)).then(|| transpose.x())
 }
 
-pub fn check_sink<'g>(node: &NodeRef<'g>) -> Checked<Sink<'g>> {
-    let source = node
-        .inputs
-        .iter()
-        .flatten()
-        .find_map(|&id| channels_first(node.g.val(id)))
+fn to_last(rank: usize) -> Vec<i64> {
+    [0].into_iter().chain(2..rank as i64).chain([1]).collect()
+}
+
+pub fn sink_transpose(node: NodeRef) -> Planned {
+    let rank = node
+        .operands()
+        .find_map(channels_first)
+        .and_then(|x| x.rank().ok())
         .ok_or(Skip("no input has its channels moved last"))?;
-    let rank = source.rank().map_err(|_| Skip("the rank is unknown"))?;
-    let can_follow = |val: &Val| {
-        channels_first(*val).is_some_and(|x| x.rank().ok() == Some(rank))
-            || (val.is_stored() && val.rank().is_ok_and(|own| own <= rank))
+    let can_follow = |val: Val| match channels_first(val) {
+        Some(x) => x.rank().ok() == Some(rank),
+        None => val.is_stored() && val.rank().is_ok_and(|own| own <= rank),
     };
-    match &*node.op {
-        op if op == "Concat" || ELEMENTWISE.contains(&op) => {
-            require(node.args().iter().flatten().all(can_follow), "another input would need a transpose")?
-        }
-        "Pad" => require(node.arg(1).as_ints().is_some(), "the axes are computed at run time")?,
-        "ReduceMean" | "ReduceMax" if node.attrs.flag("keepdims") => {
-            require(node.arg(1).as_ints().is_some(), "the axes are computed at run time")?
-        }
-        "Slice" => {
-            require(node.arg(3).as_ints().is_some(), "the axes are computed at run time")?;
-            require(node.arg(0).uses() == 1, "each slice would get a transpose of its own")?;
-        }
-        _ => return Err(Skip("the op depends on the layout")),
+    // The operand that says what happens on which axis.
+    let (slice, reduce) = (node.view::<Slice>(), node.view::<Reduce>());
+    let by_axis = None
+        .or(node.view::<Pad>().map(|pad| pad.pads()))
+        .or(slice.map(|own| own.axes()))
+        .or(reduce.as_ref().map(|own| own.axes()));
+    require(reduce.is_none_or(|reduce| reduce.keepdims()), "the reduction drops axes")?;
+    match by_axis {
+        Some(setting) => require(setting.as_ints().is_some(), "the axes are computed at run time")?,
+        None => require(node.operands().all(can_follow), "another input would need a transpose")?,
     }
-    Ok(Sink { node: node.clone(), rank })
+    require(node.op != Slice || node.x().uses() == 1, "each slice would get a transpose of its own")?;
+    plan(move || Ok(sunk(&node, rank)))
 }
 
-pub fn sink(Sink { node, rank }: Sink) -> Val {
-    let g = node.g;
-    let to_last: Vec<i64> = [0].into_iter().chain(2..rank as i64).chain([1]).collect();
+fn sunk<'g>(node: &NodeRef<'g>, rank: usize) -> Val<'g> {
+    let (g, to_last) = (node.g, to_last(rank));
     let to_first: Vec<i64> = [0, rank as i64 - 1].into_iter().chain(1..rank as i64 - 1).collect();
     let source_axis = |axis: i64| to_last[axis.rem_euclid(rank as i64) as usize];
-    let moved = |val| match (channels_first(val), val.rank()) {
+    let source_axes = |axes: Val| g.ints(&Vec::from_iter(axes.as_ints().into_iter().flatten().map(source_axis)));
+    let moved = |val: Val<'g>| match (channels_first(val), val.rank()) {
         (Some(x), _) => x,
         (None, Ok(own @ 1..)) => val.unsqueeze(&(0..(rank - own) as i64).collect::<Vec<_>>()).transpose(&to_first),
         _ => val,
     };
-    let mut inputs = node.args();
-    let constant = |at: usize| node.arg(at).as_ints().unwrap_or_default();
-    let tensors = match &*node.op {
-        "Pad" => {
-            inputs[1] = Some(
-                g.ints(
-                    &constant(1)
-                        .chunks(rank)
-                        .flat_map(|pads| to_first.iter().map(|&axis| pads[axis as usize]))
-                        .collect::<Vec<_>>(),
-                ),
-            );
-            1
-        }
-        "Slice" | "ReduceMean" | "ReduceMax" => {
-            let at = if node.op == "Slice" { 3 } else { 1 };
-            inputs[at] = Some(g.ints(&constant(at).into_iter().map(source_axis).collect::<Vec<_>>()));
-            1
-        }
-        _ => inputs.len(),
+    let rebuilt = if let Some(pad) = node.view::<Pad>() {
+        let pads = pad.pads().as_ints().unwrap_or_default();
+        let pads: Vec<_> =
+            pads.chunks(rank).flat_map(|side| to_first.iter().map(|&axis| side[axis as usize])).collect();
+        pad.rebuild([Some(moved(pad.x())), Some(g.ints(&pads)), pad.fill()])
+    } else if let Some(slice) = node.view::<Slice>() {
+        let inputs = [moved(slice.x()), slice.starts(), slice.ends(), source_axes(slice.axes())];
+        slice.rebuild(inputs.into_iter().chain(slice.steps()))
+    } else if let Some(reduce) = node.view::<Reduce>() {
+        reduce.rebuild([moved(reduce.x()), source_axes(reduce.axes())])
+    } else if let Some(concat) = node.view::<Concat>() {
+        concat.rebuild(node.operands().map(moved)).axis(source_axis(concat.axis()))
+    } else {
+        node.rebuild(node.args().into_iter().map(|input| input.map(moved)))
     };
-    inputs[..tensors].iter_mut().flatten().for_each(|input| *input = moved(*input));
-    let rebuilt = node.rebuild(inputs);
-    match node.attrs.int("axis") {
-        Some(axis) => rebuilt.attr("axis", source_axis(axis)),
-        None => rebuilt,
-    }
-    .emit()
-    .transpose(&to_last)
+    rebuilt.emit().transpose(&to_last)
 }

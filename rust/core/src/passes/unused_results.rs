@@ -2,31 +2,20 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Checked, require};
-use crate::graph::{Block, Change, Graph, Node, NodeId, NodeRef, ValueId};
-use crate::problem::Problems;
+use crate::graph::prelude::*;
+use crate::graph::{Block, Graph, Node, NodeId, ValueId};
 
 /// A `Loop` and its body both have two inputs before the carried values, and the body gives a condition before them.
 const LOOP_INPUTS: usize = 2;
 const LOOP_OUTPUTS: usize = 1;
 
-/// A walk of its own, since it needs the exact number of each result's uses.
-pub fn drop_all(g: &Graph, body: &mut Block) -> Result<bool, Problems> {
-    if body.nodes.iter().all(|&id| g.node_at(id).blocks.is_empty()) {
-        return Ok(false);
-    }
-    g.rewrite(body, |node| Ok(check(node).map_or(Change::Keep, |needed| Change::Edit(keep_only(node, &needed)))))
-}
-
-/// For each result, whether it is needed.
-pub fn check(node: &NodeRef) -> Checked<Vec<bool>> {
-    require(!node.blocks.is_empty(), "not a branch or loop")?;
+pub fn drop_unused_results(node: NodeRef) -> Planned {
     let mut needed: Vec<bool> = node.results().iter().map(|result| result.uses() > 0).collect();
-    if let ("Loop", [(_, body)]) = (&*node.op, &node.blocks[..]) {
+    if let (Loop, [(_, body)]) = (node.op, &node.blocks[..]) {
         mark_read_by_later_rounds(node.g, body, &mut needed);
     }
     require(needed.contains(&false), "every result is needed")?;
-    Ok(needed)
+    plan(move || Ok(Change::Edit(keep_only(&node, &needed))))
 }
 
 fn mark_read_by_later_rounds(g: &Graph, body: &Block, needed: &mut [bool]) {
@@ -54,7 +43,7 @@ fn mark_read_by_later_rounds(g: &Graph, body: &Block, needed: &mut [bool]) {
 fn keep_only(node: &Node, needed: &[bool]) -> Node {
     let mut node = node.clone();
     retain(&mut node.outputs, 0, needed);
-    if node.op == "Loop" {
+    if node.op == Loop {
         retain(&mut node.inputs, LOOP_INPUTS, needed);
         retain(&mut node.blocks[0].1.inputs, LOOP_INPUTS, needed);
         retain(&mut node.blocks[0].1.outputs, LOOP_OUTPUTS, needed);

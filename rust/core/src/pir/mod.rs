@@ -12,6 +12,7 @@ use std::borrow::Cow;
 use crate::problem::Place;
 use crate::tensor::DType;
 
+pub use crate::attribute::Attribute;
 pub use flow::{Flow, Origin, flow};
 pub use graph_file::{parse, read_text};
 pub use probing::probing;
@@ -72,17 +73,6 @@ pub enum Recorded {
     /// An unused result, or a type that is no tensor.
     #[default]
     Other,
-}
-
-/// Paddle's versions differ only in the width of numbers, so widths are dropped.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Attribute<'a> {
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    Text(Cow<'a, str>),
-    List(Vec<Attribute<'a>>),
-    Null,
 }
 
 impl<'a> Op<'a> {

@@ -11,7 +11,7 @@ use super::{Program, Recorded};
 use crate::file_io;
 use crate::limits;
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::DType;
+use crate::tensor::{DType, WeightStore};
 
 const ZEROS: usize = 16;
 const HEADER: usize = ZEROS + 4;
@@ -116,20 +116,22 @@ impl WeightsFile {
         }
     }
 
-    pub fn offset(&self, name: &str) -> Option<u64> {
-        self.offsets.get(name).copied()
-    }
-
-    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        file_io::read_at(&self.file, offset, buffer).map_err(|error| self.unreadable(&error))
-    }
-
     fn unreadable(&self, error: &io::Error) -> Problem {
         let message = match error.kind() {
             io::ErrorKind::UnexpectedEof => "the weights file was cut short while it was being read".to_owned(),
             _ => format!("the weights file cannot be read: {error}"),
         };
         Problem::new(Code::Unreadable, message).in_file(&self.path)
+    }
+}
+
+impl WeightStore for WeightsFile {
+    fn offset(&self, name: &str) -> Option<u64> {
+        self.offsets.get(name).copied()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        file_io::read_at(&self.file, offset, buffer).map_err(|error| self.unreadable(&error))
     }
 }
 

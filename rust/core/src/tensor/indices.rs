@@ -1,5 +1,14 @@
 //! Flat positions in row-major tensors.
 
+use crate::problem::{Result, ensure};
+
+/// An axis or index that may count from the back, counted from the front.
+pub fn normalize_axis(axis: i64, rank: usize) -> Result<usize> {
+    let from_front = if axis < 0 { axis + rank as i64 } else { axis };
+    ensure!((0..rank as i64).contains(&from_front), shape, "axis {axis} is out of range for rank {rank}");
+    Ok(from_front as usize)
+}
+
 pub fn contiguous_strides(shape: &[usize]) -> Vec<isize> {
     let mut strides = vec![1isize; shape.len()];
     for axis in (1..shape.len()).rev() {

@@ -2,13 +2,21 @@
 
 mod dtype;
 mod indices;
+mod info;
 
 use std::hash::{Hash, Hasher};
 
 use half::{bf16, f16};
 
 pub use dtype::DType;
-pub use indices::{broadcast_strides, contiguous_strides, strided_indices};
+pub use indices::{broadcast_strides, contiguous_strides, normalize_axis, strided_indices};
+pub use info::{Size, TensorInfo};
+
+/// Where a model's weights lie. Two threads may read at once.
+pub trait WeightStore: Send + Sync {
+    fn offset(&self, name: &str) -> Option<u64>;
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> crate::problem::Result<()>;
+}
 
 /// Elements in their widest form, each already rounded to the tensor's type.
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! Padding that copies the tensor's own cells.
 
+use crate::graph::ops::*;
 use crate::graph::{Dim, Val};
 use crate::problem::Result;
 
@@ -19,8 +20,8 @@ impl Border {
         let (g, size) = (x.graph(), x.dim(axis)?);
         let (cells, last) = (g.positions(size + before + after) - before.scalar(g), (size - 1).scalar(g));
         let sources = match self {
-            Border::Circular => cells.with("Mod", size.scalar(g)),
-            Border::Reflect => last - (last - cells.apply("Abs")).apply("Abs"),
+            Border::Circular => cells.with(Mod, size.scalar(g)),
+            Border::Reflect => last - (last - cells.apply(Abs)).apply(Abs),
             Border::Edge => cells.max(0).min(last),
         };
         Ok(x.gather(axis, sources))

@@ -22,6 +22,11 @@ pub fn same_padding<'g>(size: Dim<'g>, kernel: Dim<'g>, stride: i64) -> (Dim<'g>
     (total / 2, total - total / 2)
 }
 
+/// Whether a kernel that is `spare` cells longer than its padding can pass the input and still give a window.
+pub fn falls_short(stride: i64, spare: Option<i64>) -> bool {
+    stride > 1 && spare.is_none_or(|spare| spare > 1)
+}
+
 /// A window that slides along one axis.
 #[derive(Clone, Copy, Debug)]
 pub struct Slide<'g> {
@@ -59,8 +64,7 @@ impl<'g> Slide<'g> {
 
     /// Whether an input of some size leaves the kernel unfilled, and still has one window.
     pub fn may_fall_short(&self) -> bool {
-        let spare = (self.kernel - self.before - self.after).known();
-        self.size.known().is_none() && self.stride > 1 && spare.is_none_or(|spare| spare > 1)
+        self.size.known().is_none() && falls_short(self.stride, (self.kernel - self.before - self.after).known())
     }
 
     /// The padding at the end, with as much more as it takes to fill one window.

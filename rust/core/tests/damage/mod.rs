@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fastrand::Rng;
-use p2o_core::{Code, DType, InputShape, OPSETS, Options, Problem, Profile, Size, WriteError};
+use p2o_core::{Code, DType, InputShape, OPSETS, Options, Problem, Size, WriteError};
 use serde_json::{Value, json};
 
 const NUMBERS: &[i64] =
@@ -128,7 +128,7 @@ pub fn convert_or_refuse(text: &str, params: &Path, rng: &mut Rng) -> bool {
     let options = Options {
         opset: rng.u32(OPSETS),
         optimize: rng.u8(..4) > 0,
-        profile: if rng.bool() { Profile::Portable } else { Profile::Default },
+        target: if rng.bool() { "portable" } else { "onnxruntime" },
         fp16: rng.u8(..4) == 0,
         input_shapes: Vec::from_iter((rng.u8(..8) == 0).then(|| InputShape { input: None, sizes: sizes(rng) })),
         ..Options::default()

@@ -3,20 +3,40 @@
 mod layout;
 mod products;
 mod selection;
+mod sizes;
 mod windows;
 
-use std::cell::RefMut;
-
-use super::{Attrs, Extent, Graph, Node, Shape, Symbols, Type, Val};
+use super::arena::Graph;
+use super::node::{Extents, Type};
+use super::node_ref::{NodeRef, View};
+use super::ops::*;
+use super::symbols::Extent;
+use super::table::op_table;
 use crate::limits;
 use crate::problem::{Code, Problem, Result, ensure};
-use crate::tensor::{DType, Tensor};
+use crate::tensor::DType;
+use sizes::{Inferred, ranked, sizes_in};
 
-/// An axis or index that may count from the back, counted from the front.
-pub fn normalize_axis(axis: i64, rank: usize) -> Result<usize> {
-    let from_front = if axis < 0 { axis + rank as i64 } else { axis };
-    ensure!((0..rank as i64).contains(&from_front), shape, "axis {axis} is out of range for rank {rank}");
-    Ok(from_front as usize)
+type Types = Result<Vec<Type>>;
+
+macro_rules! dispatch {
+    ($($form:ident $operands:tt $attributes:tt [$($op:ident: $rule:ident $(($shape:path))?, $traits:expr, $fold:expr;)+])+) => {
+        pub fn infer(node: &NodeRef) -> Types {
+            match node.op {
+                $($(OpType::$op => $rule(&as_form(node)? $(, $shape)?),)+)+
+            }
+        }
+    };
+}
+
+op_table!(dispatch);
+
+fn as_form<'g, V: View<'g>>(node: &NodeRef<'g>) -> Result<V> {
+    node.view().ok_or_else(|| unknown(node, "has the shape rule of another form"))
+}
+
+fn unknown(node: &NodeRef, why: &str) -> Problem {
+    Problem::new(Code::Internal, format!("{} {why}", node.op))
 }
 
 pub fn check_type(g: &Graph, ty: &Type) -> Result<()> {
@@ -32,215 +52,128 @@ pub fn check_type(g: &Graph, ty: &Type) -> Result<()> {
     limits::within(elements, limits::ELEMENTS, "the number of elements in a tensor").map(drop)
 }
 
-pub fn check_elements(tensor: &Tensor) -> Result<()> {
-    limits::within(tensor.shape().len(), limits::RANK, "a constant's rank")?;
-    let (count, shape) = (tensor.len(), tensor.shape());
-    let elements = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size.max(1)));
-    limits::within(elements, limits::ELEMENTS, "the number of elements in a constant")?;
-    ensure!(count == shape.iter().product::<usize>(), attribute, "{count} values do not fill the shape {shape:?}");
-    Ok(())
+fn tensor(dtype: DType, shape: Option<Vec<Extent>>) -> Type {
+    Type { dtype, shape: shape.map(Extents::from), is_sequence: false }
 }
 
-/// A node whose results are being inferred.
-struct Rule<'g> {
-    g: &'g Graph,
-    node: &'g Node,
-    attrs: &'g Attrs,
-}
-
-/// `None` where the rank is unknown.
-type Inferred = Result<Option<Vec<Extent>>>;
-
-/// Unwraps what a rule needs in order to know the rank.
-macro_rules! ranked {
-    ($needed:expr) => {
-        match $needed {
-            Some(known) => known,
-            None => return Ok(None),
-        }
-    };
-}
-use ranked;
-
-pub fn infer(g: &Graph, node: &Node) -> Result<Vec<Type>> {
-    let rule = Rule { g, node, attrs: &node.attrs };
-    let typed =
-        |dtype: DType, shape: Option<Vec<Extent>>| Type { dtype, shape: shape.map(Shape::from), is_sequence: false };
-    let one = |dtype: DType, shape: Inferred| Ok(vec![typed(dtype, shape?)]);
-    let stated = |name: &str| node.attrs.needed(name, Attrs::dtype);
-    match &*node.op {
-        "RandomNormal" | "RandomUniform" => {
-            let shape = node.attrs.needed("shape", Attrs::ints)?;
-            return one(stated("dtype")?, Ok(Some(shape.iter().map(|&size| Extent::Known(size)).collect())));
-        }
-        "SequenceEmpty" => return Ok(vec![Type::sequence(stated("dtype")?)]),
-        _ => {}
-    }
-    let x = rule.arg(0)?;
-    let own = x.dtype();
-    let same = |dtype: DType| Ok(vec![x.ty().with_dtype(dtype)]);
-    let with_indices = |shape: Inferred| shape.map(|shape| vec![typed(own, shape.clone()), typed(DType::I64, shape)]);
-    match &*node.op {
-        "Abs" | "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "BitwiseNot" | "Ceil" | "Celu" | "Cos"
-        | "Cosh" | "Elu" | "Erf" | "Exp" | "Floor" | "Gelu" | "HardSigmoid" | "HardSwish" | "Identity"
-        | "LeakyRelu" | "Log" | "Mish" | "Neg" | "Not" | "Reciprocal" | "Relu" | "Round" | "Selu" | "Shrink"
-        | "Sigmoid" | "Sign" | "Sin" | "Sinh" | "Softplus" | "Softsign" | "Sqrt" | "Tan" | "Tanh"
-        | "ThresholdedRelu" | "CumSum" | "Trilu" | "ReverseSequence" | "LRN" | "LpNormalization"
-        | "ScatterElements" | "ScatterND" | "SequenceInsert" | "SequenceErase" => same(own),
-        "Softmax" | "LogSoftmax" | "Hardmax" => rule.axis_of(x).and_then(|_| same(own)),
-        "Clip" => rule.common_dtype(0).and_then(same),
-        "PRelu" | "LayerNormalization" => rule.broadcast_inputs().and_then(|_| same(rule.common_dtype(0)?)),
-        "BatchNormalization" | "InstanceNormalization" => windows::check_channels(&rule).and_then(|()| same(own)),
-        "IsNaN" | "IsInf" => same(DType::Bool),
-        "Cast" => same(stated("to")?),
-        "RandomNormalLike" | "RandomUniformLike" | "EyeLike" => same(node.attrs.dtype("dtype").unwrap_or(own)),
-        "QuantizeLinear" => same(rule.optional(2).map_or(DType::U8, Val::dtype)),
-        "DequantizeLinear" => same(rule.arg(1)?.dtype()),
-        "Add" | "Sub" | "Mul" | "Div" | "Mod" | "Min" | "Max" | "Sum" | "And" | "Or" | "Xor" | "BitwiseAnd"
-        | "BitwiseOr" | "BitwiseXor" | "BitShift" => one(rule.common_dtype(0)?, rule.broadcast_inputs()),
-        "Pow" => one(own, rule.broadcast_inputs()),
-        "Equal" | "Less" | "Greater" | "LessOrEqual" | "GreaterOrEqual" => {
-            rule.common_dtype(0).and_then(|_| one(DType::Bool, rule.broadcast_inputs()))
-        }
-        "Where" => {
-            ensure!(own == DType::Bool, operand, "a condition is {own}, not bool");
-            one(rule.common_dtype(1)?, rule.broadcast_inputs())
-        }
-
-        "Shape" => one(DType::I64, Ok(Some(vec![rule.rank_extent(x)]))),
-        "Size" | "SequenceLength" => one(DType::I64, Ok(Some(Vec::new()))),
-        "ConstantOfShape" => one(node.attrs.needed("value", Attrs::tensor)?.dtype(), Ok(rule.sizes(x))),
-        "Range" => one(rule.common_dtype(0)?, layout::range(&rule)),
-        "Reshape" => one(own, layout::reshape(&rule)),
-        "Flatten" => one(own, layout::flatten(&rule)),
-        "Squeeze" => one(own, layout::squeeze(&rule)),
-        "Unsqueeze" => one(own, layout::unsqueeze(&rule)),
-        "Transpose" => one(own, layout::transpose(&rule)),
-        "Concat" => one(rule.common_dtype(0)?, layout::concat(&rule)),
-        "Split" => Ok(layout::split(&rule)?.into_iter().map(|shape| typed(own, shape)).collect()),
-        "Expand" => one(own, layout::expand(&rule)),
-        "Tile" => one(own, layout::tile(&rule)),
-        "Pad" => one(own, layout::pad(&rule)),
-        "DepthToSpace" | "SpaceToDepth" => one(own, layout::blocks(&rule)),
-
-        "Slice" => one(own, selection::slice(&rule)),
-        "Gather" => one(own, selection::gather(&rule)),
-        "GatherElements" => one(own, Ok(rule.shape(1)?)),
-        "GatherND" => one(own, selection::gather_nd(&rule)),
-        "Compress" => one(own, selection::compress(&rule)),
-        "NonZero" => one(DType::I64, Ok(Some(vec![rule.rank_extent(x), g.fresh_size()]))),
-        "NonMaxSuppression" => one(DType::I64, Ok(Some(vec![g.fresh_size(), Extent::Known(3)]))),
-        "TopK" => with_indices(selection::top_k(&rule)),
-        "ArgMax" | "ArgMin" => {
-            one(DType::I64, selection::reduce(&rule, Some(vec![node.attrs.needed("axis", Attrs::int)?])))
-        }
-        "ReduceSum" | "ReduceMean" | "ReduceProd" | "ReduceMax" | "ReduceMin" | "ReduceL1" | "ReduceL2"
-        | "ReduceLogSumExp" | "ReduceSumSquare" => one(own, selection::reduce(&rule, rule.arg(1)?.as_ints())),
-
-        "MatMul" => one(rule.common_dtype(0)?, products::matmul(&rule)),
-        "Gemm" => one(rule.common_dtype(0)?, products::gemm(&rule)),
-
-        "Conv" => one(rule.common_dtype(0)?, windows::conv(&rule)),
-        "ConvTranspose" => one(rule.common_dtype(0)?, windows::conv_transpose(&rule)),
-        "MaxPool" => with_indices(windows::pool(&rule)),
-        "AveragePool" | "LpPool" => one(own, windows::pool(&rule)),
-        "GlobalAveragePool" | "GlobalMaxPool" => one(own, windows::global_pool(&rule)),
-        "Resize" => one(own, windows::resize(&rule)),
-        "GridSample" => one(own, windows::grid_sample(&rule)),
-
-        "SequenceConstruct" => Ok(vec![Type::sequence(rule.common_dtype(0)?)]),
-        "SequenceAt" | "ConcatFromSequence" => one(own, Ok(None)),
-        op => Err(Problem::new(Code::Internal, format!("{op} has no shape rule, and its node states no types"))),
+/// The one type of the operands from `first` on.
+fn common_dtype(node: &NodeRef, first: usize) -> Result<DType> {
+    let dtype = node.arg(first).dtype();
+    match node.operands().skip(first).find(|operand| operand.dtype() != dtype) {
+        Some(other) => Err(Problem::operand(format!("operands of {dtype} and {} do not mix", other.dtype()))),
+        None => Ok(dtype),
     }
 }
 
-impl<'g> Rule<'g> {
-    fn optional(&self, position: usize) -> Option<Val<'g>> {
-        self.node.input(position).map(|id| self.g.val(id))
-    }
+fn named(node: &NodeRef, dtype: Option<DType>) -> Result<DType> {
+    dtype.ok_or_else(|| unknown(node, "names no element type"))
+}
 
-    fn arg(&self, position: usize) -> Result<Val<'g>> {
-        self.optional(position).ok_or_else(|| Problem::operand(format!("{} lacks input {position}", self.node.op)))
-    }
+/// The first operand's element type, and the shape that `rule` gives.
+fn own<'g, V: View<'g>>(node: &NodeRef<'g>, rule: fn(&V) -> Inferred) -> Types {
+    Ok(vec![tensor(node.x().dtype(), rule(&as_form(node)?)?)])
+}
 
-    fn args(&self) -> impl Iterator<Item = Val<'g>> {
-        self.node.inputs.iter().flatten().map(|&id| self.g.val(id))
-    }
+/// Likewise, where all operands must have one element type.
+fn common<'g, V: View<'g>>(node: &NodeRef<'g>, rule: fn(&V) -> Inferred) -> Types {
+    common_dtype(node, 0).and_then(|_| own(node, rule))
+}
 
-    fn shape(&self, position: usize) -> Inferred {
-        Ok(self.arg(position)?.ty().shape.map(|shape| shape.to_vec()))
-    }
+fn int64<'g, V: View<'g>>(node: &NodeRef<'g>, rule: fn(&V) -> Inferred) -> Types {
+    Ok(vec![tensor(DType::I64, rule(&as_form(node)?)?)])
+}
 
-    fn symbols(&self) -> RefMut<'g, Symbols> {
-        self.g.symbols()
-    }
+fn with_indices<'g, V: View<'g>>(node: &NodeRef<'g>, rule: fn(&V) -> Inferred) -> Types {
+    own(node, rule).map(|types| vec![types[0].clone(), types[0].with_dtype(DType::I64)])
+}
 
-    fn describe(&self, shape: &[Extent]) -> String {
-        self.symbols().describe(shape)
+fn broadcast(node: &NodeRef) -> Inferred {
+    let mut shape = Vec::new();
+    for operand in node.operands() {
+        shape = node.g.broadcast(&shape, &ranked!(operand.ty().shape))?;
     }
+    Ok(Some(shape))
+}
 
-    fn fresh(&self, rank: usize) -> Vec<Extent> {
-        (0..rank).map(|_| self.g.fresh_size()).collect()
-    }
+fn scalar(_: &NodeRef) -> Inferred {
+    Ok(Some(Vec::new()))
+}
 
-    fn rank_extent(&self, val: Val) -> Extent {
-        val.rank().map_or_else(|_| self.g.fresh_size(), |rank| Extent::Known(rank as i64))
-    }
+fn unranked(_: &NodeRef) -> Inferred {
+    Ok(None)
+}
 
-    /// The elements of a tensor that holds sizes.
-    fn sizes(&self, val: Val) -> Option<Vec<Extent>> {
-        val.contents().map(|contents| contents.to_vec())
-    }
+fn stated(node: &NodeRef) -> Types {
+    Err(unknown(node, "has no shape rule, and its node states no types"))
+}
 
-    /// The `axis` attribute, if the rank is known.
-    fn axis_of(&self, val: Val) -> Result<Option<usize>> {
-        let axis = self.attrs.needed("axis", Attrs::int)?;
-        val.rank().ok().map(|rank| normalize_axis(axis, rank)).transpose()
-    }
+fn same(node: &NodeRef) -> Types {
+    Ok(vec![node.x().ty()])
+}
 
-    /// The one type of the inputs from `first` on.
-    fn common_dtype(&self, first: usize) -> Result<DType> {
-        let dtype = self.arg(first)?.dtype();
-        match self.args().skip(first).find(|arg| arg.dtype() != dtype) {
-            Some(other) => Err(Problem::operand(format!("operands of {dtype} and {} do not mix", other.dtype()))),
-            None => Ok(dtype),
-        }
-    }
+fn same_as(node: &NodeRef, dtype: DType) -> Types {
+    Ok(vec![node.x().ty().with_dtype(dtype)])
+}
 
-    /// The size that two sizes which must be equal have; `None` if they cannot be equal.
-    fn unify(&self, a: Extent, b: Extent) -> Option<Extent> {
-        let is_freed_batch = |extent| self.symbols().is_freed_batch(extent);
-        match (a, b) {
-            _ if a == b => Some(a),
-            // A batch that was fixed must now take any size.
-            _ if is_freed_batch(a) || is_freed_batch(b) => None,
-            (Extent::Known(_), Extent::Known(_)) => None,
-            _ => Some(a.min(b)),
-        }
-    }
+fn test(node: &NodeRef) -> Types {
+    same_as(node, DType::Bool)
+}
 
-    fn broadcast(&self, a: &[Extent], b: &[Extent]) -> Result<Vec<Extent>> {
-        let rank = a.len().max(b.len());
-        let at = |shape: &[Extent], axis: usize| {
-            (axis + shape.len()).checked_sub(rank).map_or(Extent::Known(1), |own| shape[own])
-        };
-        let one = |axis| match (at(a, axis), at(b, axis)) {
-            (Extent::Known(1), size) | (size, Extent::Known(1)) => Some(size),
-            (a @ Extent::Unknown(_), b @ Extent::Unknown(_)) if a != b => {
-                self.unify(a, b).map(|_| self.symbols().opaque("broadcast", a.min(b), a.max(b)))
-            }
-            (a, b) => self.unify(a, b),
-        };
-        let mismatch =
-            || Problem::shape(format!("the shapes {} and {} do not broadcast", self.describe(a), self.describe(b)));
-        (0..rank).map(one).collect::<Option<_>>().ok_or_else(mismatch)
-    }
+fn cast(node: &NodeRef) -> Types {
+    same_as(node, named(node, node.attrs.get(key::to))?)
+}
 
-    fn broadcast_inputs(&self) -> Inferred {
-        let mut shape = Vec::new();
-        for arg in self.args() {
-            shape = self.broadcast(&shape, &ranked!(arg.ty().shape))?;
-        }
-        Ok(Some(shape))
-    }
+fn clip(node: &NodeRef) -> Types {
+    same_as(node, common_dtype(node, 0)?)
+}
+
+/// The other operands broadcast to the first.
+fn scaled(node: &NodeRef) -> Types {
+    broadcast(node).and_then(|_| clip(node))
+}
+
+fn per_channel(node: &NodeRef) -> Types {
+    windows::check_channels(node).and_then(|()| same(node))
+}
+
+fn softmax(node: &AnySoftmax) -> Types {
+    node.x().rank().map_or(Ok(0), |_| node.x().axis(node.axis())).and_then(|_| same(node))
+}
+
+fn comparison(node: &NodeRef) -> Types {
+    common_dtype(node, 0).and_then(|_| Ok(vec![tensor(DType::Bool, broadcast(node)?)]))
+}
+
+fn choice(node: &Where) -> Types {
+    let own = node.condition().dtype();
+    ensure!(own == DType::Bool, operand, "a condition is {own}, not bool");
+    Ok(vec![tensor(common_dtype(node, 1)?, broadcast(node)?)])
+}
+
+fn split(node: &Split) -> Types {
+    Ok(layout::split(node)?.into_iter().map(|shape| tensor(node.x().dtype(), shape)).collect())
+}
+
+fn filled(node: &ConstantOfShape) -> Types {
+    Ok(vec![tensor(named(node, node.value().map(|value| value.dtype()))?, sizes_in(node.sizes()))])
+}
+
+fn quantize(node: &Quantization) -> Types {
+    same_as(node, node.zero_point().dtype())
+}
+
+fn dequantize(node: &Quantization) -> Types {
+    same_as(node, node.scale().dtype())
+}
+
+fn drawn(node: &Random) -> Types {
+    Ok(vec![tensor(named(node, node.dtype())?, Some(node.shape().into_iter().map(Extent::Known).collect()))])
+}
+
+fn drawn_like(node: &RandomLike) -> Types {
+    same_as(node, node.dtype().unwrap_or(node.x().dtype()))
+}
+
+fn sequence(node: &NodeRef) -> Types {
+    Ok(vec![Type::sequence(node.attrs.get(key::dtype).map_or_else(|| common_dtype(node, 0), Ok)?)])
 }

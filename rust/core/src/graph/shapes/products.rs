@@ -1,11 +1,13 @@
 //! Shape rules of matrix products.
 
-use super::{Inferred, Rule, ranked};
-use crate::graph::Extent;
+use super::sizes::{Inferred, ranked, shape_of};
+use crate::graph::node_ref::NodeRef;
+use crate::graph::ops::*;
+use crate::graph::symbols::Extent;
 use crate::problem::Problem;
 
-fn product(rule: &Rule, a: &[Extent], b: &[Extent]) -> Inferred {
-    let mismatch = || Problem::shape(format!("{} and {} cannot be multiplied", rule.describe(a), rule.describe(b)));
+fn product(node: &NodeRef, a: &[Extent], b: &[Extent]) -> Inferred {
+    let mismatch = || Problem::shape(format!("{} and {} cannot be multiplied", node.g.describe(a), node.g.describe(b)));
     let (left_batch, rows, left_inner) = match a {
         [] => return Err(mismatch()),
         [inner] => (&[][..], None, inner),
@@ -16,23 +18,33 @@ fn product(rule: &Rule, a: &[Extent], b: &[Extent]) -> Inferred {
         [inner] => (&[][..], inner, None),
         [batch @ .., inner, columns] => (batch, inner, Some(*columns)),
     };
-    rule.unify(*left_inner, *right_inner).ok_or_else(mismatch)?;
-    Ok(Some(rule.broadcast(left_batch, right_batch)?.into_iter().chain(rows).chain(columns).collect()))
+    node.g.unify(*left_inner, *right_inner).ok_or_else(mismatch)?;
+    Ok(Some(node.g.broadcast(left_batch, right_batch)?.into_iter().chain(rows).chain(columns).collect()))
 }
 
-pub fn matmul(rule: &Rule) -> Inferred {
-    product(rule, &ranked!(rule.shape(0)?), &ranked!(rule.shape(1)?))
+/// The operands are `[batch, positions, heads, features]`.
+pub fn attention(node: &MaskedAttention) -> Inferred {
+    let query = node.query();
+    Ok(Some(vec![query.extent(0)?, query.extent(1)?, query.extent(2)?, node.value().extent(3)?]))
 }
 
-pub fn gemm(rule: &Rule) -> Inferred {
-    let [mut a, mut b] = [rule.shape(0)?, rule.shape(1)?].map(|shape| shape.unwrap_or_else(|| rule.fresh(2)));
+pub fn matmul(node: &MatMul) -> Inferred {
+    product(node, &ranked!(shape_of(node.a())), &ranked!(shape_of(node.b())))
+}
+
+pub fn gemm(node: &Gemm) -> Inferred {
+    let [mut a, mut b] = [node.a(), node.b()].map(|matrix| shape_of(matrix).unwrap_or_else(|| node.g.fresh(2)));
     if a.len() != 2 || b.len() != 2 {
-        return Err(Problem::shape(format!("{} and {} are not both matrices", rule.describe(&a), rule.describe(&b))));
+        return Err(Problem::shape(format!(
+            "{} and {} are not both matrices",
+            node.g.describe(&a),
+            node.g.describe(&b)
+        )));
     }
-    for (matrix, flag) in [(&mut a, "transA"), (&mut b, "transB")] {
-        if rule.attrs.flag(flag) {
+    for (matrix, is_transposed) in [(&mut a, node.trans_a()), (&mut b, node.trans_b())] {
+        if is_transposed {
             matrix.reverse();
         }
     }
-    product(rule, &a, &b)
+    product(node, &a, &b)
 }

@@ -1,10 +1,6 @@
 //! Tensor arrays, which Python lists in a model's control flow are saved as.
 
-use crate::graph::{Dim, Graph, Val, normalize_axis};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Array, Item, Op};
-use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "create_array" => create;
@@ -21,14 +17,14 @@ impl<'g> Array<'g> {
     fn length(&self) -> Dim<'g> {
         match self {
             Array::Listed(_, items) => Dim::Known(items.len() as i64),
-            Array::Sequence(sequence) => sequence.apply("SequenceLength").into(),
+            Array::Sequence(sequence) => sequence.apply(SequenceLength).into(),
         }
     }
 
     fn at(&self, g: &'g Graph, index: Dim<'g>) -> Result<Val<'g>> {
         match (self, index) {
             (Array::Listed(_, items), Dim::Known(index)) => Ok(items[position(index, items)?]),
-            _ => Ok(self.sequence(g).with("SequenceAt", index.scalar(g))),
+            _ => Ok(self.sequence(g).with(SequenceAt, index.scalar(g))),
         }
     }
 
@@ -39,7 +35,7 @@ impl<'g> Array<'g> {
                 let at = position(index, items)?;
                 Array::Listed(*dtype, [&items[..at], &items[at + 1..]].concat().into())
             }
-            Array::Sequence(sequence) => Array::Sequence(sequence.with("SequenceErase", g.int(index))),
+            Array::Sequence(sequence) => Array::Sequence(sequence.with(SequenceErase, g.int(index))),
         };
         Ok((rest, self.at(g, index.into())?))
     }
@@ -104,13 +100,12 @@ fn write<'g>(op: &Op<'g>) -> Result<Item<'g>> {
         sequence.dtype(),
         x.dtype()
     );
-    let append = || Ok(vec![sequence.with("SequenceInsert", x)]);
-    let replace = || {
-        Ok(vec![g.node("SequenceInsert", [sequence.with("SequenceErase", index.scalar(g)), x, index.scalar(g)]).emit()])
-    };
+    let append = || Ok(vec![sequence.with(SequenceInsert, x)]);
+    let replace =
+        || Ok(vec![g.node(SequenceInsert, [sequence.with(SequenceErase, index.scalar(g)), x, index.scalar(g)]).emit()]);
     let written = match is_length_of(index, sequence) {
         true => append()?,
-        false => g.branch(index.scalar(g).less(sequence.apply("SequenceLength")), replace, append)?,
+        false => g.branch(index.scalar(g).less(sequence.apply(SequenceLength)), replace, append)?,
     };
     Ok(Item::Array(Array::Sequence(written[0])))
 }
@@ -118,8 +113,8 @@ fn write<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 /// Python's `append` is saved as a write at the array's length.
 fn is_length_of(index: Dim, sequence: Val) -> bool {
     let Dim::Computed(index) = index else { return false };
-    let length = index.made_by("Unsqueeze").and_then(|unsqueeze| unsqueeze.arg(0).made_by("SequenceLength"));
-    length.is_some_and(|length| length.arg(0).id() == sequence.id())
+    let length = index.made_by::<Unsqueeze>().and_then(|unsqueeze| unsqueeze.x().made_by::<SequenceLength>());
+    length.is_some_and(|length| length.x().id() == sequence.id())
 }
 
 fn to_tensor<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
@@ -136,10 +131,7 @@ fn to_tensor<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
                 unsupported,
                 "the sizes of an array's elements are not kept through a loop or branch"
             );
-            Ok([
-                Some(op.g.node("ConcatFromSequence", [sequence]).attr("axis", axis).attr("new_axis", stacks).emit()),
-                None,
-            ])
+            Ok([Some(op.g.node(ConcatFromSequence, [sequence]).axis(axis).new_axis(stacks).emit()), None])
         }
     }
 }
@@ -156,7 +148,7 @@ fn slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let source = array.sequence(g);
     let empty = Array::Listed(source.dtype(), [].into()).sequence(g);
     let copied = g.repeat(Some((end - start).max(0).scalar(g)), None, &[empty], |step, kept| {
-        Ok((None, vec![kept[0].with("SequenceInsert", source.with("SequenceAt", start.scalar(g) + step))]))
+        Ok((None, vec![kept[0].with(SequenceInsert, source.with(SequenceAt, start.scalar(g) + step))]))
     })?;
     Ok(Item::Array(Array::Sequence(copied[0])))
 }

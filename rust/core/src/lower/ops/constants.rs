@@ -1,11 +1,7 @@
 //! Tensors made from attributes and sizes.
 
-use crate::graph::{Dim, Val};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
+use crate::lower::prelude::*;
 use crate::pir::Attribute;
-use crate::problem::{Problem, Result};
-use crate::tensor::{DType, Tensor};
 
 pub const OPS: &[Row] = rows! {
     "full" => full;

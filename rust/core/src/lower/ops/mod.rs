@@ -11,15 +11,11 @@ mod windows;
 
 pub(super) use sequences::complex_lowering;
 
-use super::control_flow;
-use super::table::Row;
-
-/// Rows under the heading that the docs give them. A heading may span several files.
-type Families = &'static [(&'static str, &'static [Row])];
+use super::row::Families;
 
 const BASIC: Families = &[
     ("Graph structure", structure::OPS),
-    ("Control flow", control_flow::OPS),
+    ("Control flow", structure::CONTROL_FLOW),
     ("Control flow", arrays::OPS),
     ("Shapes and constants", constants::OPS),
 ];

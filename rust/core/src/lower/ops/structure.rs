@@ -1,11 +1,23 @@
 //! Parameters, lists, and the ops that only pass a value on.
 
 use crate::graph::Weight;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Array, Item, Op};
+use crate::lower::prelude::*;
 use crate::pir::Recorded;
-use crate::problem::{Problem, Result};
-use crate::tensor::DType;
+
+const fn row(name: &'static str, limits: &'static str) -> Row {
+    Row { name, lower: None, limits }
+}
+
+/// The walk over the graph lowers these itself.
+pub const CONTROL_FLOW: &[Row] = &[
+    row("if", ""),
+    row("while", "a carried value keeps its element type"),
+    row("pylayer", ""),
+    row("yield", ""),
+    row("array_pop", ""),
+    row("data", "not complex"),
+    row("feed", "not complex"),
+];
 
 pub const OPS: &[Row] = rows! {
     "parameter" => parameter;

@@ -1,11 +1,7 @@
 //! Prior boxes, and boxes coded relative to them.
 
 use super::boxes::{Boxes, halves};
-use crate::graph::{Dim, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "prior_box" => prior_box;
@@ -78,6 +74,6 @@ fn box_coder<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // Paddle takes the middle of a target's corners, also where its far corner is inclusive.
     let targets = Boxes::new(targets.unsqueeze(&[1]), is_inclusive);
     let shift = ((targets.low + targets.high) * 0.5 - priors.centre()) / priors.size();
-    let log_scale = (targets.size() / priors.size()).apply("Abs").apply("Log");
+    let log_scale = (targets.size() / priors.size()).apply(Abs).apply(Log);
     Ok(op.g.concat(&[shift, log_scale], -1) / variances)
 }

@@ -1,7 +1,6 @@
 //! The geometry of boxes, whose last axis holds `x1, y1, x2, y2`.
 
-use crate::graph::{Dim, Val};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 /// The two corners, each with `x, y` on its last axis.
 #[derive(Clone, Copy)]
@@ -50,7 +49,7 @@ impl<'g> Boxes<'g> {
 
     /// The boxes that `shift` moves, in units of their own size, and that `log_scale` stretches.
     pub fn displaced(self, shift: Val<'g>, log_scale: Val<'g>) -> Self {
-        Boxes::around(shift * self.size() + self.centre(), log_scale.apply("Exp") * self.size(), self.is_inclusive)
+        Boxes::around(shift * self.size() + self.centre(), log_scale.apply(Exp) * self.size(), self.is_inclusive)
     }
 
     /// With a last axis of 1. A box whose corners are swapped has no area.

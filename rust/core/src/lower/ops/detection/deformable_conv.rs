@@ -1,10 +1,6 @@
 //! Deformable convolution, as sampling and a 1x1 convolution. ONNX's own node needs opset 19, and few runtimes have it.
 
-use crate::graph::{Dim, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Problem, Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "deformable_conv" => deformable_conv, "the kernel's size must be known";
@@ -29,15 +25,15 @@ fn deformable_conv<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     };
     let grid = g.stack(&[along(1)?, along(0)?], 4).reshape_to(&[images, taps * height, width, 2.into()]);
     let maps = x.reshape_to(&[images, x.dim(1)? / offset_groups, x.dim(2)?, x.dim(3)?]);
-    let node = g.node("GridSample", [maps, grid]).attr("mode", "linear").attr("padding_mode", "zeros");
-    let mut samples = node.attr("align_corners", false).emit();
+    let node = g.node(GridSample, [maps, grid]).mode(Mode::Linear).padding_mode(PaddingMode::Zeros);
+    let mut samples = node.align_corners(false).emit();
     if let Some(mask) = mask.optional()? {
         samples = samples * mask.reshape_to(&[images, 1.into(), taps * height, width]);
     }
 
     let columns = samples.reshape_to(&[x.dim(0)?, x.dim(1)? * taps, height, width]);
-    let node = g.node("Conv", [columns, filter.reshape(&[0, -1, 1, 1])]).attr("group", groups);
-    Ok(node.attr("kernel_shape", vec![1, 1]).attr("strides", vec![1, 1]).attr("pads", vec![0; 4]).emit())
+    let node = g.node(Conv, [columns, filter.reshape(&[0, -1, 1, 1])]).group(groups);
+    Ok(node.kernel_shape(vec![1, 1]).strides(vec![1, 1]).pads(vec![0; 4]).emit())
 }
 
 /// Where each tap reads along one axis without its offset; it broadcasts to `[taps, height, width]`.

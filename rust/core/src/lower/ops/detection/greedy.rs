@@ -5,9 +5,7 @@
 
 use super::boxes::Boxes;
 use super::ragged::{capped, count, largest, rows_where};
-use crate::graph::{Dim, Val};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 /// Boxes are `[groups, boxes, 4]` and scores `[groups, classes, boxes]`. A selection has rows of `group, class, box`,
 /// ordered by group, class and falling score.
@@ -28,7 +26,7 @@ pub struct Greedy {
 }
 
 pub fn gather_nd<'g>(x: Val<'g>, indices: Val<'g>) -> Val<'g> {
-    x.with("GatherND", indices)
+    x.with(GatherND, indices)
 }
 
 /// The `group, box` columns of a selection.
@@ -40,7 +38,7 @@ pub fn box_indices(selection: Val) -> Val {
 pub fn boxes_at<'g>(boxes: Val<'g>, positions: Val<'g>) -> Result<Val<'g>> {
     let (g, axis) = (boxes.graph(), boxes.axis(-2)?);
     let spread = positions.unsqueeze(&[-1]).expand(g.ints(&[4]));
-    Ok(g.node("GatherElements", [boxes, spread]).attr("axis", axis).emit())
+    Ok(g.node(GatherElements, [boxes, spread]).axis(axis as i64).emit())
 }
 
 fn any(mask: Val) -> Val {
@@ -53,9 +51,7 @@ fn replaced_if<'g>(
     selection: Val<'g>,
     better: impl FnOnce() -> Result<Val<'g>>,
 ) -> Result<Val<'g>> {
-    let either = selection.graph().branch(condition, || Ok(vec![better()?]), || Ok(vec![selection]))?;
-    // This changes no index. Without it, OpenVINO gives stale data to some of the nodes that read the branch's result.
-    Ok(either[0].apply("Abs"))
+    Ok(selection.graph().branch(condition, || Ok(vec![better()?]), || Ok(vec![selection]))?[0])
 }
 
 impl Greedy {
@@ -81,7 +77,7 @@ impl Greedy {
         self.eta < 1.0 && self.overlap_threshold > 0.5
     }
 
-    /// No huge number stands for "all", since OpenVINO then keeps none.
+    /// "All" is the number of boxes: a reader may hold this limit in 32 bits.
     fn kept_limit(self, scores: Val) -> Result<Dim> {
         if self.most_kept < 0 { scores.dim(2) } else { Ok(self.most_kept.into()) }
     }
@@ -89,15 +85,15 @@ impl Greedy {
     /// The most candidates that any class has.
     fn crowd(self, scores: Val) -> Dim {
         let counts = count(scores.greater(self.score_threshold));
-        Dim::from(counts.reduce("ReduceMax", &[0, 1], false)).max(0)
+        Dim::from(counts.reduce(ReduceMax, &[0, 1], false)).max(0)
     }
 
     /// At least `crowd`, in a third of the time: a steep ramp that ends before the threshold needs no bools.
     fn crowd_bound(self, scores: Val) -> Val {
         const SLOPE: f64 = 65536.0;
-        let ramp = scores.graph().node("HardSigmoid", [scores]).attr("alpha", SLOPE);
-        let marks = ramp.attr("beta", 1.0 - (self.score_threshold * SLOPE).floor()).emit();
-        marks.reduce("ReduceSum", &[2], false).reduce("ReduceMax", &[0, 1], false)
+        let ramp = scores.graph().node(HardSigmoid, [scores]).alpha(SLOPE);
+        let marks = ramp.beta(1.0 - (self.score_threshold * SLOPE).floor()).emit();
+        marks.reduce(ReduceSum, &[2], false).reduce(ReduceMax, &[0, 1], false)
     }
 
     pub fn by_node<'g>(self, boxes: Val<'g>, scores: Val<'g>) -> Result<Val<'g>> {
@@ -105,7 +101,7 @@ impl Greedy {
         let [overlap, score] = [self.overlap_threshold, self.score_threshold].map(|one| g.vector(DType::F32, &[one]));
         let [boxes, narrow_scores] = [boxes, scores].map(|one| one.cast(DType::F32));
         let selection = g
-            .node("NonMaxSuppression", [boxes, narrow_scores, self.kept_limit(scores)?.vector(g), overlap, score])
+            .node(NonMaxSuppression, [boxes, narrow_scores, self.kept_limit(scores)?.vector(g), overlap, score])
             .emit();
         if self.most_candidates == 0 {
             return Ok(selection.slice(0, 0, 0));
@@ -145,7 +141,7 @@ impl Greedy {
         let last =
             g.repeat(Some(self.kept_limit(scores)?.scalar(g)), Some(any(is_candidate)), &entries, |_, carried| {
                 let (is_left, is_kept) = (carried[0], carried[1]);
-                let best = g.node("ArgMax", [is_left.cast(DType::F32)]).attr("axis", 2).attr("keepdims", true).emit();
+                let best = g.node(ArgMax, [is_left.cast(DType::F32)]).axis(2).keepdims(true).emit();
                 let is_best = ranks.equal(best);
                 let overlap = all.overlap(Boxes::new(boxes_at(candidates, best)?, self.is_inclusive)).squeeze(&[3]);
                 let mut next = vec![is_left.and(!is_best), is_kept.or(is_left.and(is_best))];
@@ -159,7 +155,7 @@ impl Greedy {
                 }
                 Ok((Some(any(next[0])), next))
             })?;
-        let places = last[1].apply("NonZero").transpose(&[1, 0]);
+        let places = last[1].apply(NonZero).transpose(&[1, 0]);
         Ok(g.concat(&[places.slice(1, 0, 2), gather_nd(ranked, places).unsqueeze(&[1])], 1))
     }
 }

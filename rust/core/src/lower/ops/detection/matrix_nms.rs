@@ -3,10 +3,7 @@
 use super::boxes::{Boxes, check_corners};
 use super::nms::{Foreground, detections};
 use super::ragged::{best_of_each_image, capped, count, largest, positions_of};
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "matrix_nms" => matrix_nms, "equal scores keep their order, where Paddle's depends on its C++ library";
@@ -18,7 +15,7 @@ fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     check_corners(boxes)?;
     let foreground = Foreground::new(op, scores)?;
     let (classes, per_image) = (foreground.scores.dim(1)?.scalar(g), scores.dim(2)?.scalar(g));
-    let lists = g.node("Flatten", [foreground.scores]).attr("axis", 2).emit();
+    let lists = g.node(Flatten, [foreground.scores]).axis(2).emit();
     let candidates = count(lists.greater(op.attr::<f64>("score_threshold")?));
     let (busy_lists, all_boxes) = (positions_of(candidates.greater(0)), boxes.reshape(&[-1, 4]));
     let (most_candidates, post_threshold) = (op.attr("nms_top_k")?, op.attr::<f64>("post_threshold")?);
@@ -51,11 +48,11 @@ fn decay<'g>(op: &Op<'g>, boxes: Val<'g>) -> Result<Val<'g>> {
     let overlap = own.overlap(others).squeeze(&[2]);
     let ranks = op.g.positions(boxes.dim(0)?);
     let is_better = ranks.less(ranks.unsqueeze(&[1]));
-    let worst = is_better.and(overlap.greater(0.0)).select(overlap, 0.0).reduce("ReduceMax", &[1], false);
+    let worst = is_better.and(overlap.greater(0.0)).select(overlap, 0.0).reduce(ReduceMax, &[1], false);
     let sigma: f64 = op.attr("gaussian_sigma")?;
     let factor = match op.attr("use_gaussian")? {
-        true => ((worst * worst - overlap * overlap) * sigma).apply("Exp"),
+        true => ((worst * worst - overlap * overlap) * sigma).apply(Exp),
         false => (1.0 - overlap) / (1.0 - worst),
     };
-    Ok(is_better.and(factor.less(1.0)).select(factor, 1.0).reduce("ReduceMin", &[1], false))
+    Ok(is_better.and(factor.less(1.0)).select(factor, 1.0).reduce(ReduceMin, &[1], false))
 }

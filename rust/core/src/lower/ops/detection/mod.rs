@@ -11,7 +11,7 @@ mod ragged;
 mod roi;
 mod yolo_box;
 
-use super::Families;
+use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[
     ("Detection", nms::OPS),

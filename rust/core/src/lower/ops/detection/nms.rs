@@ -3,11 +3,7 @@
 use super::boxes::{Boxes, check_corners};
 use super::greedy::{Greedy, box_indices, gather_nd};
 use super::ragged::{best_of_each_image, count, image_of_rows, membership, needed_counts, rising_order};
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "multiclass_nms3" => multiclass_nms, "polygons, and box counts given as LoD, are refused";

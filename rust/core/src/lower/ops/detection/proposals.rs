@@ -3,12 +3,7 @@
 use super::boxes::{Boxes, halves};
 use super::greedy::{Greedy, box_indices, boxes_at, gather_nd};
 use super::ragged::{capped, count, image_of_rows, largest, membership, needed_counts, positions_of, rising_order};
-use crate::graph::Val;
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "generate_proposals" => generate_proposals,
@@ -42,7 +37,7 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
 
     // An image with no proposal gets one of zeros.
     let fits = g.concat(&[fits, count(fits).equal(0).unsqueeze(&[1])], 1);
-    let padded = |x: Val<'g>, after: &[i64]| x.with("Pad", g.ints(&[&vec![0; after.len()], after].concat()));
+    let padded = |x: Val<'g>, after: &[i64]| x.with(Pad, g.ints(&[&vec![0; after.len()], after].concat()));
     let (boxes, scores) = (padded(boxes.joined(), &[0, 1, 0]), padded(scores, &[0, 1]));
     let greedy = Greedy {
         score_threshold: f64::NEG_INFINITY,
@@ -55,7 +50,7 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     };
     let kept = match greedy.overlap_threshold > 0.0 {
         true => box_indices(greedy.select(boxes, fits.select(scores, f64::NEG_INFINITY).unsqueeze(&[1]))?),
-        false => fits.apply("NonZero").transpose(&[1, 0]),
+        false => fits.apply(NonZero).transpose(&[1, 0]),
     };
     let counts = count(membership(kept.pick(1, 0), scores.dim(0)?));
     Ok([gather_nd(boxes, kept), gather_nd(scores, kept).unsqueeze(&[1]), counts])
@@ -67,7 +62,7 @@ fn distribute_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let (lowest, highest): (i64, i64) = (op.attr("min_level")?, op.attr("max_level")?);
     ensure!(lowest <= highest, attribute, "`min_level` is over `max_level`");
     let steps = limits::within(highest.saturating_sub(lowest), limits::PIECES, "the number of levels")? as i64;
-    let side = Boxes::new(regions, op.attr("pixel_offset")?).area().apply("Sqrt");
+    let side = Boxes::new(regions, op.attr("pixel_offset")?).area().apply(Sqrt);
     // Each level starts at twice the size of the one before. Comparing avoids a logarithm's rounding.
     let first_step = lowest as f64 + 1.0 - op.attr::<f64>("refer_level")?;
     let starts = g.generate(regions.dtype(), &[steps], |at| (first_step + at as f64).exp2());

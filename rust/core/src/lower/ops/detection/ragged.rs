@@ -1,12 +1,10 @@
 //! Lists that hold a different number of rows for each image.
 
-use crate::graph::{Dim, Val};
-use crate::problem::{Problem, Result};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 /// The positions at which a vector of bools holds.
 pub fn positions_of(mask: Val) -> Val {
-    mask.apply("NonZero").squeeze(&[0])
+    mask.apply(NonZero).squeeze(&[0])
 }
 
 pub fn rows_where<'g>(rows: Val<'g>, mask: Val<'g>) -> Val<'g> {
@@ -15,13 +13,13 @@ pub fn rows_where<'g>(rows: Val<'g>, mask: Val<'g>) -> Val<'g> {
 
 /// How many bools hold along the last axis.
 pub fn count(mask: Val) -> Val {
-    mask.cast(DType::I32).reduce("ReduceSum", &[-1], false)
+    mask.cast(DType::I32).reduce(ReduceSum, &[-1], false)
 }
 
 /// The `k` largest values along the last axis, and their positions. Of equal values, the earlier comes first.
 pub fn largest<'g>(values: Val<'g>, k: Dim<'g>) -> [Val<'g>; 2] {
     let g = values.graph();
-    g.node("TopK", [values, k.vector(g)]).attr("axis", -1).emit_n()
+    g.node(TopK, [values, k.vector(g)]).axis(-1).emit_n()
 }
 
 /// The positions that put a vector of distinct integers in rising order.
@@ -44,7 +42,7 @@ pub fn image_of_rows<'g>(counts: Val<'g>, rows: Dim<'g>) -> Result<Val<'g>> {
     if counts.dim(0)?.is(1) {
         return Ok(g.fill(rows.vector(g), g.int(0)));
     }
-    let ends = counts.with("CumSum", g.int(0));
+    let ends = counts.with(CumSum, g.int(0));
     Ok(count(g.positions(rows).unsqueeze(&[1]).at_least(ends)).cast(DType::I64))
 }
 

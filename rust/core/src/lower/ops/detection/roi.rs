@@ -1,11 +1,7 @@
 //! Pools a feature map over regions.
 
 use super::ragged::{image_of_rows, needed_counts};
-use crate::graph::{Dim, Extent, Type, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "roi_align" => roi_align,
@@ -44,13 +40,13 @@ impl<'g> Regions<'g> {
 
 fn roi_align<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let regions = Regions::new(op)?;
-    let node = op.g.node("RoiAlign", [regions.x, regions.boxes, regions.image]).attr("mode", "avg");
+    let node = op.g.node(RoiAlign, [regions.x, regions.boxes, regions.image]).mode(Mode::Average);
     Ok(node
-        .attr("coordinate_transformation_mode", if op.attr("aligned")? { "half_pixel" } else { "output_half_pixel" })
-        .attr("output_height", regions.bins[0])
-        .attr("output_width", regions.bins[1])
-        .attr("sampling_ratio", op.attr::<i64>("sampling_ratio")?.max(0))
-        .attr("spatial_scale", regions.scale)
+        .coordinates(if op.attr("aligned")? { Coordinates::HalfPixel } else { Coordinates::OutputHalfPixel })
+        .output_height(regions.bins[0])
+        .output_width(regions.bins[1])
+        .sampling_ratio(op.attr::<i64>("sampling_ratio")?.max(0))
+        .spatial_scale(regions.scale)
         .typed(regions.pooled_type()?)
         .emit())
 }
@@ -58,8 +54,8 @@ fn roi_align<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn roi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let regions = Regions::new(op)?;
     let rows = op.g.concat(&[regions.image.cast(regions.boxes.dtype()).unsqueeze(&[1]), regions.boxes], 1);
-    let node = op.g.node("MaxRoiPool", [regions.x, rows]).attr("pooled_shape", &regions.bins[..]);
-    Ok(node.attr("spatial_scale", regions.scale).typed(regions.pooled_type()?).emit())
+    let node = op.g.node(MaxRoiPool, [regions.x, rows]).pooled_shape(&regions.bins[..]);
+    Ok(node.spatial_scale(regions.scale).typed(regions.pooled_type()?).emit())
 }
 
 /// Each bin averages its own channels, as two products with weights that are 0 outside it.
@@ -71,18 +67,18 @@ fn psroi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let maps = x.reshape_to(&[images, channels, rows, columns, x.dim(2)?, x.dim(3)?]);
     let by_row = maps.matmul(bin_weights(&regions, 0)?);
     let weights = is_own * bin_weights(&regions, 1)?.unsqueeze(&[1]);
-    Ok((by_row * weights.unsqueeze(&[1])).reduce("ReduceSum", &[0, 4], false).transpose(&[3, 0, 1, 2]))
+    Ok((by_row * weights.unsqueeze(&[1])).reduce(ReduceSum, &[0, 4], false).transpose(&[3, 0, 1, 2]))
 }
 
 /// `[bins, cells, regions]` along x or y: a cell's share in the bin's average.
 fn bin_weights<'g>(regions: &Regions<'g>, coordinate: usize) -> Result<Val<'g>> {
     let (g, dtype, bins) = (regions.x.graph(), regions.x.dtype(), regions.bins[1 - coordinate]);
     // Halves round away from zero.
-    let rounded = regions.boxes.apply("Sign") * (regions.boxes.apply("Abs") + 0.5).apply("Floor");
+    let rounded = regions.boxes.apply(Sign) * (regions.boxes.apply(Abs) + 0.5).apply(Floor);
     let start = rounded.pick(1, coordinate as i64) * regions.scale;
     let step = ((rounded.pick(1, coordinate as i64 + 2) + 1.0) * regions.scale - start).max(0.1) / bins;
     let edge = |shift: usize| g.generate(dtype, &[bins, 1, 1], |bin| (bin + shift) as f64) * step + start;
     let cells = g.positions(regions.x.dim(3 - coordinate as i64)?).cast(dtype).unsqueeze(&[1]);
-    let is_inside = cells.at_least(edge(0).apply("Floor")).and(cells.less(edge(1).apply("Ceil"))).cast(dtype);
-    Ok(is_inside / is_inside.reduce("ReduceSum", &[1], true).max(1.0))
+    let is_inside = cells.at_least(edge(0).apply(Floor)).and(cells.less(edge(1).apply(Ceil))).cast(dtype);
+    Ok(is_inside / is_inside.reduce(ReduceSum, &[1], true).max(1.0))
 }

@@ -1,9 +1,6 @@
 //! Decodes the head of a YOLO detector.
 
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "yolo_box" => yolo_box;
@@ -20,7 +17,7 @@ fn yolo_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let is_iou_aware = op.attr("iou_aware")?;
     let head = if is_iou_aware { x.slice(1, count, i64::MAX) } else { x };
     let parts = head.reshape(&[0, count, classes.saturating_add(5), -1]).split(2, &[2, 2, 1, classes].map(Dim::Known));
-    let (iou_share, mut confidence) = (op.attr::<f64>("iou_aware_factor")?, parts[2].apply("Sigmoid"));
+    let (iou_share, mut confidence) = (op.attr::<f64>("iou_aware_factor")?, parts[2].apply(Sigmoid));
     if is_iou_aware {
         let iou = x.slice(1, 0, count).reshape(&[0, count, 1, -1]);
         confidence = sigmoid_power(parts[2], 1.0 - iou_share) * sigmoid_power(iou, iou_share);
@@ -33,20 +30,20 @@ fn yolo_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let row = cell / width.vector(g);
     let cell = g.stack(&[cell - row * width.vector(g), row], 0).cast(x.dtype());
     let stretch: f64 = op.attr("scale_x_y")?;
-    let centre = (parts[0].apply("Sigmoid") * stretch + (cell - 0.5 * (stretch - 1.0))) * (image / grid);
+    let centre = (parts[0].apply(Sigmoid) * stretch + (cell - 0.5 * (stretch - 1.0))) * (image / grid);
     let anchors = g.vector(x.dtype(), &anchors).reshape(&[count, 2, 1]);
-    let half = parts[1].apply("Exp") * (anchors / (grid * (2.0 * op.attr::<f64>("downsample_ratio")?)) * image);
+    let half = parts[1].apply(Exp) * (anchors / (grid * (2.0 * op.attr::<f64>("downsample_ratio")?)) * image);
     let corners = match op.attr("clip_bbox")? {
-        true => [(centre - half).apply("Relu"), (centre + half).min(image - 1.0)],
+        true => [(centre - half).apply(Relu), (centre + half).min(image - 1.0)],
         false => [centre - half, centre + half],
     };
 
     let listed = |values: Val<'g>, last: i64| values.transpose(&[0, 1, 3, 2]).reshape(&[0, -1, last]);
     let [boxes, confidence] = [g.concat(&corners, 2), confidence].map(|kept| is_dropped.select(x.like(0.0), kept));
-    Ok([listed(boxes, 4), listed(parts[3].apply("Sigmoid") * confidence, classes)])
+    Ok([listed(boxes, 4), listed(parts[3].apply(Sigmoid) * confidence, classes)])
 }
 
 /// Spelled out, since a root magnifies the error that a runtime's `Sigmoid` has near 0.
 fn sigmoid_power(x: Val, exponent: f64) -> Val {
-    ((-x).apply("Exp") + 1.0).with("Pow", -exponent)
+    ((-x).apply(Exp) + 1.0).with(Pow, -exponent)
 }

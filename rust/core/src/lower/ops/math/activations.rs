@@ -3,41 +3,38 @@
 use super::elementary::unary;
 use super::operands::{Along, only};
 use super::random::uniform_like;
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "relu" => |op| unary(op, "Relu"), "NaN stays NaN, where Paddle gives 0";
+    "relu" => |op| unary(op, Relu), "NaN stays NaN, where Paddle gives 0";
     "relu6" => |op| Ok(only(op)?.clip(0.0, 6.0));
-    "leaky_relu" => |op| with_alpha(op, "LeakyRelu", op.attr("negative_slope")?);
+    "leaky_relu" => |op| with_alpha(op, LeakyRelu, op.attr("negative_slope")?);
     "prelu" => prelu;
     "rrelu" => rrelu;
     "thresholded_relu" => thresholded_relu, "-inf gives the fill value, where Paddle gives NaN";
-    "elu" => |op| with_alpha(op, "Elu", op.attr("alpha")?);
+    "elu" => |op| with_alpha(op, Elu, op.attr("alpha")?);
     "celu" => celu;
     "selu" => selu;
     "gelu" => gelu;
-    "sigmoid" => |op| unary(op, "Sigmoid");
-    "logsigmoid" => |op| Ok(-(-only(op)?).apply("Softplus"));
+    "sigmoid" => |op| unary(op, Sigmoid);
+    "logsigmoid" => |op| Ok(-(-only(op)?).apply(Softplus));
     "hardsigmoid" => hardsigmoid;
     "logit" => logit;
     "silu" => |op| only(op).map(silu);
     "swish" => |op| only(op).map(silu);
     "swiglu" => swiglu;
-    "hardswish" => |op| unary(op, "HardSwish");
+    "hardswish" => |op| unary(op, HardSwish);
     "mish" => mish;
-    "tanh" => |op| unary(op, "Tanh");
-    "stanh" => |op| Ok((only(op)? * op.attr::<f64>("scale_a")?).apply("Tanh") * op.attr::<f64>("scale_b")?);
+    "tanh" => |op| unary(op, Tanh);
+    "stanh" => |op| Ok((only(op)? * op.attr::<f64>("scale_a")?).apply(Tanh) * op.attr::<f64>("scale_b")?);
     "hardtanh" => |op| Ok(only(op)?.clip(op.attr::<f64>("t_min")?, op.attr::<f64>("t_max")?));
-    "tanh_shrink" => |op| only(op).map(|x| x - x.apply("Tanh"));
+    "tanh_shrink" => |op| only(op).map(|x| x - x.apply(Tanh));
     "softshrink" => softshrink, "an infinity stays one, where Paddle gives NaN";
     "hardshrink" => hardshrink;
     "softplus" => softplus;
     "soft_relu" => soft_relu;
-    "softsign" => |op| unary(op, "Softsign");
-    "softmax" => |op| Along::of(op).map(|own| own.restored(softmax(own.x, own.axis))),
+    "softsign" => |op| unary(op, Softsign);
+    "softmax" => |op| Along::of(op).map(|own| own.restored(own.x.softmax(own.axis))),
         "goes down to 0, where Paddle stops at about 1e-28";
     "log_softmax" => |op| Along::of(op).map(|own| own.restored(log_softmax(own.x, own.axis)));
     "maxout" => maxout;
@@ -46,8 +43,8 @@ pub const OPS: &[Row] = rows! {
 /// From here on, softplus differs from its argument by less than float32 resolves.
 const SOFTPLUS_IS_LINEAR: f64 = 15.0;
 
-fn with_alpha<'g>(op: &Op<'g>, node: &'static str, alpha: f64) -> Result<Val<'g>> {
-    Ok(op.g.node(node, [only(op)?]).attr("alpha", alpha).emit())
+fn with_alpha<'g>(op: &Op<'g>, node: OpType, alpha: f64) -> Result<Val<'g>> {
+    Ok(op.g.node(node, [only(op)?]).alpha(alpha).emit())
 }
 
 fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -57,13 +54,13 @@ fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         Some(false) => slope.along_axis_of(x, if is_last { -1 } else { 1 })?,
         Some(true) => slope.reshape_to(x.dims()?.get(1..).unwrap_or_default()),
     };
-    Ok(op.g.node("PRelu", [x, slope.cast(x.dtype())]).emit())
+    Ok(op.g.node(PRelu, [x, slope.cast(x.dtype())]).emit())
 }
 
 fn rrelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, lower, upper) = (only(op)?, op.attr::<f64>("lower")?, op.attr::<f64>("upper")?);
     if op.attr("is_test")? {
-        return with_alpha(op, "LeakyRelu", (lower + upper) / 2.0);
+        return with_alpha(op, LeakyRelu, (lower + upper) / 2.0);
     }
     Ok(x.less(0).select(x * (uniform_like(x) * (upper - lower) + lower), x))
 }
@@ -77,34 +74,34 @@ fn thresholded_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn celu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, alpha) = (only(op)?, op.attr::<f64>("alpha")?);
     if alpha > 0.0 {
-        return with_alpha(op, "Celu", alpha);
+        return with_alpha(op, Celu, alpha);
     }
-    Ok(x.less(0).select(((x / alpha).apply("Exp") - 1.0) * alpha, x))
+    Ok(x.less(0).select(((x / alpha).apply(Exp) - 1.0) * alpha, x))
 }
 
 fn selu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (alpha, scale) = (op.attr::<f64>("alpha")?, op.attr::<f64>("scale")?);
-    Ok(op.g.node("Selu", [only(op)?]).attr("alpha", alpha).attr("gamma", scale).emit())
+    Ok(op.g.node(Selu, [only(op)?]).alpha(alpha).gamma(scale).emit())
 }
 
 fn gelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let form = if op.attr("approximate")? { "tanh" } else { "none" };
-    Ok(op.g.node("Gelu", [only(op)?]).attr("approximate", form).emit())
+    let form = if op.attr("approximate")? { Approximation::Tanh } else { Approximation::None };
+    Ok(op.g.node(Gelu, [only(op)?]).approximate(form).emit())
 }
 
 fn hardsigmoid<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (slope, offset) = (op.attr::<f64>("slope")?, op.attr::<f64>("offset")?);
-    Ok(op.g.node("HardSigmoid", [only(op)?]).attr("alpha", slope).attr("beta", offset).emit())
+    Ok(op.g.node(HardSigmoid, [only(op)?]).alpha(slope).beta(offset).emit())
 }
 
 fn logit<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, margin) = (only(op)?, op.attr::<f64>("eps")?);
     let p = if margin == 0.0 { x } else { x.min(1.0 - margin).max(margin) };
-    Ok((p / (1.0 - p)).apply("Log"))
+    Ok((p / (1.0 - p)).apply(Log))
 }
 
 fn silu(x: Val) -> Val {
-    x * x.apply("Sigmoid")
+    x * x.apply(Sigmoid)
 }
 
 fn swiglu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -118,11 +115,7 @@ fn swiglu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn softplus_up_to(x: Val, threshold: f64) -> Val {
-    if threshold >= SOFTPLUS_IS_LINEAR {
-        x.apply("Softplus")
-    } else {
-        x.greater(threshold).select(x, x.apply("Softplus"))
-    }
+    if threshold >= SOFTPLUS_IS_LINEAR { x.apply(Softplus) } else { x.greater(threshold).select(x, x.apply(Softplus)) }
 }
 
 fn softplus<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -132,12 +125,12 @@ fn softplus<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn soft_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let bound = op.attr::<f64>("threshold")?;
-    Ok(only(op)?.clip(-bound, bound).apply("Softplus"))
+    Ok(only(op)?.clip(-bound, bound).apply(Softplus))
 }
 
 fn mish<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, threshold) = (only(op)?, op.attr::<f64>("lambda")?);
-    Ok(if threshold >= SOFTPLUS_IS_LINEAR { x.apply("Mish") } else { x * softplus_up_to(x, threshold).apply("Tanh") })
+    Ok(if threshold >= SOFTPLUS_IS_LINEAR { x.apply(Mish) } else { x * softplus_up_to(x, threshold).apply(Tanh) })
 }
 
 /// ONNX's `Shrink` would turn NaN into 0.
@@ -150,17 +143,13 @@ fn softshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// Unlike ONNX's `Shrink`, Paddle keeps the threshold itself.
 fn hardshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
-    Ok(x.apply("Abs").less(op.attr::<f64>("threshold")?).select(x.like(0), x))
-}
-
-pub fn softmax(x: Val, axis: i64) -> Val {
-    x.graph().node("Softmax", [x]).attr("axis", axis).emit()
+    Ok(x.apply(Abs).less(op.attr::<f64>("threshold")?).select(x.like(0), x))
 }
 
 /// Paddle counts no logit as more than 64 below the largest, which shows wherever logits are masked.
 pub fn log_softmax(x: Val, axis: i64) -> Val {
-    let below_largest = (x - x.reduce("ReduceMax", &[axis], true)).max(-64.0);
-    x.graph().node("LogSoftmax", [below_largest]).attr("axis", axis).emit()
+    let below_largest = (x - x.reduce(ReduceMax, &[axis], true)).max(-64.0);
+    x.graph().node(LogSoftmax, [below_largest]).axis(axis).emit()
 }
 
 fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -168,5 +157,5 @@ fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     ensure!(groups > 0, attribute, "`groups` is {groups}");
     let mut dims = x.dims()?;
     dims.splice(axis as usize..=axis as usize, [x.dim(axis)? / groups, Dim::Known(groups)]);
-    Ok(x.reshape_to(&dims).reduce("ReduceMax", &[axis + 1], false))
+    Ok(x.reshape_to(&dims).reduce(ReduceMax, &[axis + 1], false))
 }

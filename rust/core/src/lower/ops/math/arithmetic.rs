@@ -3,11 +3,7 @@
 use std::f64::consts::PI;
 
 use super::operands::{float_or, number_like, only, promoted};
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "add" => |op| promoted(op).map(|[x, y]| if x.dtype() == DType::Bool { x.or(y) } else { x + y });
@@ -17,14 +13,14 @@ pub const OPS: &[Row] = rows! {
     "floor_divide" => floor_divide, "an int32 or int64 within one divisor of its type's bounds may wrap";
     "trunc_divide" => |op| promoted(op).map(|[x, y]| truncated(x / y));
     "remainder" => remainder;
-    "elementwise_pow" => |op| promoted(op).map(|[x, y]| x.with("Pow", y));
-    "pow" => |op| only(op).and_then(|x| Ok(x.with("Pow", number_like(op, "y", x)?)));
+    "elementwise_pow" => |op| promoted(op).map(|[x, y]| x.with(Pow, y));
+    "pow" => |op| only(op).and_then(|x| Ok(x.with(Pow, number_like(op, "y", x)?)));
     "maximum" => |op| promoted(op).map(|[x, y]| x.max(y));
     "minimum" => |op| promoted(op).map(|[x, y]| x.min(y));
-    "fmax" => |op| skipping_nan(op, "Max");
-    "fmin" => |op| skipping_nan(op, "Min");
+    "fmax" => |op| skipping_nan(op, Max);
+    "fmin" => |op| skipping_nan(op, Min);
     "atan2" => atan2, "not for float64, nor for integers, which give float64";
-    "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply("Abs"), y)), "a NaN counts as positive";
+    "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply(Abs), y)), "a NaN counts as positive";
     "heaviside" => |op| promoted(op).map(|[x, y]| x.equal(0).select(y, x.greater(0).cast(x.dtype())));
     "lerp" => |op| promoted(op).map(|[x, y, weight]| x + weight * (y - x));
     "add_n" => add_n;
@@ -36,7 +32,7 @@ pub const OPS: &[Row] = rows! {
 
 /// Rounded toward zero.
 pub fn truncated(x: Val) -> Val {
-    if x.dtype().is_float() { x.less(0).select(x.apply("Ceil"), x.apply("Floor")) } else { x }
+    if x.dtype().is_float() { x.less(0).select(x.apply(Ceil), x.apply(Floor)) } else { x }
 }
 
 fn holds_sizes(x: Val) -> bool {
@@ -49,13 +45,13 @@ pub fn floored_quotient<'g>(x: Val<'g>, y: Val<'g>) -> Val<'g> {
         return x / y;
     }
     let wide = |own: Val<'g>| if own.dtype().bytes() < 4 { own.cast(DType::I32) } else { own };
-    ((wide(x) - wide(x).with("Mod", wide(y))) / wide(y)).cast(x.dtype())
+    ((wide(x) - wide(x).with(Mod, wide(y))) / wide(y)).cast(x.dtype())
 }
 
 /// C's `fmod`, and where its sign is not the divisor's.
 fn float_remainder<'g>(x: Val<'g>, y: Val<'g>) -> (Val<'g>, Val<'g>) {
-    let rest = x.graph().node("Mod", [x, y]).attr("fmod", true).emit();
-    (rest, (rest * y.apply("Sign")).less(0))
+    let rest = x.graph().node(Mod, [x, y]).fmod(true).emit();
+    (rest, (rest * y.apply(Sign)).less(0))
 }
 
 fn floor_divide<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -66,48 +62,47 @@ fn floor_divide<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // As in Python, 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
     let (rest, has_other_sign) = float_remainder(x, y);
     let nearly_whole = (x - rest) / y - has_other_sign.cast(x.dtype());
-    let below = nearly_whole.apply("Floor");
+    let below = nearly_whole.apply(Floor);
     Ok(y.equal(0).select(x / y, below + (nearly_whole - below).greater(0.5).cast(x.dtype())))
 }
 
 fn remainder<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = promoted(op)?;
     if !x.dtype().is_float() {
-        return Ok(x.with("Mod", y));
+        return Ok(x.with(Mod, y));
     }
     let (rest, has_other_sign) = float_remainder(x, y);
     Ok(has_other_sign.select(rest + y, rest))
 }
 
-fn skipping_nan<'g>(op: &Op<'g>, extreme: &'static str) -> Result<Val<'g>> {
+fn skipping_nan<'g>(op: &Op<'g>, extreme: OpType) -> Result<Val<'g>> {
     let [x, y] = promoted(op)?;
-    let or_else =
-        |own: Val<'g>, other| if own.dtype().is_float() { own.apply("IsNaN").select(other, own) } else { own };
+    let or_else = |own: Val<'g>, other| if own.dtype().is_float() { own.apply(IsNaN).select(other, own) } else { own };
     Ok(or_else(x, y).with(extreme, or_else(y, x)))
 }
 
 /// True for -0.0 too, whose reciprocal is minus infinity.
 fn is_signed(x: Val) -> Val {
-    if x.dtype().is_float() { (x + x.apply("Reciprocal")).less(0) } else { x.less(0) }
+    if x.dtype().is_float() { (x + x.apply(Reciprocal)).less(0) } else { x.less(0) }
 }
 
-/// A product, since ONNX Runtime's `Where` turns -0.0 into 0.0.
+/// A product, which gives a zero its sign too.
 fn with_sign_of<'g>(magnitude: Val<'g>, signed: Val<'g>) -> Val<'g> {
     magnitude * is_signed(signed).select(magnitude.like(-1), 1)
 }
 
 fn atan2<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [y, x] = promoted(op)?.map(|own| float_or(own, DType::F64));
-    let (rise, run) = (y.apply("Abs"), x.apply("Abs"));
+    let (rise, run) = (y.apply(Abs), x.apply(Abs));
     // Two zeros have the slope 0, and two infinities the slope 1.
-    let slope = rise.equal(run).select(rise.apply("Sign"), rise / run);
-    let angle = slope.apply("Atan");
+    let slope = rise.equal(run).select(rise.apply(Sign), rise / run);
+    let angle = slope.apply(Atan);
     Ok(with_sign_of(is_signed(x).select(PI - angle, angle), y))
 }
 
 fn add_n<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [terms] = op.operands()?;
-    Ok(op.g.node("Sum", terms.list()?).emit())
+    Ok(op.g.node(Sum, terms.list()?).emit())
 }
 
 /// `x + term`, or `x` if the term is a constant zero.

@@ -2,24 +2,20 @@
 
 use super::arithmetic::floored_quotient;
 use super::operands::only;
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::{DType, Tensor};
+use crate::lower::prelude::*;
 
 const NEWER_OPSET: &str = "integers need opset 18, unless one operand is made of bools";
 
 pub const OPS: &[Row] = rows! {
-    "bitwise_and" => |op| combine(op, "And", "BitwiseAnd"), NEWER_OPSET;
-    "bitwise_or" => |op| combine(op, "Or", "BitwiseOr"), NEWER_OPSET;
-    "bitwise_xor" => |op| combine(op, "Xor", "BitwiseXor"), NEWER_OPSET;
+    "bitwise_and" => |op| combine(op, And, BitwiseAnd), NEWER_OPSET;
+    "bitwise_or" => |op| combine(op, Or, BitwiseOr), NEWER_OPSET;
+    "bitwise_xor" => |op| combine(op, Xor, BitwiseXor), NEWER_OPSET;
     "bitwise_not" => |op| only(op).map(|x| if x.dtype() == DType::Bool { !x } else { x.like(-1) - x });
     "bitwise_left_shift" => left_shift;
     "bitwise_right_shift" => right_shift;
 };
 
-fn combine<'g>(op: &Op<'g>, on_bools: &'static str, on_integers: &'static str) -> Result<Val<'g>> {
+fn combine<'g>(op: &Op<'g>, on_bools: OpType, on_integers: OpType) -> Result<Val<'g>> {
     op.tensors().map(|[x, y]| x.with(if x.dtype() == DType::Bool { on_bools } else { on_integers }, y))
 }
 

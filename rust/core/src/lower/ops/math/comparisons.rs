@@ -2,40 +2,36 @@
 
 use super::operands::{all_axes, float_or, only, widened};
 use super::reductions::all_over;
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const EXACT_EQUALITY: &str = "floats less than 1e-15 apart are equal only in Paddle";
 
 pub const OPS: &[Row] = rows! {
-    "equal" => |op| compare(op, "Equal"), EXACT_EQUALITY;
-    "not_equal" => |op| Ok(!compare(op, "Equal")?), EXACT_EQUALITY;
-    "less_than" => |op| compare(op, "Less");
-    "less_equal" => |op| compare(op, "LessOrEqual");
-    "greater_than" => |op| compare(op, "Greater");
-    "greater_equal" => |op| compare(op, "GreaterOrEqual");
+    "equal" => |op| compare(op, Equal), EXACT_EQUALITY;
+    "not_equal" => |op| Ok(!compare(op, Equal)?), EXACT_EQUALITY;
+    "less_than" => |op| compare(op, Less);
+    "less_equal" => |op| compare(op, LessOrEqual);
+    "greater_than" => |op| compare(op, Greater);
+    "greater_equal" => |op| compare(op, GreaterOrEqual);
     "equal_all" => equal_all, EXACT_EQUALITY;
     "isclose" => isclose;
     "allclose" => |op| everywhere(isclose(op)?);
-    "isnan" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply("IsNaN") } else { filled(x, false) });
-    "isinf" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply("IsInf") } else { filled(x, false) });
+    "isnan" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply(IsNaN) } else { filled(x, false) });
+    "isinf" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply(IsInf) } else { filled(x, false) });
     "isfinite" => isfinite;
-    "logical_and" => |op| logical(op, "And");
-    "logical_or" => |op| logical(op, "Or");
-    "logical_xor" => |op| logical(op, "Xor");
+    "logical_and" => |op| logical(op, And);
+    "logical_or" => |op| logical(op, Or);
+    "logical_xor" => |op| logical(op, Xor);
     "logical_not" => |op| Ok(!only(op)?.cast(DType::Bool));
     "where" => |op| op.tensors().map(|[condition, x, y]| condition.cast(DType::Bool).select(x, y));
     "masked_fill" => |op| op.tensors().map(|[x, mask, value]| mask.cast(DType::Bool).select(value.cast(x.dtype()), x));
 };
 
-fn compare<'g>(op: &Op<'g>, relation: &'static str) -> Result<Val<'g>> {
+fn compare<'g>(op: &Op<'g>, relation: OpType) -> Result<Val<'g>> {
     op.tensors().map(|[x, y]| x.with(relation, y))
 }
 
-fn logical<'g>(op: &Op<'g>, connective: &'static str) -> Result<Val<'g>> {
+fn logical<'g>(op: &Op<'g>, connective: OpType) -> Result<Val<'g>> {
     op.tensors().map(|[x, y]| x.cast(DType::Bool).with(connective, y.cast(DType::Bool)))
 }
 
@@ -49,7 +45,7 @@ fn everywhere(holds: Val) -> Result<Val> {
 
 fn isfinite<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
-    Ok(if x.dtype().is_float() { x.apply("Abs").less(f64::INFINITY) } else { filled(x, true) })
+    Ok(if x.dtype().is_float() { x.apply(Abs).less(f64::INFINITY) } else { filled(x, true) })
 }
 
 /// Tensors of different shapes are unequal, not an error.
@@ -68,8 +64,8 @@ fn equal_all<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn isclose<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y, relative, absolute] = op.operands()?;
     let [x, y] = [x.tensor()?, y.tensor()?].map(|own| widened(float_or(own, DType::F64)));
-    let tolerance = absolute.scalar(DType::F64)? + relative.scalar(DType::F64)? * y.apply("Abs").cast(DType::F64);
-    let (distance, tolerance) = ((x - y).apply("Abs"), tolerance.cast(x.dtype()));
+    let tolerance = absolute.scalar(DType::F64)? + relative.scalar(DType::F64)? * y.apply(Abs).cast(DType::F64);
+    let (distance, tolerance) = ((x - y).apply(Abs), tolerance.cast(x.dtype()));
     let is_close = x.equal(y).or(distance.at_most(tolerance + 1e-15));
-    Ok(if op.attr("equal_nan")? { is_close.or(x.apply("IsNaN").and(y.apply("IsNaN"))) } else { is_close })
+    Ok(if op.attr("equal_nan")? { is_close.or(x.apply(IsNaN).and(y.apply(IsNaN))) } else { is_close })
 }

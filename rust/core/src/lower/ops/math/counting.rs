@@ -2,14 +2,10 @@
 
 use super::operands::{Along, only};
 use super::reductions::any_over;
-use crate::graph::{Dim, Type, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "nonzero" => |op| Ok(only(op)?.apply("NonZero").transpose(&[1, 0]));
+    "nonzero" => |op| Ok(only(op)?.apply(NonZero).transpose(&[1, 0]));
     "unique" => unique, "without NaN";
     "unique_consecutive" => unique_consecutive;
     "searchsorted" => searchsorted, "memory grows with the number of values times the length of the sequence";
@@ -34,8 +30,8 @@ fn unique<'g>(op: &Op<'g>) -> Result<[Val<'g>; 4]> {
     let members = std::mem::replace(&mut shape[axis.unwrap_or(0) as usize], groups);
     let vector = |length| Type::tensor(DType::I64, [length]);
     let types = [Type::tensor(x.dtype(), shape), vector(groups), vector(members), vector(groups)];
-    let node = op.g.node("Unique", [x]).typed(types);
-    let [values, firsts, inverse, counts] = if let Some(axis) = axis { node.attr("axis", axis) } else { node }.emit_n();
+    let node = op.g.node(Unique, [x]).typed(types);
+    let [values, firsts, inverse, counts] = if let Some(axis) = axis { node.axis(axis) } else { node }.emit_n();
     Ok([values, firsts.cast(dtype), inverse.cast(dtype), counts.cast(dtype)])
 }
 
@@ -46,9 +42,9 @@ fn unique_consecutive<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let (size, others) = (x.dim(axis)?, Along::new(x, axis)?.other_axes()?);
     let positions = g.positions(size);
     let is_start = any_over(!x.equal(x.gather(axis, (positions - 1).max(0))), &others, false).or(positions.equal(0));
-    let starts = is_start.apply("NonZero").squeeze(&[0]);
+    let starts = is_start.apply(NonZero).squeeze(&[0]);
     let ends = g.concat(&[starts, size.vector(g)], 0).slice(0, 1, i64::MAX);
-    let inverse = is_start.cast(DType::I64).with("CumSum", g.int(0)) - 1;
+    let inverse = is_start.cast(DType::I64).with(CumSum, g.int(0)) - 1;
     Ok([x.gather(axis, starts), inverse.cast(dtype), (ends - starts).cast(dtype)])
 }
 
@@ -63,17 +59,17 @@ fn searchsorted<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let mut is_passed = if op.attr("right")? { !sought.less(bounds) } else { bounds.less(sought) };
     if values.dtype().is_float() {
         // Paddle puts NaN and both infinities at the end.
-        is_passed = is_passed.or(!sought.apply("Abs").less(f64::INFINITY));
+        is_passed = is_passed.or(!sought.apply(Abs).less(f64::INFINITY));
     }
     let dtype = if op.attr("out_int32")? { DType::I32 } else { DType::I64 };
-    Ok(is_passed.cast(dtype).reduce("ReduceSum", &[last], false))
+    Ok(is_passed.cast(dtype).reduce(ReduceSum, &[last], false))
 }
 
 /// The sum of the weights that fall in each of `count` bins.
 fn binned<'g>(bins: Val<'g>, weights: Val<'g>, count: Dim<'g>) -> Val<'g> {
     let g = bins.graph();
     let zeros = g.fill(count.vector(g), weights.like(0));
-    g.node("ScatterElements", [zeros, bins, weights]).attr("axis", 0).attr("reduction", "add").emit()
+    g.node(ScatterElements, [zeros, bins, weights]).axis(0).reduction(Reduction::Add).emit()
 }
 
 fn bincount<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -84,7 +80,7 @@ fn bincount<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         Some(weights) => weights.cast(DType::F64),
         None => g.fill(bins.shape_tensor(), g.int(1)),
     };
-    let count = g.concat(&[bins + 1, Dim::from(fewest.tensor()?).vector(g)], 0).reduce("ReduceMax", &[0], true);
+    let count = g.concat(&[bins + 1, Dim::from(fewest.tensor()?).vector(g)], 0).reduce(ReduceMax, &[0], true);
     Ok(binned(bins, weights, count.into()))
 }
 
@@ -94,7 +90,7 @@ fn histogram<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = x.tensor()?.flatten();
     let (mut low, mut high) = (x.like(op.attr::<f64>("min")?), x.like(op.attr::<f64>("max")?));
     if low == high {
-        (low, high) = (x.reduce("ReduceMin", &[0], false), x.reduce("ReduceMax", &[0], false));
+        (low, high) = (x.reduce(ReduceMin, &[0], false), x.reduce(ReduceMax, &[0], false));
         let margin = low.equal(high).cast(x.dtype());
         (low, high) = (low - margin, high + margin);
     }
@@ -109,5 +105,5 @@ fn histogram<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         return Ok(totals);
     }
     let (totals, width) = (totals.cast(DType::F32), (high - low).cast(DType::F32) / count);
-    Ok(totals / (totals.reduce("ReduceSum", &[0], false) * width))
+    Ok(totals / (totals.reduce(ReduceSum, &[0], false) * width))
 }

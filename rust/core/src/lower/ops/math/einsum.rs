@@ -2,10 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::graph::{Extent, Type, Val};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Problem, Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "einsum" => einsum, "at most 26 different axes";
@@ -99,7 +96,7 @@ fn einsum<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let shape: Vec<Extent> = kept.iter().map(|&position| axes.0[position].1).collect();
     let narrowed = operands.iter().zip(&spelled).map(|(&x, term)| axes.without_broadcast(x, term));
     let (inputs, terms): (Vec<_>, Vec<_>) = narrowed.unzip();
-    let node = op.g.node("Einsum", inputs).attr("equation", format!("{}->{result}", terms.join(",")));
+    let node = op.g.node(Einsum, inputs).equation(format!("{}->{result}", terms.join(",")));
     let sum = node.typed([Type::tensor(operands[0].dtype(), shape)]).emit();
     // The other two results are caches for training, which the graph splits and never reads.
     let caches: Rc<[Item]> = vec![Item::Absent; operands.len()].into();

@@ -4,47 +4,43 @@ use std::f64::consts::{LOG2_E, LOG10_E};
 
 use super::arithmetic::truncated;
 use super::operands::{float_or, only};
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const INEXACT_POWERS: &str = "in float64, a power of the base may give a result just beside the whole number";
 
 pub const OPS: &[Row] = rows! {
-    "abs" => |op| unary(op, "Abs");
-    "sign" => |op| unary(op, "Sign");
-    "ceil" => |op| whole(op, "Ceil");
-    "floor" => |op| whole(op, "Floor");
-    "rint" => |op| whole(op, "Round");
+    "abs" => |op| unary(op, Abs);
+    "sign" => |op| unary(op, Sign);
+    "ceil" => |op| whole(op, Ceil);
+    "floor" => |op| whole(op, Floor);
+    "rint" => |op| whole(op, Round);
     "round" => round;
     "trunc" => trunc;
-    "sqrt" => |op| unary(op, "Sqrt");
-    "rsqrt" => |op| Ok(unary(op, "Sqrt")?.apply("Reciprocal"));
+    "sqrt" => |op| unary(op, Sqrt);
+    "rsqrt" => |op| Ok(unary(op, Sqrt)?.apply(Reciprocal));
     "square" => |op| only(op).map(|x| x * x);
-    "reciprocal" => |op| unary(op, "Reciprocal");
-    "exp" => |op| Ok(real(op)?.apply("Exp"));
+    "reciprocal" => |op| unary(op, Reciprocal);
+    "exp" => |op| Ok(real(op)?.apply(Exp));
     "expm1" => expm1;
-    "log" => |op| Ok(real(op)?.apply("Log"));
+    "log" => |op| Ok(real(op)?.apply(Log));
     "log2" => |op| logarithm(op, LOG2_E), INEXACT_POWERS;
     "log10" => |op| logarithm(op, LOG10_E), INEXACT_POWERS;
     "log1p" => |op| real(op).map(log1p);
-    "erf" => |op| unary(op, "Erf");
-    "sin" => |op| unary(op, "Sin");
-    "cos" => |op| unary(op, "Cos");
-    "tan" => |op| unary(op, "Tan");
-    "asin" => |op| unary(op, "Asin");
-    "acos" => |op| unary(op, "Acos");
-    "atan" => |op| unary(op, "Atan");
-    "sinh" => |op| unary(op, "Sinh");
-    "cosh" => |op| unary(op, "Cosh");
-    "asinh" => |op| unary(op, "Asinh");
-    "acosh" => |op| unary(op, "Acosh");
-    "atanh" => |op| unary(op, "Atanh");
+    "erf" => |op| unary(op, Erf);
+    "sin" => |op| unary(op, Sin);
+    "cos" => |op| unary(op, Cos);
+    "tan" => |op| unary(op, Tan);
+    "asin" => |op| unary(op, Asin);
+    "acos" => |op| unary(op, Acos);
+    "atan" => |op| unary(op, Atan);
+    "sinh" => |op| unary(op, Sinh);
+    "cosh" => |op| unary(op, Cosh);
+    "asinh" => |op| unary(op, Asinh);
+    "acosh" => |op| unary(op, Acosh);
+    "atanh" => |op| unary(op, Atanh);
 };
 
-pub fn unary<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
+pub fn unary<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
     only(op).map(|x| x.apply(node))
 }
 
@@ -58,7 +54,7 @@ fn trunc<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     only(op).map(|x| if x.dtype() == DType::I64 { x.cast(DType::F64).cast(DType::I64) } else { truncated(x) })
 }
 
-fn whole<'g>(op: &Op<'g>, rounding: &'static str) -> Result<Val<'g>> {
+fn whole<'g>(op: &Op<'g>, rounding: OpType) -> Result<Val<'g>> {
     only(op).map(|x| if x.dtype().is_float() { x.apply(rounding) } else { x })
 }
 
@@ -68,24 +64,24 @@ fn round<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     Ok(match x.dtype().is_float() {
         // Paddle leaves integers alone, also for negative decimals.
         false => x,
-        true if decimals < 0.0 => (x / unit).apply("Round") * unit,
-        true => (x * unit).apply("Round") / unit,
+        true if decimals < 0.0 => (x / unit).apply(Round) * unit,
+        true => (x * unit).apply(Round) / unit,
     })
 }
 
 /// In float64, so that a power of the base gives a whole number: models take the floor of it.
 fn logarithm<'g>(op: &Op<'g>, per_natural: f64) -> Result<Val<'g>> {
-    real(op).map(|x| (x.cast(DType::F64).apply("Log") * per_natural).cast(x.dtype()))
+    real(op).map(|x| (x.cast(DType::F64).apply(Log) * per_natural).cast(x.dtype()))
 }
 
 /// Unlike `exp(x) - 1`, this keeps its digits near 0.
 fn expm1<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = real(op)?;
-    Ok((x * 0.5).apply("Tanh") * (x.apply("Exp") + 1.0))
+    Ok((x * 0.5).apply(Tanh) * (x.apply(Exp) + 1.0))
 }
 
 /// Near 0, adds back what rounding `1 + x` lost.
 fn log1p(x: Val) -> Val {
     let sum = x + 1.0;
-    sum.apply("Log") + x.apply("Abs").less(0.5).select((x - (sum - 1.0)) / sum, 0.0)
+    sum.apply(Log) + x.apply(Abs).less(0.5).select((x - (sum - 1.0)) / sum, 0.0)
 }

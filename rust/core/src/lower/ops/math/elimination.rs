@@ -3,10 +3,7 @@
 use super::operands::only;
 use super::order::take;
 use super::reductions::first_extreme;
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 const SINGULAR: &str = "a singular matrix gives numbers without meaning, where Paddle stops";
 
@@ -30,8 +27,8 @@ fn eliminate<'g>(x: Val<'g>) -> Result<[Val<'g>; 2]> {
     let ones = g.fill(x.shape_tensor().slice(0, 0, rows), x.like(1));
     let last = g.repeat(Some(size.scalar(g)), None, &[augmented, ones], |step, carried| {
         let (at, is_current) = (step.unsqueeze(&[0]), positions.equal(step));
-        let candidates = positions.less(step).select(x.like(-1), carried[0].gather(columns, at).apply("Abs"));
-        let best = first_extreme("ArgMax", candidates, rows, true);
+        let candidates = positions.less(step).select(x.like(-1), carried[0].gather(columns, at).apply(Abs));
+        let best = first_extreme(ArgMax, candidates, rows, true);
         let order = is_current.select(best, positions.equal(best).select(step, positions));
         let swapped = take(carried[0], rows, order.expand(augmented.shape_tensor()));
         let row = swapped.gather(rows, at);

@@ -4,10 +4,7 @@
 //! `DequantizeLinear`, which is how runtimes recognise a quantised model.
 
 use super::operands::{Along, all_axes};
-use crate::graph::Val;
-use crate::limits;
-use crate::problem::{Result, ensure};
-use crate::tensor::{DType, Tensor};
+use crate::lower::prelude::*;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rounding {
@@ -39,10 +36,10 @@ impl<'g> Grid<'g> {
         self.top <= 127.0 && self.scale.is_stored() && self.scale.dtype() == DType::F32
     }
 
-    fn int8_node(self, node: &'static str, x: Val<'g>, scale: Val<'g>) -> Val<'g> {
+    fn int8_node(self, node: OpType, x: Val<'g>, scale: Val<'g>) -> Val<'g> {
         let g = x.graph();
         let node = g.node(node, [x, scale / self.top, g.fill(scale.shape_tensor(), g.scalar(DType::I8, 0.0))]);
-        if let Some(axis) = self.axis { node.attr("axis", axis) } else { node }.emit()
+        if let Some(axis) = self.axis { node.axis(axis) } else { node }.emit()
     }
 
     /// The nearest levels, as int8 if they fit it.
@@ -50,7 +47,7 @@ impl<'g> Grid<'g> {
         let scale = self.scale_beside(x)?;
         let per_unit = self.top * (1.0 / nonzero(scale));
         let levels = match rounding {
-            Rounding::TiesToEven => (x * per_unit).apply("Round").clip(-self.top - 1.0, self.top),
+            Rounding::TiesToEven => (x * per_unit).apply(Round).clip(-self.top - 1.0, self.top),
             Rounding::TiesAway => round_ties_away(x.max(-scale).min(scale) * per_unit),
         };
         Ok(match self.fits_int8() {
@@ -59,28 +56,17 @@ impl<'g> Grid<'g> {
             true => {
                 let is_native = rounding == Rounding::TiesToEven && self.top == 127.0;
                 let on_grid = if is_native { x } else { levels / per_unit };
-                self.int8_node("QuantizeLinear", on_grid, nonzero(self.scale))
+                self.int8_node(QuantizeLinear, on_grid, nonzero(self.scale))
             }
         })
     }
 
     pub fn dequantize(self, levels: Val<'g>) -> Result<Val<'g>> {
         Ok(match as_int8(levels).filter(|_| self.fits_int8()) {
-            Some(levels) => self.int8_node("DequantizeLinear", levels, self.scale),
+            Some(levels) => self.int8_node(DequantizeLinear, levels, self.scale),
             None => levels.cast(self.scale.dtype()) * self.scale_beside(levels)? / self.top,
         })
     }
-}
-
-/// The second factor of a matrix product. Unless the first is quantised too, ONNX Runtime would quantise it on its
-/// own accord and change the answer; so the weight then becomes floats.
-pub fn factor_beside<'g>(first: Val<'g>, second: Val<'g>) -> Result<Val<'g>> {
-    let is_alone = first.made_by("DequantizeLinear").is_none();
-    let Some(node) = second.made_by("DequantizeLinear").filter(|node| is_alone && node.arg(0).is_stored()) else {
-        return Ok(second);
-    };
-    let (levels, step) = (node.arg(0).cast(second.dtype()), node.arg(1));
-    Ok(levels * node.attrs.int("axis").map_or(Ok(step), |axis| step.along_axis_of(levels, axis))?)
 }
 
 /// What Paddle divides by in place of a scale of 0.
@@ -92,7 +78,7 @@ fn nonzero(scale: Val) -> Val {
 /// The float just below a half keeps 0.49999997 from rounding up.
 fn round_ties_away(x: Val) -> Val {
     let half = if x.dtype() == DType::F64 { 0.5f64.next_down() } else { 0.5f32.next_down().into() };
-    x.apply("Sign") * (x.apply("Abs") + half).apply("Floor")
+    x.apply(Sign) * (x.apply(Abs) + half).apply(Floor)
 }
 
 /// Visits a weight's elements with their flat positions. `None` if it is no weight, or if `visit` says so.
@@ -112,7 +98,7 @@ fn read_each(x: Val, mut visit: impl FnMut(usize, f64) -> Option<()>) -> Option<
 
 /// The same levels as int8, if they are known to be such.
 fn as_int8(levels: Val) -> Option<Val> {
-    let source = levels.made_by("Cast").filter(|_| levels.dtype().is_float()).map_or(levels, |cast| cast.arg(0));
+    let source = levels.made_by::<Cast>().filter(|_| levels.dtype().is_float()).map_or(levels, |cast| cast.x());
     if source.dtype() == DType::I8 {
         return Some(source);
     }
@@ -127,7 +113,7 @@ pub fn largest_magnitudes(x: Val, axis: Option<i64>) -> Result<Val> {
         return Ok(stored);
     }
     let others = axis.map_or_else(|| all_axes(x), |axis| Along::new(x, axis as i64)?.other_axes())?;
-    Ok(x.apply("Abs").reduce("ReduceMax", &others, false).flatten())
+    Ok(x.apply(Abs).reduce(ReduceMax, &others, false).flatten())
 }
 
 fn stored_magnitudes(x: Val, axis: Option<usize>) -> Option<Val> {

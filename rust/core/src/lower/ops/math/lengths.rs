@@ -2,18 +2,14 @@
 
 use super::operands::{Along, all_axes, only, widened};
 use super::reductions::{reduce, reduced_axes};
-use crate::graph::Val;
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "p_norm" => p_norm;
     "frobenius_norm" => frobenius_norm;
     "dist" => |op| op.tensors().and_then(|[x, y]| whole_length(x - y, op.attr("p")?));
     "l1_norm" => |op| whole_length(only(op)?, 1.0);
-    "squared_l2_norm" => |op| Ok(only(op)?.flatten().reduce("ReduceSumSquare", &[0], true));
+    "squared_l2_norm" => |op| Ok(only(op)?.flatten().reduce(ReduceSumSquare, &[0], true));
     "norm" => l2_normalize;
     "clip_by_norm" => clip_by_norm;
     "renorm" => renorm;
@@ -21,15 +17,15 @@ pub const OPS: &[Row] = rows! {
 };
 
 fn length<'g>(x: Val<'g>, order: f64, axes: &[i64], keep: bool) -> Val<'g> {
-    let magnitudes = widened(x).apply("Abs");
+    let magnitudes = widened(x).apply(Abs);
     let length = match order {
-        0.0 => (!x.equal(0)).cast(magnitudes.dtype()).reduce("ReduceSum", axes, keep),
+        0.0 => (!x.equal(0)).cast(magnitudes.dtype()).reduce(ReduceSum, axes, keep),
         _ if axes.is_empty() => magnitudes,
-        1.0 => x.reduce("ReduceL1", axes, keep),
-        2.0 => x.reduce("ReduceL2", axes, keep),
-        f64::INFINITY => magnitudes.reduce("ReduceMax", axes, keep),
-        f64::NEG_INFINITY => magnitudes.reduce("ReduceMin", axes, keep),
-        _ => magnitudes.with("Pow", order).reduce("ReduceSum", axes, keep).with("Pow", order.recip()),
+        1.0 => x.reduce(ReduceL1, axes, keep),
+        2.0 => x.reduce(ReduceL2, axes, keep),
+        f64::INFINITY => magnitudes.reduce(ReduceMax, axes, keep),
+        f64::NEG_INFINITY => magnitudes.reduce(ReduceMin, axes, keep),
+        _ => magnitudes.with(Pow, order).reduce(ReduceSum, axes, keep).with(Pow, order.recip()),
     };
     length.cast(x.dtype())
 }
@@ -57,13 +53,13 @@ fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn frobenius_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, axes] = op.operands()?;
-    reduce(op, "ReduceL2", x.tensor()?, axes, op.attr("keep_dim")?)
+    reduce(op, ReduceL2, x.tensor()?, axes, op.attr("keep_dim")?)
 }
 
 fn l2_normalize<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     op.ignore(&["is_test"]);
     let own = Along::of(op)?;
-    let length = (own.x.reduce("ReduceSumSquare", &[own.axis], true) + op.attr::<f64>("epsilon")?).apply("Sqrt");
+    let length = (own.x.reduce(ReduceSumSquare, &[own.axis], true) + op.attr::<f64>("epsilon")?).apply(Sqrt);
     Ok([own.x / length, length].map(|result| own.restored(result)))
 }
 

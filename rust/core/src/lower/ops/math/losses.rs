@@ -1,13 +1,9 @@
 //! Loss functions, which models also use to score their own output.
 
-use super::activations::{log_softmax, softmax};
+use super::activations::log_softmax;
 use super::operands::all_axes;
 use super::order::take;
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "cross_entropy_with_softmax" => cross_entropy;
@@ -21,7 +17,7 @@ pub const OPS: &[Row] = rows! {
 };
 
 fn total(x: Val) -> Result<Val> {
-    Ok(x.reduce("ReduceSum", &all_axes(x)?, false))
+    Ok(x.reduce(ReduceSum, &all_axes(x)?, false))
 }
 
 /// Which labels count, and the labels with class 0 in place of the others.
@@ -38,11 +34,11 @@ fn cross_entropy<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let [x, labels] = op.tensors()?;
     let axis = x.axis(op.attr("axis")?)? as i64;
     let (chances, logs) = match op.attr("use_softmax")? {
-        true => (softmax(x, axis), log_softmax(x, axis)),
-        false => (x, x.apply("Log").max(LOG_OF_ZERO)),
+        true => (x.softmax(axis), log_softmax(x, axis)),
+        false => (x, x.apply(Log).max(LOG_OF_ZERO)),
     };
     if op.attr("soft_label")? {
-        return Ok([chances, -(labels.cast(x.dtype()) * logs).reduce("ReduceSum", &[axis], true)]);
+        return Ok([chances, -(labels.cast(x.dtype()) * logs).reduce(ReduceSum, &[axis], true)]);
     }
     let (counts, classes) = classes(op, labels)?;
     Ok([chances, counts.select(-take(logs, axis, classes), 0)])
@@ -60,7 +56,7 @@ fn nll_loss<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
 
 fn bce_loss<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [p, label] = op.tensors()?;
-    let bounded_log = |x: Val<'g>| x.apply("Log").max(-100.0);
+    let bounded_log = |x: Val<'g>| x.apply(Log).max(-100.0);
     Ok((label - 1.0) * bounded_log(1.0 - p) - label * bounded_log(p))
 }
 
@@ -69,29 +65,29 @@ fn sigmoid_cross_entropy<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, label) = (x.tensor()?, label.tensor()?);
     let (counts, _) = classes(op, label)?;
     let weight = positive_weight.optional()?.unwrap_or(x.like(1));
-    let losses = counts.select((1.0 - label) * x + weight * (-x).apply("Softplus"), 0);
+    let losses = counts.select((1.0 - label) * x + weight * (-x).apply(Softplus), 0);
     Ok(if op.attr("normalize")? { losses / total(counts.cast(x.dtype()))?.max(1e-5) } else { losses })
 }
 
 fn log_loss<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([p, label], epsilon) = (op.tensors()?, op.attr::<f64>("epsilon")?);
-    Ok((label - 1.0) * (1.0 - p + epsilon).apply("Log") - label * (p + epsilon).apply("Log"))
+    Ok((label - 1.0) * (1.0 - p + epsilon).apply(Log) - label * (p + epsilon).apply(Log))
 }
 
 fn kldiv_loss<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, target] = op.tensors()?;
     let losses = match op.attr("log_target")? {
-        true => target.apply("Exp") * (target - x),
-        false => target.at_most(0).select(x.like(0), target * (target.apply("Log") - x)),
+        true => target.apply(Exp) * (target - x),
+        false => target.at_most(0).select(x.like(0), target * (target.apply(Log) - x)),
     };
-    let (sum, mean) = (total(losses)?, losses.reduce("ReduceMean", &all_axes(losses)?, false));
+    let (sum, mean) = (total(losses)?, losses.reduce(ReduceMean, &all_axes(losses)?, false));
     let batch = x.dims()?.first().map_or(x.like(1), |size| size.scalar(op.g).cast(x.dtype()));
     op.choice("reduction", &[("none", losses), ("sum", sum), ("mean", mean), ("batchmean", sum / batch)])
 }
 
 fn huber_loss<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let ([x, label], delta) = (op.tensors()?, op.attr::<f64>("delta")?);
-    let (residual, distance) = (label - x, (label - x).apply("Abs"));
+    let (residual, distance) = (label - x, (label - x).apply(Abs));
     Ok([distance.greater(delta).select((distance - delta / 2.0) * delta, residual * residual * 0.5), residual])
 }
 

@@ -20,7 +20,7 @@ mod random;
 mod reductions;
 mod scans;
 
-use super::Families;
+use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[
     ("Elementwise", arithmetic::OPS),

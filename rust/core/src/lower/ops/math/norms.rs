@@ -1,10 +1,7 @@
 //! Layers that normalise their input.
 
 use super::operands::{Along, all_axes, only, widened};
-use crate::graph::{Dim, Val};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 const FIXED_STATISTICS: &str = "the running statistics are never updated";
 
@@ -23,8 +20,8 @@ pub const OPS: &[Row] = rows! {
 
 /// The mean and the biased variance.
 fn moments<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> [Val<'g>; 2] {
-    let centred = x - x.reduce("ReduceMean", axes, true);
-    [x, centred * centred].map(|terms| terms.reduce("ReduceMean", axes, keep))
+    let centred = x - x.reduce(ReduceMean, axes, true);
+    [x, centred * centred].map(|terms| terms.reduce(ReduceMean, axes, keep))
 }
 
 /// A parameter in the type of `x` and the shape `dims`; `neutral` everywhere if it is absent.
@@ -52,7 +49,7 @@ fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         let others = Along::new(x, 1)?.other_axes()?;
         let [mean, variance] = if uses_stored { [mean, variance] } else { moments(x, &others, false) };
         let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?, mean, variance];
-        Ok(op.g.node("BatchNormalization", inputs).attr("epsilon", epsilon).emit())
+        Ok(op.g.node(BatchNormalization, inputs).epsilon(epsilon).emit())
     })?;
     Ok(normalized.cast(x.dtype()))
 }
@@ -63,41 +60,27 @@ fn layer_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     let first = x.axis(op.attr("begin_norm_axis")?)?;
     let (axes, dims) = (&all_axes(x)?[first..], &x.dims()?[first..]);
     let bias = bias.optional()?.map(|_| parameter(bias, x, dims, 0.0)).transpose()?;
-    let node = op.g.node("LayerNormalization", [Some(x), Some(parameter(scale, x, dims, 1.0)?), bias]);
-    let normalized = node.attr("axis", -(axes.len() as i64)).attr("epsilon", op.attr::<f64>("epsilon")?).emit();
+    let node = op.g.node(LayerNormalization, [Some(x), Some(parameter(scale, x, dims, 1.0)?), bias]);
+    let normalized = node.axis(-(axes.len() as i64)).epsilon(op.attr::<f64>("epsilon")?).emit();
     let statistics = (op.is_used(1) || op.is_used(2)).then(|| moments(widened(x), axes, false));
     Ok([normalized].into_iter().chain(statistics.into_iter().flatten()).map(Item::from).collect())
-}
-
-fn per_instance<'g>(op: &Op<'g>, x: Val<'g>, scale: &Item<'g>, bias: &Item<'g>) -> Result<Val<'g>> {
-    let channels = [x.dim(1)?];
-    let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
-    Ok(op.g.node("InstanceNormalization", inputs).attr("epsilon", op.attr::<f64>("epsilon")?).emit())
 }
 
 fn instance_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, scale, bias] = op.operands()?;
     let x = x.tensor()?;
     let added: &[i64] = if x.rank()? == 2 { &[2] } else { &[] };
-    Ok(per_instance(op, x.unsqueeze(added), scale, bias)?.squeeze(added))
+    let (x, channels) = (x.unsqueeze(added), [x.dim(1)?]);
+    let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
+    Ok(op.g.node(InstanceNormalization, inputs).epsilon(op.attr::<f64>("epsilon")?).emit().squeeze(added))
 }
 
-fn scale_and_shift<'g>(x: Val<'g>, axis: i64, scale: &Item<'g>, bias: &Item<'g>) -> Result<Val<'g>> {
-    let per_channel =
-        |item: &Item<'g>| item.optional()?.map(|own| Val::along_axis_of(own.cast(x.dtype()), x, axis)).transpose();
-    let scaled = per_channel(scale)?.map_or(x, |scale| x * scale);
-    Ok(per_channel(bias)?.map_or(scaled, |bias| scaled + bias))
-}
-
-/// Each group is one channel of an instance norm: `GroupNormalization` needs opset 21.
 fn group_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x, scale, bias], groups) = (op.operands()?, op.attr::<i64>("groups")?);
     ensure!(groups > 0, attribute, "`groups` is {groups}");
     with_channels_first(op, x.tensor()?, |x| {
-        let members = Dim::product(x.dims()?.get(1..).unwrap_or_default()) / groups;
-        let grouped = x.reshape(&[0, groups, members.known().unwrap_or(-1)]);
-        let normalized = per_instance(op, grouped, &Item::Absent, &Item::Absent)?;
-        scale_and_shift(normalized.with("Reshape", x.shape_tensor()), 1, scale, bias)
+        let node = op.g.node(GroupNorm, [Some(x), scale.optional()?, bias.optional()?]).num_groups(groups);
+        Ok(node.epsilon(op.attr::<f64>("epsilon")?).emit())
     })
 }
 
@@ -107,25 +90,23 @@ fn local_response_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let size = op.attr::<i64>("n")?;
     ensure!(size % 2 == 1, attribute, "`n` is {size}; expected a positive odd number");
     let (alpha, beta, bias) = (op.attr::<f64>("alpha")? * size as f64, op.attr::<f64>("beta")?, op.attr::<f64>("k")?);
-    with_channels_first(op, only(op)?, |x| {
-        Ok(op.g.node("LRN", [x]).attr("size", size).attr("alpha", alpha).attr("beta", beta).attr("bias", bias).emit())
-    })
+    with_channels_first(op, only(op)?, |x| Ok(op.g.node(LRN, [x]).size(size).alpha(alpha).beta(beta).bias(bias).emit()))
 }
 
 fn affine_channel<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, scale, bias] = op.operands()?;
-    scale_and_shift(x.tensor()?, if op.is_channels_last("data_layout")? { -1 } else { 1 }, scale, bias)
+    x.tensor()?.scale_and_shift(
+        if op.is_channels_last("data_layout")? { -1 } else { 1 },
+        scale.optional()?,
+        bias.optional()?,
+    )
 }
 
-/// In the order that ONNX Runtime fuses into one kernel; `RMSNormalization` needs opset 23.
 fn root_mean_square<'g>(op: &Op<'g>, x: Val<'g>, first_axis: i64, scale: Option<Val<'g>>) -> Result<Val<'g>> {
-    let (wide, first) = (widened(x), x.axis(first_axis)?);
-    let mean_square = wide.with("Pow", 2.0).reduce("ReduceMean", &all_axes(x)?[first..], true);
-    let normalized = (wide / (mean_square + op.attr::<f64>("epsilon")?).apply("Sqrt")).cast(op.result_dtype(0)?);
-    match scale {
-        Some(scale) => Ok(normalized * parameter(&scale.into(), normalized, &x.dims()?[first..], 1.0)?),
-        None => Ok(normalized),
-    }
+    let (first, dtype) = (x.axis(first_axis)?, op.result_dtype(0)?);
+    let scale = scale.map(|scale| parameter(&scale.into(), op.g.scalar(dtype, 1.0), &x.dims()?[first..], 1.0));
+    let node = op.g.node(RmsNorm, [Some(x), scale.transpose()?]).axis(first as i64);
+    Ok(node.epsilon(op.attr::<f64>("epsilon")?).to(dtype).emit())
 }
 
 fn rms_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {

@@ -1,10 +1,7 @@
 //! Ways of reading operands and attributes that the families in this folder share.
 
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
+use crate::lower::prelude::*;
 use crate::pir::Attribute;
-use crate::problem::Result;
-use crate::tensor::DType;
 
 pub fn only<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.tensors().map(|[x]| x)

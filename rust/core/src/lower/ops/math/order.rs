@@ -2,11 +2,7 @@
 
 use super::operands::{Along, only};
 use super::reductions::{any_over, first_extreme, reduced_axes};
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const TIES: &str = "equal elements keep their order, which Paddle leaves open; the place of NaN depends on the runtime";
 
@@ -26,12 +22,12 @@ pub fn top<'g>(x: Val<'g>, axis: i64, count: Dim<'g>, largest: bool) -> [Val<'g>
         let none = x.slice(axis, 0, 0);
         return [none, none.cast(DType::I64)];
     }
-    let node = x.graph().node("TopK", [x, count.vector(x.graph())]).attr("axis", axis);
-    if largest { node } else { node.attr("largest", false) }.emit_n()
+    let node = x.graph().node(TopK, [x, count.vector(x.graph())]).axis(axis);
+    if largest { node } else { node.largest(false) }.emit_n()
 }
 
 pub fn take<'g>(x: Val<'g>, axis: i64, positions: Val<'g>) -> Val<'g> {
-    x.graph().node("GatherElements", [x, positions]).attr("axis", axis).emit()
+    x.graph().node(GatherElements, [x, positions]).axis(axis).emit()
 }
 
 fn topk<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
@@ -59,8 +55,8 @@ fn mode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let (own, keep) = (Along::of(op)?, op.attr("keepdim")?);
     let (axis, [sorted, positions]) = (own.axis, top(own.x, own.axis, own.size()?, false));
     let pairs = sorted.unsqueeze(&[axis]).equal(sorted.unsqueeze(&[axis + 1]));
-    let counts = pairs.cast(DType::I32).reduce("ReduceSum", &[axis], false);
-    let first = first_extreme("ArgMax", counts, axis, true);
+    let counts = pairs.cast(DType::I32).reduce(ReduceSum, &[axis], false);
+    let first = first_extreme(ArgMax, counts, axis, true);
     let last = first + take(counts, axis, first).cast(DType::I64) - 1;
     Ok([sorted, positions].map(|all| own.reduced(take(all, axis, last), keep)))
 }
@@ -84,16 +80,16 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
     if rows.dim(axis)?.is(0) {
         return Ok([Some(op.g.fill(op.g.sizes(&dims), op.g.scalar(dtype, f64::NAN))), None]);
     }
-    let is_nan = if x.dtype().is_float() { rows.apply("IsNaN") } else { rows.less(rows) };
+    let is_nan = if x.dtype().is_float() { rows.apply(IsNaN) } else { rows.less(rows) };
     let comparable = if x.dtype().is_float() { is_nan.select(x.like(f64::INFINITY), rows) } else { rows };
     let [sorted, positions] = top(comparable, axis, rows.dim(axis)?, false);
-    let count = (!is_nan).cast(DType::I64).reduce("ReduceSum", &[axis], true);
+    let count = (!is_nan).cast(DType::I64).reduce(ReduceSum, &[axis], true);
     let lower = (count - 1) / 2;
     let element = |place| take(sorted, axis, place).cast(dtype);
     let middle = if averages { (element(lower) + element(count / 2)) / 2 } else { element(lower) };
     let (is_undefined, blamed) = match skips_nan {
         true => (count.equal(0), op.g.int(-1)),
-        false => (any_over(is_nan, &[axis], true), first_extreme("ArgMax", is_nan, axis, true)),
+        false => (any_over(is_nan, &[axis], true), first_extreme(ArgMax, is_nan, axis, true)),
     };
     let middle = if x.dtype().is_float() { is_undefined.select(middle.like(f64::NAN), middle) } else { middle };
     let position = is_undefined.select(blamed, take(positions, axis, lower));

@@ -1,11 +1,7 @@
 //! Products of vectors and matrices.
 
-use super::grid::factor_beside;
 use super::operands::promoted;
-use crate::graph::{Dim, Extent, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Problem, Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "matmul" => matmul;
@@ -14,7 +10,7 @@ pub const OPS: &[Row] = rows! {
     "linear_v2" => linear;
     "bmm" => |op| op.tensors().map(|[x, y]| x.matmul(y));
     "mv" => |op| op.tensors().map(|[x, y]| x.matmul(y));
-    "dot" => |op| op.tensors().and_then(|[x, y]| Ok((x * y).reduce("ReduceSum", &[x.axis(-1)? as i64], false)));
+    "dot" => |op| op.tensors().and_then(|[x, y]| Ok((x * y).reduce(ReduceSum, &[x.axis(-1)? as i64], false)));
     "addmm" => add_product;
     "baddbmm" => add_product;
     "multi_dot" => multi_dot;
@@ -29,7 +25,7 @@ fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
 
 fn matmul<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = promoted(op)?;
-    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(factor_beside(x, y)?, op.attr("transpose_y")?)?))
+    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?))
 }
 
 /// Paddle 2's `mul`: each operand is a matrix whose rows are its first few axes.
@@ -39,14 +35,14 @@ fn matmul_with_flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x_dims, y_dims) = (x.dims()?, y.dims()?);
     let ((rows, _), (inner, columns)) = (x_dims.split_at(x_cut), y_dims.split_at(y_cut));
     let left = x.reshape_to(&[rows, &[Dim::product(inner)]].concat());
-    let right = factor_beside(x, y)?.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
+    let right = y.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
     Ok(left.matmul(right).reshape_to(&[rows, columns].concat()))
 }
 
 fn linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, weight, bias] = op.tensors()?;
     let is_transposed = op.optional_attr("transpose_weight")? == Some(true);
-    Ok(x.matmul(transposed_if(factor_beside(x, weight)?, is_transposed)?) + bias)
+    Ok(x.matmul(transposed_if(weight, is_transposed)?) + bias)
 }
 
 fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -54,7 +50,7 @@ fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     Ok(match x.rank()? {
         // BLAS does not read the term then, so a NaN in it is dropped.
         _ if beta == 0.0 => x.matmul(y) * alpha,
-        2 => op.g.node("Gemm", [x, y, term]).attr("alpha", alpha).attr("beta", beta).emit(),
+        2 => op.g.node(Gemm, [x, y, term]).alpha(alpha).beta(beta).emit(),
         _ => x.matmul(y) * alpha + term * beta,
     })
 }
@@ -67,8 +63,7 @@ fn multi_dot<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// `x W[k] y` for each sample and each matrix `k` of the weight.
 fn bilinear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y, weight, bias] = op.operands()?;
-    let forms =
-        (x.tensor()?.matmul(weight.tensor()?) * y.tensor()?).reduce("ReduceSum", &[2], false).transpose(&[1, 0]);
+    let forms = (x.tensor()?.matmul(weight.tensor()?) * y.tensor()?).reduce(ReduceSum, &[2], false).transpose(&[1, 0]);
     Ok(bias.optional()?.map_or(forms, |bias| forms + bias))
 }
 

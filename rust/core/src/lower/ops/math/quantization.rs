@@ -2,10 +2,7 @@
 
 use super::grid::{Grid, Rounding, largest_magnitudes};
 use super::operands::only;
-use crate::graph::Val;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Problem, Result, ensure};
+use crate::lower::prelude::*;
 
 const INFERENCE: &str = "in inference mode";
 

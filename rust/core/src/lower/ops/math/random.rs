@@ -1,15 +1,10 @@
 //! Random tensors. They have Paddle's distribution and not its numbers, so seeds are ignored.
 
-use super::activations::softmax;
 use super::arithmetic::shifted;
 use super::operands::{Along, only};
 use super::order::top;
 use super::reductions::first_extreme;
-use crate::graph::{Dim, Graph, Type, Val, normalize_axis};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const OWN_NUMBERS: &str = "the runtime draws its own numbers, whatever the seed";
 
@@ -28,17 +23,17 @@ pub const OPS: &[Row] = rows! {
     "gumbel_softmax" => gumbel_softmax, OWN_NUMBERS;
 };
 
-const UNIFORM: [&str; 2] = ["RandomUniform", "RandomUniformLike"];
-const NORMAL: [&str; 2] = ["RandomNormal", "RandomNormalLike"];
+const UNIFORM: [OpType; 2] = [RandomUniform, RandomUniformLike];
+const NORMAL: [OpType; 2] = [RandomNormal, RandomNormalLike];
 
 /// The standard form of a distribution. Runtimes draw no half floats.
-fn draw<'g>(g: &'g Graph, [fixed, like]: [&'static str; 2], dims: &[Dim<'g>], dtype: DType) -> Val<'g> {
+fn draw<'g>(g: &'g Graph, [fixed, like]: [OpType; 2], dims: &[Dim<'g>], dtype: DType) -> Val<'g> {
     let drawn = if dtype == DType::F64 { dtype } else { DType::F32 };
     let node = match dims.iter().map(|dim| dim.known()).collect::<Option<Vec<_>>>() {
-        Some(shape) if !shape.is_empty() => g.node(fixed, [None]).attr("shape", shape),
+        Some(shape) if !shape.is_empty() => g.node(fixed, [None]).shape(shape),
         _ => g.node(like, [g.fill(g.sizes(dims), g.scalar(drawn, 0.0))]),
     };
-    node.attr("dtype", drawn).emit().cast(dtype)
+    node.dtype(drawn).emit().cast(dtype)
 }
 
 /// From 0 up to 1, in the shape and type of `x`.
@@ -47,7 +42,7 @@ pub fn uniform_like(x: Val) -> Val {
 }
 
 fn exponential_like(x: Val) -> Val {
-    -(1.0 - uniform_like(x)).apply("Log")
+    -(1.0 - uniform_like(x)).apply(Log)
 }
 
 fn dropout<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
@@ -95,7 +90,7 @@ fn between_attributes<'g>(op: &Op<'g>, standard: Val<'g>) -> Result<Val<'g>> {
     Ok(shifted(standard * (high - low), standard.like(low)))
 }
 
-/// A type fine enough to choose evenly among `count` outcomes. OpenVINO draws no float64.
+/// A type fine enough to choose evenly among `count` outcomes.
 fn resolving(count: f64) -> DType {
     if count <= 65536.0 { DType::F32 } else { DType::F64 }
 }
@@ -124,17 +119,17 @@ fn multinomial<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         return Ok(earliest);
     }
     let (added, count): (&[i64], _) = (if axis == 0 { &[0] } else { &[] }, count.int("the number of samples")?);
-    let logits = weights.cast(DType::F32).apply("Log").unsqueeze(added);
+    let logits = weights.cast(DType::F32).apply(Log).unsqueeze(added);
     let samples = Type::tensor(DType::I64, [logits.extent(0)?, Dim::Known(count).extent()]);
-    let node = op.g.node("Multinomial", [logits]).attr("sample_size", count).attr("dtype", DType::I64);
+    let node = op.g.node(Multinomial, [logits]).sample_size(count).dtype(DType::I64);
     Ok(node.typed([samples]).emit().squeeze(added))
 }
 
 fn gumbel_softmax<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let own = Along::of(op)?;
-    let logits = (own.x - exponential_like(own.x).apply("Log")) / op.attr::<f64>("temperature")?;
+    let logits = (own.x - exponential_like(own.x).apply(Log)) / op.attr::<f64>("temperature")?;
     Ok(own.restored(match op.attr("hard")? {
-        true => own.positions()?.equal(first_extreme("ArgMax", logits, own.axis, true)).cast(own.x.dtype()),
-        false => softmax(logits, own.axis),
+        true => own.positions()?.equal(first_extreme(ArgMax, logits, own.axis, true)).cast(own.x.dtype()),
+        false => logits.softmax(own.axis),
     }))
 }

@@ -1,13 +1,9 @@
 //! Sums, means and extremes over axes.
 
 use super::operands::{all_axes, only, widened};
-use crate::graph::{Dim, Val};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Problem, Result};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
-const LARGE_INTEGERS: &str = "ONNX Runtime rounds an integer result beyond 2^53, and wraps none";
+const LARGE_INTEGERS: &str = "the runtime may round an integer result beyond 2^53, and wrap none";
 const WITHOUT_NAN: &str = "with NaN among the elements, the result depends on the runtime";
 
 pub const OPS: &[Row] = rows! {
@@ -15,19 +11,19 @@ pub const OPS: &[Row] = rows! {
     "mean" => mean, "over an axis that turns out empty at run time, the result depends on the runtime";
     "nansum" => nansum, LARGE_INTEGERS;
     "var" => variance;
-    "std" => |op| Ok(variance(op)?.apply("Sqrt"));
+    "std" => |op| Ok(variance(op)?.apply(Sqrt));
     "mean_all" => |op| only(op).and_then(|x| mean_over(x, &all_axes(x)?, false));
-    "prod" => |op| by_operand(op, "ReduceProd"), LARGE_INTEGERS;
-    "max" => |op| by_operand(op, "ReduceMax"), WITHOUT_NAN;
-    "min" => |op| by_operand(op, "ReduceMin"), WITHOUT_NAN;
-    "amax" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceMax", axes, keep)), WITHOUT_NAN;
-    "amin" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceMin", axes, keep)), WITHOUT_NAN;
+    "prod" => |op| by_operand(op, ReduceProd), LARGE_INTEGERS;
+    "max" => |op| by_operand(op, ReduceMax), WITHOUT_NAN;
+    "min" => |op| by_operand(op, ReduceMin), WITHOUT_NAN;
+    "amax" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMax, axes, keep)), WITHOUT_NAN;
+    "amin" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMin, axes, keep)), WITHOUT_NAN;
     "all" => |op| by_attribute(op, all_over);
     "any" => |op| by_attribute(op, any_over);
-    "logsumexp" => |op| by_attribute(op, |x, axes, keep| x.reduce("ReduceLogSumExp", axes, keep)),
+    "logsumexp" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceLogSumExp, axes, keep)),
         "an infinite maximum is the result, where Paddle gives NaN";
-    "argmax" => |op| position_of(op, "ArgMax"), WITHOUT_NAN;
-    "argmin" => |op| position_of(op, "ArgMin"), WITHOUT_NAN;
+    "argmax" => |op| position_of(op, ArgMax), WITHOUT_NAN;
+    "argmin" => |op| position_of(op, ArgMin), WITHOUT_NAN;
 };
 
 /// Each axis once, counted from the front. None means all.
@@ -42,7 +38,7 @@ pub fn reduced_axes(op: &Op, x: Val, axes: &[i64]) -> Result<Vec<i64>> {
 }
 
 /// For axes that may be computed at run time.
-pub fn reduce<'g>(op: &Op<'g>, node: &'static str, x: Val<'g>, axes: &Item<'g>, keep: bool) -> Result<Val<'g>> {
+pub fn reduce<'g>(op: &Op<'g>, node: OpType, x: Val<'g>, axes: &Item<'g>, keep: bool) -> Result<Val<'g>> {
     if let Ok(axes) = axes.ints("the axes") {
         return Ok(x.reduce(node, &reduced_axes(op, x, &axes)?, keep));
     }
@@ -51,11 +47,11 @@ pub fn reduce<'g>(op: &Op<'g>, node: &'static str, x: Val<'g>, axes: &Item<'g>, 
     op.ignore(&["reduce_all"]);
     let rank = x.rank()?.checked_sub(if keep { 0 } else { axes.len() });
     let rank = rank.ok_or_else(|| Problem::shape("there are more axes to reduce than the tensor has"))?;
-    let reduced = op.g.node(node, [x, op.g.sizes(&axes)]).attr("keepdims", keep).emit();
+    let reduced = op.g.node(node, [x, op.g.sizes(&axes)]).keepdims(keep).emit();
     Ok(reduced.assume_shape((0..rank).map(|_| op.g.fresh_size()).collect::<Vec<_>>()))
 }
 
-fn by_operand<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
+fn by_operand<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
     let [x, axes] = op.operands()?;
     reduce(op, node, x.tensor()?, axes, op.attr("keepdim")?)
 }
@@ -72,7 +68,7 @@ fn sum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn nansum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, axes) = (only(op)?, op.g.ints(&op.attr::<Vec<i64>>("axis")?));
-    sum_over(op, if x.dtype().is_float() { x.apply("IsNaN").select(x.like(0), x) } else { x }, &axes.into())
+    sum_over(op, if x.dtype().is_float() { x.apply(IsNaN).select(x.like(0), x) } else { x }, &axes.into())
 }
 
 fn sum_over<'g>(op: &Op<'g>, x: Val<'g>, axes: &Item<'g>) -> Result<Val<'g>> {
@@ -81,7 +77,7 @@ fn sum_over<'g>(op: &Op<'g>, x: Val<'g>, axes: &Item<'g>) -> Result<Val<'g>> {
     let dtype = op.attr::<Option<DType>>("dtype")?.unwrap_or(usual);
     let terms = x.cast(dtype);
     let terms = if dtype == DType::Bool { terms.cast(DType::I32) } else { terms };
-    Ok(reduce(op, "ReduceSum", terms, axes, op.attr("keepdim")?)?.cast(dtype))
+    Ok(reduce(op, ReduceSum, terms, axes, op.attr("keepdim")?)?.cast(dtype))
 }
 
 fn mean<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -89,15 +85,15 @@ fn mean<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = x.tensor()?;
     match axes.ints("the axes") {
         Ok(axes) => mean_over(x, &reduced_axes(op, x, &axes)?, op.attr("keepdim")?),
-        Err(_) => by_operand(op, "ReduceMean"),
+        Err(_) => by_operand(op, ReduceMean),
     }
 }
 
 fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
     Ok(match x.dtype() {
         DType::Bool => any_over(x, axes, keep),
-        dtype if dtype.is_float() && count(x, axes)?.is(0) => x.reduce("ReduceSum", axes, keep) + f64::NAN,
-        _ => x.reduce("ReduceMean", axes, keep),
+        dtype if dtype.is_float() && count(x, axes)?.is(0) => x.reduce(ReduceSum, axes, keep) + f64::NAN,
+        _ => x.reduce(ReduceMean, axes, keep),
     })
 }
 
@@ -110,14 +106,14 @@ fn variance<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["unbiased"]);
     let x = widened(only(op)?);
     let axes = reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?;
-    let centred = x - x.reduce("ReduceMean", &axes, true);
+    let centred = x - x.reduce(ReduceMean, &axes, true);
     let freedom = (count(x, &axes)?.scalar(op.g).cast(x.dtype()) - op.attr::<f64>("correction")?).max(0);
-    Ok(((centred * centred).reduce("ReduceSum", &axes, op.attr("keepdim")?) / freedom).cast(only(op)?.dtype()))
+    Ok(((centred * centred).reduce(ReduceSum, &axes, op.attr("keepdim")?) / freedom).cast(only(op)?.dtype()))
 }
 
 /// A count, since a maximum of no elements is not false.
 pub fn any_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Val<'g> {
-    x.cast(DType::Bool).cast(DType::I32).reduce("ReduceSum", axes, keep).cast(DType::Bool)
+    x.cast(DType::Bool).cast(DType::I32).reduce(ReduceSum, axes, keep).cast(DType::Bool)
 }
 
 pub fn all_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Val<'g> {
@@ -125,11 +121,11 @@ pub fn all_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Val<'g> {
 }
 
 /// `ArgMax` or `ArgMin`: the first of equal elements.
-pub fn first_extreme<'g>(node: &'static str, x: Val<'g>, axis: i64, keep: bool) -> Val<'g> {
-    x.graph().node(node, [x]).attr("axis", axis).attr("keepdims", keep).emit()
+pub fn first_extreme<'g>(node: OpType, x: Val<'g>, axis: i64, keep: bool) -> Val<'g> {
+    x.graph().node(node, [x]).axis(axis).keepdims(keep).emit()
 }
 
-fn position_of<'g>(op: &Op<'g>, node: &'static str) -> Result<Val<'g>> {
+fn position_of<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
     op.ignore(&["dtype"]);
     let ([x, axis], keep) = (op.operands()?, op.attr::<bool>("keepdims")?);
     let x = x.tensor()?;

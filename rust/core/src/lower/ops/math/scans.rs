@@ -1,18 +1,14 @@
 //! Running sums, products and extremes along an axis.
 
 use super::operands::{Along, only, widened};
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "cumsum" => cumsum;
     "cumprod" => |op| accumulate(op, Along::new(only(op)?, op.attr("dim")?)?, 1.0, |a, b| a * b);
     "logcumsumexp" => logcumsumexp;
-    "cummax" => |op| running_extreme(op, "Greater");
-    "cummin" => |op| running_extreme(op, "Less");
+    "cummax" => |op| running_extreme(op, Greater);
+    "cummin" => |op| running_extreme(op, Less);
 };
 
 /// Enough for any size.
@@ -25,11 +21,12 @@ fn flattened_if_asked<'g>(op: &Op<'g>, x: Val<'g>) -> Result<Val<'g>> {
 fn cumsum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, axis] = op.operands()?;
     let own = Along::new(flattened_if_asked(op, x.tensor()?)?, 0)?;
-    let mut node = op.g.node("CumSum", [own.x, axis.scalar(DType::I64)?]);
-    for flag in ["exclusive", "reverse"] {
-        if op.attr(flag)? {
-            node = node.attr(flag, true);
-        }
+    let mut node = op.g.node(CumSum, [own.x, axis.scalar(DType::I64)?]);
+    if op.attr("exclusive")? {
+        node = node.exclusive(true);
+    }
+    if op.attr("reverse")? {
+        node = node.reverse(true);
     }
     Ok(own.restored(node.emit()))
 }
@@ -82,18 +79,18 @@ fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let lowest = own.x.dtype().lowest();
     accumulate(op, own, lowest, |a, b| {
         let (larger, smaller) = (a.max(b), a.min(b));
-        smaller.less(lowest).select(larger, larger + (smaller - larger).apply("Softplus"))
+        smaller.less(lowest).select(larger, larger + (smaller - larger).apply(Softplus))
     })
 }
 
 /// The later of equal elements wins. So does a NaN, over all that follows but another NaN.
-fn running_extreme<'g>(op: &Op<'g>, beats: &'static str) -> Result<[Val<'g>; 2]> {
+fn running_extreme<'g>(op: &Op<'g>, beats: OpType) -> Result<[Val<'g>; 2]> {
     let own = Along::of(op)?;
     let positions = own.positions()?.expand(own.x.shape_tensor());
     let [values, positions] = scan(own, [own.x, positions], |earlier, later| {
         let mut stays = earlier[0].with(beats, later[0]);
         if own.x.dtype().is_float() {
-            stays = stays.or(earlier[0].apply("IsNaN").and(!later[0].apply("IsNaN")));
+            stays = stays.or(earlier[0].apply(IsNaN).and(!later[0].apply(IsNaN)));
         }
         [0, 1].map(|part| stays.select(earlier[part], later[part]))
     })?;

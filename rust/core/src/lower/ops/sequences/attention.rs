@@ -1,10 +1,6 @@
-//! The fused attention ops that Paddle's GPU builds save, spelled out. They take `[batch, positions, heads, features]`.
+//! The fused attention ops that Paddle's GPU builds save. They take `[batch, positions, heads, features]`.
 
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const LIMITS: &str = "dropout in training mode, and a use of any result but the first, are refused";
 
@@ -29,32 +25,10 @@ struct Attention<'g> {
 impl<'g> Attention<'g> {
     fn apply(&self, [query, key, value]: [Val<'g>; 3]) -> Result<Val<'g>> {
         let features = query.dim(3)?.scalar(query.graph()).cast(DType::F32);
-        let scale =
-            self.scale.map_or_else(|| (1.0 / features.apply("Sqrt")).cast(query.dtype()), |own| query.like(own));
-        let key = with_heads(key, query.dim(2)?)?.transpose(&[0, 2, 3, 1]);
-        let value = with_heads(value, query.dim(2)?)?.transpose(&[0, 2, 1, 3]);
-        let mut logits = (query.transpose(&[0, 2, 1, 3]) * scale).matmul(key);
-        if let Some(bias) = self.bias {
-            logits = logits + bias.cast(logits.dtype());
-        }
-        let sees_any = self.sees_any.map(|any| any.unsqueeze(&[1]));
-        if let Some(sees) = self.sees {
-            // A row that is masked whole would be NaN.
-            let sees = sees_any.map_or(sees, |any| sees.or(!any));
-            logits = logits + sees.select(logits.like(0.0), f64::NEG_INFINITY);
-        }
-        let mixed = query.graph().node("Softmax", [logits]).attr("axis", -1).emit().matmul(value);
-        Ok(sees_any.map_or(mixed, |any| mixed * any.cast(mixed.dtype())).transpose(&[0, 2, 1, 3]))
+        let scale = self.scale.map_or_else(|| (1.0 / features.apply(Sqrt)).cast(query.dtype()), |own| query.like(own));
+        let inputs = [query, key, value, scale].map(Some).into_iter().chain([self.bias, self.sees, self.sees_any]);
+        Ok(query.graph().node(MaskedAttention, inputs).emit())
     }
-}
-
-/// Repeats each head of a key or value for the neighbouring query heads that share it.
-fn with_heads<'g>(x: Val<'g>, heads: Dim<'g>) -> Result<Val<'g>> {
-    if x.extent(2)? == heads.extent() {
-        return Ok(x);
-    }
-    let g = x.graph();
-    Ok(x.gather(2, g.positions(heads) / (heads / x.dim(2)?).vector(g)))
 }
 
 fn refuse_dropout(op: &Op, name: &str) -> Result<()> {
@@ -107,7 +81,7 @@ fn flash_attn_unpadded<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [queries, keys] = [given[0].dim(0)?, given[1].dim(0)?].map(|count| op.g.positions(count));
 
     let has_ended = queries.unsqueeze(&[1]).at_least(query_bounds.slice(0, 1, -1));
-    let sequence = has_ended.cast(DType::I64).reduce("ReduceSum", &[1], false);
+    let sequence = has_ended.cast(DType::I64).reduce(ReduceSum, &[1], false);
     let (first, mut end) = (key_bounds.gather(0, sequence), key_bounds.gather(0, sequence + 1));
     if is_causal_flash(op)? {
         end = end - (query_bounds.gather(0, sequence + 1) - queries - 1);

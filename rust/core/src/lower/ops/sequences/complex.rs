@@ -2,11 +2,9 @@
 
 use std::f64::consts::PI;
 
-use crate::graph::Val;
-use crate::lower::table::{Lowering, Row, call, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
+use crate::lower::op::Lowering;
+use crate::lower::prelude::*;
+use crate::lower::row::call;
 
 pub const OPS: &[Row] = rows! {
     "complex" => |op| op.tensors().and_then(|[real, imaginary]| Parts { real, imaginary }.broadcast()),
@@ -116,28 +114,28 @@ fn conj<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 fn angle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let Parts { real, imaginary } = only(op)?;
     if let [Item::Tensor(x)] = op.operands()? {
-        return Ok(x.apply("IsNaN").select(*x, x.less(0.0).cast(x.dtype()) * PI));
+        return Ok(x.apply(IsNaN).select(*x, x.less(0.0).cast(x.dtype()) * PI));
     }
     // The sign of a zero chooses the side, and its reciprocal shows it.
     let is_negative = |x: Val<'g>| (x + 1.0 / x).less(0.0);
     let half_turn = (1.0 - is_negative(imaginary).cast(real.dtype()) * 2.0) * PI;
     let slope = imaginary.equal(0.0).select(imaginary, imaginary / real);
-    Ok(slope.apply("Atan") + is_negative(real).cast(real.dtype()) * half_turn)
+    Ok(slope.apply(Atan) + is_negative(real).cast(real.dtype()) * half_turn)
 }
 
 fn abs<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let Parts { real, imaginary } = only(op)?;
-    Ok((real * real + imaginary * imaginary).apply("Sqrt"))
+    Ok((real * real + imaginary * imaginary).apply(Sqrt))
 }
 
 fn exp<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let Parts { real, imaginary } = only(op)?;
-    let radius = real.apply("Exp");
-    Ok(Parts { real: radius * imaginary.apply("Cos"), imaginary: radius * imaginary.apply("Sin") }.joined())
+    let radius = real.apply(Exp);
+    Ok(Parts { real: radius * imaginary.apply(Cos), imaginary: radius * imaginary.apply(Sin) }.joined())
 }
 
 fn sum_or_difference<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([a, b], node) = (both(op)?, if op.name() == "add" { "Add" } else { "Sub" });
+    let ([a, b], node) = (both(op)?, if op.name() == "add" { Add } else { Sub });
     Ok(Parts { real: a.real.with(node, b.real), imaginary: a.imaginary.with(node, b.imaginary) }.joined())
 }
 

@@ -1,17 +1,13 @@
 //! Finds the best sequence of tags, as the last layer of a CRF tagger does.
 
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "viterbi_decode" => viterbi_decode;
 };
 
 fn best(scores: Val, axis: i64) -> Val {
-    scores.graph().node("ArgMax", [scores]).attr("axis", axis).attr("keepdims", false).emit()
+    scores.graph().node(ArgMax, [scores]).axis(axis).keepdims(false).emit()
 }
 
 /// The tag at every step of the paths that end in `last`, which is `[1, batch, 1]`.
@@ -21,7 +17,7 @@ fn trace_back<'g>(parents: Val<'g>, last: Val<'g>) -> Result<Val<'g>> {
     let last_step = (parents.dim(0)? - 1).scalar(g);
     let traced = g.repeat(Some(last_step), None, &[last], |round, traced| {
         let (options, tags) = (parents.gather(0, (last_step - round).unsqueeze(&[0])), traced[0].slice(0, 0, 1));
-        let earlier = g.node("GatherElements", [options, tags]).attr("axis", 2).emit();
+        let earlier = g.node(GatherElements, [options, tags]).axis(2).emit();
         Ok((None, vec![g.concat(&[earlier, traced[0]], 0)]))
     })?;
     Ok(traced[0])
@@ -32,18 +28,18 @@ fn viterbi_decode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let (g, [emissions, transitions, lengths]) = (op.g, op.tensors()?);
     let has_end_tags = op.attr("include_bos_eos_tag")?;
     let lengths = lengths.cast(DType::I64).unsqueeze(&[1]);
-    let steps = Dim::from(lengths.reduce("ReduceMax", &[0, 1], false)).max(1);
+    let steps = Dim::from(lengths.reduce(ReduceMax, &[0, 1], false)).max(1);
     let first = if has_end_tags { emissions.pick(1, 0) + transitions.pick(0, -1) } else { emissions.pick(1, 0) };
     // A sequence that has ended keeps its scores, and each tag is its own parent.
     let same_tags = g.positions(emissions.dim(2)?).expand(g.sizes(&[1.into(), emissions.dim(0)?, 1.into()]));
     let last = g.repeat(Some((steps - 1).scalar(g)), None, &[first, same_tags], |round, carried| {
         let (totals, is_running) = (carried[0].unsqueeze(&[2]) + transitions, (round + 1).less(lengths));
-        let scores = totals.reduce("ReduceMax", &[1], false) + emissions.gather(1, round + 1);
+        let scores = totals.reduce(ReduceMax, &[1], false) + emissions.gather(1, round + 1);
         let parents = is_running.select(best(totals, 1), same_tags);
         Ok((None, vec![is_running.select(scores, carried[0]), g.concat(&[carried[1], parents], 0)]))
     })?;
     let scores =
         if has_end_tags { lengths.greater(0).select(last[0] + transitions.pick(0, -2), last[0]) } else { last[0] };
     let path = trace_back(last[1], best(scores, 1).unsqueeze(&[0, 2]))?.squeeze(&[2]).transpose(&[1, 0]);
-    Ok([scores.reduce("ReduceMax", &[1], false), g.positions(path.dim(1)?).less(lengths).select(path, 0)])
+    Ok([scores.reduce(ReduceMax, &[1], false), g.positions(path.dim(1)?).less(lengths).select(path, 0)])
 }

@@ -4,12 +4,7 @@ use std::f64::consts::TAU;
 
 use super::complex::pairs;
 use super::frames::{frames, window_size};
-use crate::graph::{Dim, Extent, Type, Val};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const LIMITS: &str =
     "a length that is unknown or over 1000 needs opset 17, and float64 unless it is a known power of two";
@@ -21,7 +16,7 @@ pub const OPS: &[Row] = rows! {
     "stft" => stft, LIMITS;
 };
 
-/// Up to this length, a product with a matrix is faster in ONNX Runtime than `DFT`, and every runtime has it.
+/// Up to this length, a product with a matrix is fast, and needs no `DFT`, which came in opset 17.
 const LONGEST_BY_MATRIX: i64 = 1000;
 
 #[derive(Clone, Copy)]
@@ -84,17 +79,15 @@ impl Transform {
     /// With one batch axis, `DFT` means the same in every opset.
     fn by_node<'g>(self, x: Val<'g>, Extents { length, bins, parts }: Extents<'g>) -> Result<Val<'g>> {
         let g = x.graph();
-        // In float32, ONNX Runtime keeps only three or four digits at the other lengths.
-        let is_power_of_two = length.known().is_some_and(|length| length.count_ones() == 1);
-        let dtype = if is_power_of_two && x.dtype() != DType::F64 { DType::F32 } else { DType::F64 };
+        let dtype = if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
         let zero = Dim::Known(0);
         let padded = x.cast(dtype).pad(&[zero; 3], &[zero, length - x.dim(1)?, zero], g.scalar(dtype, 0.0));
         let ty = Type::tensor(dtype, [x.extent(0)?, length.extent(), Extent::Known(2)]);
-        let all = g.node("DFT", [padded]).attr("inverse", !self.is_forward).typed([ty]).emit();
+        let all = g.node(DFT, [padded]).inverse(!self.is_forward).typed([ty]).emit();
         let wanted = all.slice(1, 0, bins).slice(2, 0, parts);
         // ONNX's inverse has already divided by the length.
         let power = f64::from(!self.is_forward) - self.norm;
-        let scaled = if power == 0.0 { wanted } else { wanted * length.scalar(g).cast(dtype).with("Pow", power) };
+        let scaled = if power == 0.0 { wanted } else { wanted * length.scalar(g).cast(dtype).with(Pow, power) };
         Ok(scaled.cast(x.dtype()))
     }
 
@@ -115,7 +108,7 @@ impl Transform {
 fn axes(op: &Op, rank: usize) -> Result<(Vec<i64>, i64)> {
     let given: Vec<i64> = op.attr("axes")?;
     limits::within(given.len(), limits::RANK, "the number of axes")?;
-    let from_front = given.into_iter().map(|axis| Ok(crate::graph::normalize_axis(axis, rank)? as i64));
+    let from_front = given.into_iter().map(|axis| Ok(crate::tensor::normalize_axis(axis, rank)? as i64));
     let mut axes = from_front.collect::<Result<Vec<_>>>()?;
     let last = axes.pop().ok_or_else(|| Problem::attribute("`axes` is empty"))?;
     Ok((axes, last))

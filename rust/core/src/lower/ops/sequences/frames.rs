@@ -1,10 +1,6 @@
 //! Cuts a signal into overlapping frames, and adds them up again.
 
-use crate::graph::{Dim, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "frame" => frame;
@@ -58,6 +54,6 @@ fn overlap_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // Read with rows one hop shorter, each piece's row moves one hop further than the row before.
     let width = (count + pieces - 1) * hop;
     let skewed = shaped(shaped(rows, &[pieces * (width + hop)]).slice(-1, 0, pieces * width), &[pieces, width]);
-    let signal = skewed.reduce("ReduceSum", &[-2], false).slice(-1, 0, (count - 1) * hop + length);
+    let signal = skewed.reduce(ReduceSum, &[-2], false).slice(-1, 0, (count - 1) * hop + length);
     if is_leading { signal.move_axis(-1, 0) } else { Ok(signal) }
 }

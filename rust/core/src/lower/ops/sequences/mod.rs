@@ -9,7 +9,7 @@ mod recurrent;
 
 pub use complex::complex_lowering;
 
-use super::Families;
+use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[
     ("Sequences and attention", recurrent::OPS),

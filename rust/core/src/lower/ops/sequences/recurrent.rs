@@ -1,11 +1,6 @@
 //! Recurrent layers, and the mask of a batch of sequences.
 
-use crate::graph::{Attrs, Dim, Extent, Type, Val};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "rnn" => rnn, "float64, and dropout between layers in training mode, are refused";
@@ -14,18 +9,18 @@ pub const OPS: &[Row] = rows! {
 
 #[derive(Clone, Copy)]
 struct Cell {
-    node: &'static str,
+    node: OpType,
     /// For each of ONNX's gates, its position among Paddle's.
     gates: &'static [i64],
     states: usize,
-    activation: Option<&'static str>,
+    activation: Option<OpType>,
 }
 
 const CELLS: &[(&str, Cell)] = &[
-    ("LSTM", Cell { node: "LSTM", gates: &[0, 3, 1, 2], states: 2, activation: None }),
-    ("GRU", Cell { node: "GRU", gates: &[1, 0, 2], states: 1, activation: None }),
-    ("RNN_TANH", Cell { node: "RNN", gates: &[0], states: 1, activation: Some("Tanh") }),
-    ("RNN_RELU", Cell { node: "RNN", gates: &[0], states: 1, activation: Some("Relu") }),
+    (LSTM.name(), Cell { node: LSTM, gates: &[0, 3, 1, 2], states: 2, activation: None }),
+    (GRU.name(), Cell { node: GRU, gates: &[1, 0, 2], states: 1, activation: None }),
+    ("RNN_TANH", Cell { node: RNN, gates: &[0], states: 1, activation: Some(Tanh) }),
+    ("RNN_RELU", Cell { node: RNN, gates: &[0], states: 1, activation: Some(Relu) }),
 ];
 
 /// What the layers of a stack share.
@@ -69,7 +64,7 @@ fn rnn<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
 
 /// Zeros are ONNX's own initial state, and need no input.
 fn is_zeros(state: Val) -> bool {
-    let filled = state.made_by("ConstantOfShape").and_then(|node| node.attrs.tensor("value").cloned());
+    let filled = state.made_by::<ConstantOfShape>().and_then(|node| node.value());
     filled.or_else(|| state.as_constant()).is_some_and(|values| values.floats().all(|value| value == 0.0))
 }
 
@@ -99,7 +94,7 @@ impl<'g> Stack<'g> {
             1 => results[0].squeeze(&[1]),
             _ => results[0].transpose(&[0, 2, 1, 3]).reshape(&[0, 0, 2 * self.hidden]),
         };
-        // Paddle leaves the state of an empty sequence as it was, and ONNX Runtime clears it.
+        // Paddle leaves the state of an empty sequence as it was, and ONNX does not say what it is.
         let kept = |(&last, &first): (&Val<'g>, &Option<Val<'g>>)| match (self.lengths, first) {
             (Some(lengths), Some(first)) => lengths.greater(0).unsqueeze(&[1]).select(last, first),
             _ => last,
@@ -119,23 +114,20 @@ impl<'g> Stack<'g> {
     }
 
     fn attributes(&self) -> Attrs {
-        let mut attrs = Attrs::default();
-        attrs.set("hidden_size", self.hidden);
-        attrs.set("direction", if self.directions == 2 { "bidirectional" } else { "forward" });
-        if let Some(activation) = self.cell.activation {
-            attrs.set("activations", vec![activation; self.directions]);
+        let direction = if self.directions == 2 { Direction::Bidirectional } else { Direction::Forward };
+        let attrs = Attrs::default().hidden_size(self.hidden).direction(direction);
+        match self.cell.activation {
+            Some(activation) => attrs.activations(vec![activation.name(); self.directions]),
+            None if self.cell.node == GRU => attrs.linear_before_reset(true),
+            None => attrs,
         }
-        if self.cell.node == "GRU" {
-            attrs.set("linear_before_reset", true);
-        }
-        attrs
     }
 }
 
 fn sequence_mask<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (g, [lengths, width]) = (op.g, op.tensors()?);
     // The added 0 gives an empty batch a longest length.
-    let longest = || g.concat(&[lengths.flatten().cast(DType::I64), g.ints(&[0])], 0).reduce("ReduceMax", &[0], true);
+    let longest = || g.concat(&[lengths.flatten().cast(DType::I64), g.ints(&[0])], 0).reduce(ReduceMax, &[0], true);
     let width = match Dim::from(width) {
         Dim::Known(..0) => longest().into(),
         Dim::Computed(width) => width.less(0).select(longest(), width).into(),

@@ -1,13 +1,7 @@
 //! Ops that repeat a tensor's elements, or change their order along an axis.
 
 use super::operands::{Moved, counted, positive};
-use super::sizes::{along, broadcast_together, expanded, is_size, reshaped, spliced};
-use crate::graph::{Dim, Val};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "expand" => expand;
@@ -41,7 +35,7 @@ fn expand_as<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 fn expand_as_paddle<'g>(x: Moved<'g>, dims: Vec<Dim<'g>>) -> Result<Item<'g>> {
     let entry = |dim: Dim<'g>| match dim {
         Dim::Known(-1) => Dim::Known(1),
-        Dim::Computed(size) if !is_size(dim) => size.apply("Abs").into(),
+        Dim::Computed(size) if !is_size(dim) => size.apply(Abs).into(),
         _ => dim,
     };
     Ok(x.result(expanded(x.val, &x.and_parts(dims.into_iter().map(entry), 1))?))
@@ -63,7 +57,7 @@ fn tile<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let x = Moved::new(x)?;
     let times = x.and_parts(times.dims()?, 1);
     let ones = vec![Dim::Known(1); x.val.rank()?.saturating_sub(times.len())];
-    Ok(x.result(with_rank(x.val, times.len())?.with("Tile", op.g.sizes(&[ones, times].concat()))))
+    Ok(x.result(with_rank(x.val, times.len())?.with(Tile, op.g.sizes(&[ones, times].concat()))))
 }
 
 fn repeat_interleave<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -85,10 +79,10 @@ fn repeat_by_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, times] = op.tensors()?;
     let times = times.cast(DType::I64).flatten();
     // The 0 gives an empty input a maximum.
-    let most = op.g.concat(&[times, op.g.ints(&[0])], 0).reduce("ReduceMax", &[0], true);
+    let most = op.g.concat(&[times, op.g.ints(&[0])], 0).reduce(ReduceMax, &[0], true);
     // Row i holds `times[i]` marks, so the rows of the marks are the positions to take.
     let marks = op.g.positions(most.into()).less(times.unsqueeze(&[1]));
-    Ok(x.gather(x.axis(op.attr("axis")?)? as i64, marks.apply("NonZero").pick(0, 0)))
+    Ok(x.gather(x.axis(op.attr("axis")?)? as i64, marks.apply(NonZero).pick(0, 0)))
 }
 
 fn kron<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -120,7 +114,7 @@ fn roll<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn rolled<'g>(x: Val<'g>, axis: i64, shift: Dim<'g>) -> Result<Val<'g>> {
     let g = x.graph();
-    let cut = Dim::from((Dim::Known(0) - shift).vector(g).with("Mod", x.dim(axis)?.max(1).vector(g)));
+    let cut = Dim::from((Dim::Known(0) - shift).vector(g).with(Mod, x.dim(axis)?.max(1).vector(g)));
     if cut.is(0) {
         return Ok(x);
     }

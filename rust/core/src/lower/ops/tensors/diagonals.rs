@@ -1,19 +1,13 @@
 //! Ops on the diagonals and triangles of matrices.
 
 use super::operands::dims_of;
-use super::sizes::{reshaped, to_front};
-use crate::graph::{Dim, Graph, Val, normalize_axis};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "tril" => |op| triangle(op, false);
     "triu" => |op| triangle(op, true);
-    "tril_indices" => |op| triangle_indices(op, ["rows", "cols"], "LessOrEqual");
-    "triu_indices" => |op| triangle_indices(op, ["row", "col"], "GreaterOrEqual");
+    "tril_indices" => |op| triangle_indices(op, ["rows", "cols"], LessOrEqual);
+    "triu_indices" => |op| triangle_indices(op, ["row", "col"], GreaterOrEqual);
     "eye" => eye;
     "diag" => diag;
     "diagonal" => diagonal;
@@ -44,12 +38,12 @@ fn to_back(op: &Op, names: [&str; 2], rank: usize) -> Result<[Vec<i64>; 2]> {
 
 fn triangle<'g>(op: &Op<'g>, is_upper: bool) -> Result<Val<'g>> {
     let [x] = op.tensors()?;
-    Ok(op.g.node("Trilu", [x, op.g.int(op.attr("diagonal")?)]).attr("upper", is_upper).emit())
+    Ok(op.g.node(Trilu, [x, op.g.int(op.attr("diagonal")?)]).upper(is_upper).emit())
 }
 
-fn triangle_indices<'g>(op: &Op<'g>, [rows, columns]: [&str; 2], comparison: &'static str) -> Result<Val<'g>> {
+fn triangle_indices<'g>(op: &Op<'g>, [rows, columns]: [&str; 2], comparison: OpType) -> Result<Val<'g>> {
     let offsets = offsets(op.g, Dim::Known(op.attr(rows)?), Dim::Known(op.attr(columns)?));
-    Ok(offsets.with(comparison, op.attr::<i64>("offset")?).apply("NonZero").cast(op.attr("dtype")?))
+    Ok(offsets.with(comparison, op.attr::<i64>("offset")?).apply(NonZero).cast(op.attr("dtype")?))
 }
 
 fn eye<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -72,7 +66,7 @@ fn diagonal<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn trace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let cells = diagonal(op)?;
-    Ok(cells.reduce("ReduceSum", &[cells.axis(-1)? as i64], false))
+    Ok(cells.reduce(ReduceSum, &[cells.axis(-1)? as i64], false))
 }
 
 /// A diagonal of the last two axes.
@@ -110,7 +104,7 @@ fn fill_diagonal<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (g, [rows, columns]) = (op.g, dims_of(x)?);
     let (row, width) = (g.positions(rows).unsqueeze(&[1]), columns.vector(g));
     // With `wrap`, the diagonal of a tall matrix starts again after one free row.
-    let main = if op.attr("wrap")? { row.with("Mod", width + 1) } else { row };
+    let main = if op.attr("wrap")? { row.with(Mod, width + 1) } else { row };
     Ok(main.less(width).and((main + offset).equal(g.positions(columns))).select(x.like(value), x))
 }
 

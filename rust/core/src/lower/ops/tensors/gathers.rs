@@ -1,12 +1,7 @@
 //! Ops that read a tensor at positions which another tensor holds.
 
 use super::operands::{Moved, dims_of, positive};
-use super::sizes::{broadcast_together, expanded};
-use crate::graph::{Dim, Extent, Type, Val};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "gather" => gather, "a constant axis";
@@ -48,21 +43,23 @@ fn gather_nd<'g>(op: &Op<'g>) -> Result<Item<'g>> {
         // With no coordinates, each position names the whole tensor.
         Extent::Known(0) => expanded(x.val, &[&index.dims()?[..last], &x.val.dims()?].concat())?,
         // Python's `x[i]`. Gather is faster, and in every opset.
-        Extent::Known(1) if index.is_stored() || index.made_by("Unsqueeze").is_some() => {
+        Extent::Known(1) if index.is_stored() || index.is_made_by(Unsqueeze) => {
             gather_first(x.val, index.squeeze(&[last as i64]))?
         }
-        _ => x.val.with("GatherND", index.cast(DType::I64)),
+        _ => x.val.with(GatherND, index.cast(DType::I64)),
     }))
 }
 
 /// Python's `x[:, i]` is saved between two transposes. Moved behind the gather, the first cancels the second.
 fn gather_first<'g>(x: Val<'g>, index: Val<'g>) -> Result<Val<'g>> {
-    let transpose = x.made_by("Transpose");
-    let order = transpose.as_ref().and_then(|node| node.attrs.ints("perm")?.split_first());
-    let (Some(transpose), Some((&axis, others))) = (&transpose, order) else { return Ok(x.gather(0, index)) };
+    let transpose = x.made_by::<Transpose>().map(|node| (node.x(), node.perm()));
+    let Some((source, &[axis, ref others @ ..])) = transpose.as_ref().map(|(source, order)| (source, &order[..]))
+    else {
+        return Ok(x.gather(0, index));
+    };
     let added = index.rank()? as i64;
     let others = others.iter().map(|&other| if other < axis { other } else { other + added - 1 });
-    Ok(transpose.arg(0).gather(axis, index).transpose(&(axis..axis + added).chain(others).collect::<Vec<_>>()))
+    Ok(source.gather(axis, index).transpose(&(axis..axis + added).chain(others).collect::<Vec<_>>()))
 }
 
 fn take_along<'g>(op: &Op<'g>, axis: i64) -> Result<Val<'g>> {
@@ -70,13 +67,12 @@ fn take_along<'g>(op: &Op<'g>, axis: i64) -> Result<Val<'g>> {
     if x.rank()? == 0 {
         return Ok(x);
     }
-    Ok(op.g.node("GatherElements", [x, index]).attr("axis", x.axis(axis)?).emit())
+    Ok(op.g.node(GatherElements, [x, index]).axis(x.axis(axis)? as i64).emit())
 }
 
 fn masked_select<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let both = broadcast_together(&op.tensors::<2>()?)?;
-    // OpenVINO cannot compile a `Compress` of an unknown size.
-    Ok(both[0].flatten().gather(0, both[1].flatten().apply("NonZero").squeeze(&[0])))
+    Ok(both[0].flatten().gather(0, both[1].flatten().apply(NonZero).squeeze(&[0])))
 }
 
 /// Row i comes from the tensor that `index[i]` names.
@@ -84,7 +80,7 @@ fn multiplex<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [tensors, index] = op.operands()?;
     let index = index.tensor()?.cast(DType::I64);
     let rows = op.g.positions(index.dim(0)?).unsqueeze(&[1]);
-    Ok(op.g.stack(&tensors.list()?, 0).with("GatherND", op.g.concat(&[index, rows], 1)))
+    Ok(op.g.stack(&tensors.list()?, 0).with(GatherND, op.g.concat(&[index, rows], 1)))
 }
 
 /// Follows each beam's parents back from the last step, and lists the ids on that path.
@@ -95,10 +91,10 @@ fn gather_tree<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let path = g.repeat(Some(steps.scalar(g)), None, &[beams, beams.slice(0, 0, 0)], |back, carried| {
         let step = steps - 1 - Dim::from(back);
         let (beams, later) = (carried[0], carried[1]);
-        let parents = g.node("GatherElements", [parents.gather(0, step.vector(g)), beams]).attr("axis", 2).emit();
+        let parents = g.node(GatherElements, [parents.gather(0, step.vector(g)), beams]).axis(2).emit();
         Ok((None, vec![parents.cast(DType::I64), g.concat(&[beams, later], 0)]))
     })?;
-    Ok(g.node("GatherElements", [ids, path[1]]).attr("axis", 2).emit().assume_shape(ids.shape()?))
+    Ok(g.node(GatherElements, [ids, path[1]]).axis(2).emit().assume_shape(ids.shape()?))
 }
 
 fn embedding<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -133,8 +129,8 @@ fn one_hot<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         return Ok(x.unsqueeze(&[x.rank()? as i64]).equal(g.positions(classes)).cast(DType::F32));
     }
     let ty = Type::tensor(DType::F32, [&x.shape()?[..], &[classes.extent()]].concat());
-    Ok(g.node("OneHot", [x, classes.scalar(g), g.vector(DType::F32, &[0.0, 1.0])])
-        .attr("axis", x.rank()?)
+    Ok(g.node(OneHot, [x, classes.scalar(g), g.vector(DType::F32, &[0.0, 1.0])])
+        .axis(x.rank()? as i64)
         .typed([ty])
         .emit())
 }

@@ -1,11 +1,7 @@
 //! Sampling an image at coordinates from -1 to 1.
 
 use super::copies::mesh;
-use super::sizes::reshaped;
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "grid_sample" => grid_sample;
@@ -13,18 +9,19 @@ pub const OPS: &[Row] = rows! {
 };
 
 fn grid_sample<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let mode = op.choice("mode", &[("bilinear", "linear"), ("nearest", "nearest")])?;
-    let padding = op.choice("padding_mode", &["zeros", "border", "reflection"].map(|mode| (mode, mode)))?;
+    use PaddingMode::*;
+    let mode = op.choice("mode", &[("bilinear", Mode::Linear), ("nearest", Mode::Nearest)])?;
+    let padding = op.choice("padding_mode", &[("zeros", Zeros), ("border", Border), ("reflection", Reflection)])?;
     let [x, grid] = op.tensors()?;
     // Paddle reflects before it rounds and runtimes after, which breaks a tie the other way.
     let (grid, padding) =
-        if (mode, padding) == ("nearest", "reflection") { (reflected(grid), "border") } else { (grid, padding) };
-    let node = op.g.node("GridSample", [x, grid]).attr("mode", mode).attr("padding_mode", padding);
-    Ok(node.attr("align_corners", op.attr::<bool>("align_corners")?).emit())
+        if (mode, padding) == (Mode::Nearest, Reflection) { (reflected(grid), Border) } else { (grid, padding) };
+    let node = op.g.node(GridSample, [x, grid]).mode(mode).padding_mode(padding);
+    Ok(node.align_corners(op.attr::<bool>("align_corners")?).emit())
 }
 
 fn reflected(grid: Val) -> Val {
-    let in_period = grid - (grid / 4.0).apply("Round") * 4.0;
+    let in_period = grid - (grid / 4.0).apply(Round) * 4.0;
     in_period.clip(-1.0, 1.0) * 2.0 - in_period
 }
 

@@ -1,11 +1,7 @@
 //! Ops that join tensors, or take one apart.
 
 use super::operands::{Moved, positive, result_count};
-use crate::graph::{Dim, Extent, Val, normalize_axis};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "concat" => concat, "a constant axis";

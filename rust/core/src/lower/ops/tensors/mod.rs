@@ -13,10 +13,9 @@ mod scatters;
 mod series;
 mod set_value;
 mod shuffles;
-mod sizes;
 mod slices;
 
-use super::Families;
+use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[
     ("Shapes and constants", reshapes::OPS),

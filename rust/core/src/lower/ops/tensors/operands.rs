@@ -1,10 +1,7 @@
 //! Operands and attributes that several of these families read alike.
 
-use crate::graph::{Dim, Val, normalize_axis};
-use crate::limits;
-use crate::lower::{Item, Op};
+use crate::lower::prelude::*;
 use crate::pir::Recorded;
-use crate::problem::{Problem, Result};
 
 /// A real or complex tensor whose elements are only moved. The axis of a complex one's parts stays last.
 #[derive(Clone, Copy)]

@@ -1,13 +1,7 @@
 //! `unfold` lays an image's sliding windows out as columns, and `fold` sums such columns back into an image.
 
 use super::operands::dims_of;
-use super::sizes::reshaped;
-use crate::graph::{Dim, Graph, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 use crate::window::{Slide, Spatial};
 
 pub const OPS: &[Row] = rows! {
@@ -86,7 +80,7 @@ impl Sliding {
             |shape| x.graph().generate(DType::I64, shape, |at| source(at).unwrap_or(self.kernel * count) as f64);
         Ok(match most {
             1 => x.gather(axis, table(&[size][..])),
-            _ => x.gather(axis, table(&[most as i64, size][..])).reduce("ReduceSum", &[axis], false),
+            _ => x.gather(axis, table(&[most as i64, size][..])).reduce(ReduceSum, &[axis], false),
         })
     }
 }

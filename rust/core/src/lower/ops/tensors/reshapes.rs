@@ -1,12 +1,7 @@
 //! Ops that give the same elements another shape.
 
 use super::operands::Moved;
-use super::sizes::reshaped;
-use crate::graph::{Dim, Extent, Val, normalize_axis};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
 
@@ -50,7 +45,7 @@ fn flatten<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let (dims, first, last) = (x.val.dims()?, x.axis(first)? as usize, x.axis(last)? as usize);
     ensure!(first <= last, attribute, "`start_axis` comes after `stop_axis`");
     if (first, last) == (1, dims.len() - 1) {
-        return Ok(x.result(op.g.node("Flatten", [x.val]).attr("axis", 1).emit()));
+        return Ok(x.result(op.g.node(Flatten, [x.val]).axis(1).emit()));
     }
     Ok(x.result(reshaped(x.val, &[&dims[..first], &[Dim::product(&dims[first..=last])], &dims[last + 1..]].concat())))
 }
@@ -68,7 +63,7 @@ fn squeeze<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let squeezed = x.val.squeeze(&dropped);
     if axes.is_empty() && squeezed.fixed_shape().is_none() {
         // Paddle also drops an unknown size that turns out to be 1, though its graph states the rank without that.
-        return Ok(x.result(op.g.node("Squeeze", [x.val]).typed([squeezed.ty()]).emit()));
+        return Ok(x.result(op.g.node(Squeeze, [x.val]).typed([squeezed.ty()]).emit()));
     }
     Ok(x.result(squeezed))
 }
@@ -95,7 +90,7 @@ fn transpose<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 
 fn numel<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     match op.operands()? {
-        [Item::Complex(pairs)] => Ok(pairs.apply("Size") / 2),
-        [x] => Ok(x.tensor()?.apply("Size")),
+        [Item::Complex(pairs)] => Ok(pairs.apply(Size) / 2),
+        [x] => Ok(x.tensor()?.apply(Size)),
     }
 }

@@ -1,15 +1,7 @@
 //! Ops that write into a tensor at positions which another tensor holds.
-//!
-//! Sums go through `ScatterElements`: in ONNX Runtime 1.20, the threads of a `ScatterND` lose repeated indices.
 
 use super::gathers::without_column;
-use super::sizes::{along, broadcast_together, expanded, reshaped};
-use crate::graph::{Dim, Extent, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const REPEATED: &str = "the runtime decides which of several writes to one place stays";
 
@@ -21,43 +13,18 @@ pub const OPS: &[Row] = rows! {
     "put_along_axis" => put_along_axis, REPEATED;
 };
 
-fn scatter_elements<'g>(
-    x: Val<'g>,
-    axis: usize,
-    index: Val<'g>,
-    values: Val<'g>,
-    how: Option<&'static str>,
-) -> Val<'g> {
-    let node = |x: Val<'g>, values| x.graph().node("ScatterElements", [x, index, values]).attr("axis", axis);
-    let Some(how) = how else { return node(x, values).emit() };
-    // ONNX Runtime loads a reduction of 16-bit floats, and then cannot run it.
-    let dtype = if matches!(x.dtype(), DType::F16 | DType::BF16) { DType::F32 } else { x.dtype() };
-    node(x.cast(dtype), values.cast(dtype)).attr("reduction", how).emit().cast(x.dtype())
-}
-
-/// Adds each slice of `values` to the slice of `x` that a vector names.
-fn add_slices<'g>(x: Val<'g>, axis: usize, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
-    let index = expanded(along(index, axis, x.rank()?), &values.dims()?)?;
-    Ok(scatter_elements(x, axis, index, values, Some("add")))
+fn scatter_elements<'g>(x: Val<'g>, axis: usize, index: Val<'g>, values: Val<'g>, how: Option<Reduction>) -> Val<'g> {
+    let node = x.graph().node(ScatterElements, [x, index, values]).axis(axis as i64);
+    if let Some(how) = how { node.reduction(how) } else { node }.emit()
 }
 
 /// The last axis of `index` holds coordinates on the first axes of `x`.
 fn add_at<'g>(x: Val<'g>, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
-    let (g, dims, last) = (x.graph(), x.dims()?, index.axis(-1)?);
-    let depth = limits::within(index.known_size(-1)?, dims.len() as u64, "the number of coordinates")?;
-    let (indexed, rest) = dims.split_at(depth);
-    let count = Dim::product(&index.dims()?[..last]);
-    let rows = match indexed {
-        [] => g.fill(count.vector(g), g.int(0)),
-        [_] => index.flatten(),
-        _ => {
-            let strides: Vec<_> = (1..=depth).map(|after| Dim::product(&indexed[after..])).collect();
-            let from_front = index.cast(DType::I64).with("Mod", g.sizes(indexed));
-            (from_front * g.sizes(&strides)).reduce("ReduceSum", &[last as i64], false).flatten()
-        }
-    };
-    let in_rows = |val: Val<'g>, count: Dim<'g>| reshaped(val, &[&[count], rest].concat());
-    Ok(reshaped(add_slices(in_rows(x, Dim::product(indexed)), 0, rows, in_rows(values, count))?, &dims))
+    let (g, last) = (x.graph(), index.axis(-1)? as i64);
+    Ok(match limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of coordinates")? {
+        0 => x + values.reduce(ReduceSum, &Vec::from_iter(0..last), false),
+        _ => g.node(ScatterND, [x, index.cast(DType::I64), values]).reduction(Reduction::Add).emit(),
+    })
 }
 
 /// The part of `values` that lies within these first sizes.
@@ -71,11 +38,11 @@ fn scatter<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let values = if index.rank()? == 0 && values.rank()? < x.rank()? { values.unsqueeze(&[0]) } else { values };
     let index = without_column(index)?.flatten();
     let values = trimmed(values, &[index.dim(0)?]);
-    let overwrite = |values| op.g.node("ScatterND", [x, index.cast(DType::I64).unsqueeze(&[1]), values]).emit();
+    let overwrite = |values| op.g.node(ScatterND, [x, index.cast(DType::I64).unsqueeze(&[1]), values]).emit();
     if op.attr("overwrite")? {
         return Ok(overwrite(values));
     }
-    add_slices(overwrite(op.g.fill(values.shape_tensor(), x.like(0))), 0, index, values)
+    overwrite(op.g.fill(values.shape_tensor(), x.like(0))).add_slices(0, index, values)
 }
 
 fn scatter_nd_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -85,7 +52,7 @@ fn scatter_nd_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn index_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, index, values] = op.tensors()?;
-    add_slices(x, x.axis(op.attr("axis")?)?, index.flatten(), values)
+    x.add_slices(x.axis(op.attr("axis")?)?, index.flatten(), values)
 }
 
 fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -99,7 +66,7 @@ fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let index = coordinates(&indices)?;
     let depth = limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of indices")?;
     let values = expanded(values, &[&index.dims()?[..index.axis(-1)?], &x.dims()?[depth..]].concat())?;
-    if accumulates { add_at(x, index, values) } else { Ok(op.g.node("ScatterND", [x, index, values]).emit()) }
+    if accumulates { add_at(x, index, values) } else { Ok(op.g.node(ScatterND, [x, index, values]).emit()) }
 }
 
 /// The index as a condition on `x`, if it is a mask and all the places that it picks get the same values.
@@ -118,9 +85,9 @@ fn coordinates<'g>(indices: &[Val<'g>]) -> Result<Val<'g>> {
     let mut columns = Vec::new();
     for &index in indices {
         match (index.dtype(), indices.len()) {
-            (DType::Bool, 1) => return Ok(index.apply("NonZero").transpose(&[1, 0])),
+            (DType::Bool, 1) => return Ok(index.apply(NonZero).transpose(&[1, 0])),
             (DType::Bool, _) => {
-                let places = index.apply("NonZero");
+                let places = index.apply(NonZero);
                 columns.extend((0..index.rank()? as i64).map(|axis| places.pick(0, axis)));
             }
             _ => columns.push(index.cast(DType::I64)),
@@ -136,7 +103,8 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (axis, values, dtype) = (x.axis(op.attr("axis")?)?, trimmed(values, &index.dims()?), x.dtype());
     let [highest, lowest] =
         if dtype.is_float() { [f64::INFINITY, f64::NEG_INFINITY] } else { [dtype.highest(), dtype.lowest()] };
-    let [sum, product, most, least] = [("add", 0.0), ("mul", 1.0), ("max", lowest), ("min", highest)].map(Some);
+    let [sum, product, most, least] =
+        [(Reduction::Add, 0.0), (Reduction::Mul, 1.0), (Reduction::Max, lowest), (Reduction::Min, highest)].map(Some);
     let reductions = [
         ("assign", None),
         ("add", sum),
@@ -161,5 +129,5 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     }
     let counts = combine(filled(x, 1.0), filled(index, 1.0));
     // The mean of integers is rounded down.
-    Ok(if dtype.is_float() { combined } else { combined - combined.with("Mod", counts) } / counts)
+    Ok(if dtype.is_float() { combined } else { combined - combined.with(Mod, counts) } / counts)
 }

@@ -1,12 +1,7 @@
 //! Tensors of one value, or of evenly spaced values, whose sizes come from operands.
 
 use super::operands::Moved;
-use super::sizes::spliced;
-use crate::graph::{Dim, Val, normalize_axis};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "full_like" => full_like;
@@ -59,10 +54,10 @@ fn empty<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn arange<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [start, end, step] = bounds(op)?;
     if step.dtype().is_integer() || step.as_float() == Some(1.0) {
-        return Ok(op.g.node("Range", [start, end, step]).emit());
+        return Ok(op.g.node(Range, [start, end, step]).emit());
     }
     // Paddle counts in the result's type and runtimes in float64, which can give one element more.
-    Ok(stepped(start, step, ((end - start) / step).apply("Ceil")))
+    Ok(stepped(start, step, ((end - start) / step).apply(Ceil)))
 }
 
 /// As `arange`, but the end may be reached.
@@ -82,10 +77,10 @@ fn bounds<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
 fn stepped<'g>(start: Val<'g>, step: Val<'g>, count: Val<'g>) -> Val<'g> {
     let (g, dtype) = (start.graph(), start.dtype());
     if dtype.is_integer() {
-        return g.node("Range", [start, start + count * step, step]).emit();
+        return g.node(Range, [start, start + count * step, step]).emit();
     }
     let (Some(mut next), Some(step), Some(count)) = (start.as_float(), step.as_float(), count.as_float()) else {
-        return g.node("Range", [start, start + (count - 0.5) * step, step]).emit();
+        return g.node(Range, [start, start + (count - 0.5) * step, step]).emit();
     };
     // Paddle adds the step again and again, and its rounding errors with it.
     let add = |sum: f64| if dtype == DType::F64 { sum + step } else { (sum as f32 + step as f32).into() };
@@ -112,5 +107,5 @@ fn linspace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn logspace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([start, stop, count, base], dtype) = (op.operands()?, real_dtype(op)?);
     let exponents = spaced(start.scalar(dtype)?, stop.scalar(dtype)?, count.tensor()?.into());
-    Ok(base.scalar(dtype)?.cast(DType::F64).with("Pow", exponents).cast(dtype))
+    Ok(base.scalar(dtype)?.cast(DType::F64).with(Pow, exponents).cast(dtype))
 }

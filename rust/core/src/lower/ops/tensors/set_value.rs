@@ -2,13 +2,9 @@
 
 use super::copies::mesh;
 use super::operands::Moved;
-use super::sizes::{expanded, is_size, to_front};
 use super::slices::{Span, sliced};
-use crate::graph::{Dim, Extent, Val};
 use crate::lower::ops::constants::assigned;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "set_value" => set_value;
@@ -85,5 +81,5 @@ fn scatter<'g>(x: Val<'g>, spans: &[Span<'g>], value: Val<'g>) -> Result<Val<'g>
     let written = |span: &Span<'g>| sliced(g.positions(x.dim(span.axis)?), &[Span { axis: 0, ..*span }]);
     let index = g.stack(&mesh(&spans.iter().map(written).collect::<Result<Vec<_>>>()?)?, spans.len() as i64);
     let [order, back] = to_front(&spans.iter().map(|span| span.axis).collect::<Vec<_>>(), x.rank()?);
-    Ok(g.node("ScatterND", [x.transpose(&order), index, value.transpose(&order)]).emit().transpose(&back))
+    Ok(g.node(ScatterND, [x.transpose(&order), index, value.transpose(&order)]).emit().transpose(&back))
 }

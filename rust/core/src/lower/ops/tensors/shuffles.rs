@@ -1,12 +1,7 @@
 //! Ops that move values between the channels and the other axes of images.
 
 use super::operands::{dims_of, positive};
-use super::sizes::reshaped;
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "pixel_shuffle" => pixel_shuffle;
@@ -23,7 +18,7 @@ fn rearranged<'g>(x: Val<'g>, split: &[Dim<'g>], order: &[i64], joined: &[Dim<'g
 fn pixel_shuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], side) = (op.tensors()?, positive(op, "upscale_factor")?);
     if !op.is_channels_last("data_format")? {
-        return Ok(op.g.node("DepthToSpace", [x]).attr("blocksize", side).attr("mode", "CRD").emit());
+        return Ok(op.g.node(DepthToSpace, [x]).blocksize(side).mode(Mode::ChannelsFirst).emit());
     }
     let ([n, h, w, c], side) = (dims_of(x)?, Dim::Known(side));
     let c = c / (side * side);
@@ -35,7 +30,7 @@ fn pixel_unshuffle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let ([x], side) = (op.tensors()?, positive(op, "downscale_factor")?);
     let (offsets, is_last) = (Dim::Known(side) * side, op.is_channels_last("data_format")?);
     let x = if is_last { x.transpose(&[0, 3, 1, 2]) } else { x };
-    let blocks = op.g.node("SpaceToDepth", [x]).attr("blocksize", side).emit();
+    let blocks = op.g.node(SpaceToDepth, [x]).blocksize(side).emit();
     let y = if x.dim(1)?.is(1) { blocks } else { interleaved(blocks, 1, offsets)? };
     Ok(if is_last { y.transpose(&[0, 2, 3, 1]) } else { y })
 }

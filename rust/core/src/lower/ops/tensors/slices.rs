@@ -2,12 +2,7 @@
 
 use super::joins::at;
 use super::operands::{Moved, counted};
-use super::sizes::{along, is_size};
-use crate::graph::{Dim, Val};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "slice" => slice;
@@ -39,17 +34,12 @@ impl<'g> Span<'g> {
 
     /// An end with which ONNX's `Slice` takes what Python does.
     fn onnx_end(self, x: Val<'g>) -> Result<Dim<'g>> {
-        if is_size(self.step) {
+        if is_size(self.step) || is_size(self.start) || self.start.is(-1) {
             return Ok(self.end);
-        }
-        // ONNX Runtime reads the largest integers as "to the end", also going backwards.
-        let end = self.end.min(i64::from(i32::MAX) - 1);
-        if is_size(self.start) || self.start.is(-1) {
-            return Ok(end);
         }
         // Going backwards from before the front gives nothing, where ONNX would start at the first element.
         let takes_any = (self.start + x.dim(self.axis)? + 1).max(self.step).max(0).min(1);
-        Ok(end * takes_any)
+        Ok(self.end * takes_any)
     }
 }
 

@@ -1,8 +1,7 @@
 //! Pools over any ranges of cells, one axis at a time: uneven adaptive bins, and kernels computed at run time.
 
 use super::sliding::{Divisor, empty_maximum};
-use crate::graph::{Dim, Graph, Val};
-use crate::problem::Result;
+use crate::lower::prelude::*;
 use crate::window::{Bins, Slide};
 
 /// With more bins, one `Gather` is a smaller graph than a `Slice` and a pool for each.
@@ -41,7 +40,7 @@ impl<'g> AxisBins<'g> {
 
     /// Each bin's cells along a new axis after `axis`. A narrow bin repeats its last cell.
     fn spread(&self, x: Val<'g>, axis: i64) -> Val<'g> {
-        let widest = Dim::from(self.bins.widths().reduce("ReduceMax", &[0], true)).max(1);
+        let widest = Dim::from(self.bins.widths().reduce(ReduceMax, &[0], true)).max(1);
         let cells = self.bins.starts.unsqueeze(&[1]) + x.graph().positions(widest);
         x.gather(axis, cells.min(self.bins.ends.unsqueeze(&[1]) - 1).max(0))
     }
@@ -65,7 +64,7 @@ pub fn average<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>], divisor: Divisor) -> R
     let (g, last) = (x.graph(), x.rank()? as i64 - 1);
     for (axis, own) in spatial_axes(axes).filter(|(_, own)| !own.changes_nothing()) {
         if own.is_whole() {
-            x = x.reduce("ReduceMean", &[axis], true);
+            x = x.reduce(ReduceMean, &[axis], true);
             continue;
         }
         let cells = g.positions(own.size).unsqueeze(&[1]);
@@ -84,13 +83,13 @@ pub fn max<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<Val<'g>> {
             .known()
             .filter(|bins| bins.len() <= MOST_SLICES && bins.iter().all(|(start, end)| start < end))
         {
-            _ if own.is_whole() => x.reduce("ReduceMax", &[axis], true),
+            _ if own.is_whole() => x.reduce(ReduceMax, &[axis], true),
             Some(bins) => {
                 let one =
                     |(start, end)| max_of_axis(x.slice(axis, start, end), axis as usize - 2, end - start, axes.len());
                 x.graph().concat(&bins.into_iter().map(one).collect::<Vec<_>>(), axis)
             }
-            None => own.mark_empty(own.spread(x, axis).reduce("ReduceMax", &[axis + 1], false), axis)?,
+            None => own.mark_empty(own.spread(x, axis).reduce(ReduceMax, &[axis + 1], false), axis)?,
         };
     }
     Ok(x)
@@ -98,8 +97,8 @@ pub fn max<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<Val<'g>> {
 
 fn max_of_axis(x: Val, axis: usize, size: i64, axes: usize) -> Val {
     let kernel: Vec<i64> = (0..axes).map(|other| if other == axis { size } else { 1 }).collect();
-    let node = x.graph().node("MaxPool", [x]).attr("kernel_shape", kernel).attr("strides", vec![1i64; axes]);
-    if size == 1 { x } else { node.attr("pads", vec![0i64; 2 * axes]).emit() }
+    let node = x.graph().node(MaxPool, [x]).kernel_shape(kernel).strides(vec![1i64; axes]);
+    if size == 1 { x } else { node.pads(vec![0i64; 2 * axes]).emit() }
 }
 
 /// Going from the last axis to the first, and taking the first maximum on each, finds the first one in row order.
@@ -108,17 +107,13 @@ pub fn max_with_positions<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<[
     let (mut positions, mut stride) = (None, Dim::Known(1));
     for (axis, own) in spatial_axes(axes) {
         let cells = own.spread(x, axis);
-        let best = g.node("ArgMax", [cells]).attr("axis", axis + 1).attr("keepdims", true).emit();
+        let best = g.node(ArgMax, [cells]).axis(axis + 1).keepdims(true).emit();
         let on_axis = (own.bins.starts.along_axis_of(x, axis)? + best.squeeze(&[axis + 1])) * stride.scalar(g);
         let with_later_axes = |later| {
-            on_axis
-                + g.node("GatherElements", [own.spread(later, axis), best])
-                    .attr("axis", axis + 1)
-                    .emit()
-                    .squeeze(&[axis + 1])
+            on_axis + g.node(GatherElements, [own.spread(later, axis), best]).axis(axis + 1).emit().squeeze(&[axis + 1])
         };
         positions = Some(positions.map_or(on_axis, with_later_axes));
-        x = own.mark_empty(cells.reduce("ReduceMax", &[axis + 1], false), axis)?;
+        x = own.mark_empty(cells.reduce(ReduceMax, &[axis + 1], false), axis)?;
         stride = stride * own.size;
     }
     Ok([x, x.greater(empty_maximum(x)).select(positions.unwrap_or(g.int(0)), -1)])

@@ -1,11 +1,7 @@
 //! Convolutions and transposed convolutions.
 
 use super::settings::{Layout, Padding, check_per_axis, known_pads, per_axis, suits_auto_pad};
-use crate::graph::{Dim, NodeBuilder, Val};
-use crate::limits;
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 use crate::window::{Crop, Slide, Spatial};
 
 const SMALL_INPUT: &str = "an input of unknown size that is smaller than the padded kernel needs the portable profile";
@@ -51,10 +47,10 @@ impl<'g> Convolution<'g> {
         Ok(Convolution { layout, x, filter, kernel, dilations, groups, slides })
     }
 
-    fn node(&self, op: &'static str, x: Val<'g>) -> NodeBuilder<'g> {
+    fn node(&self, op: OpType, x: Val<'g>) -> NodeBuilder<'g> {
         let strides: Vec<i64> = self.slides.iter().map(|slide| slide.stride).collect();
-        let node = x.graph().node(op, [x, self.filter]).attr("kernel_shape", &self.kernel[..]).attr("strides", strides);
-        node.attr("dilations", &self.dilations[..]).attr("group", self.groups)
+        let node = x.graph().node(op, [x, self.filter]).kernel_shape(&self.kernel[..]).strides(strides);
+        node.dilations(&self.dilations[..]).group(self.groups)
     }
 
     fn finish(&self, y: Val<'g>, bias: Option<Val<'g>>) -> Result<Val<'g>> {
@@ -79,11 +75,11 @@ fn conv_with_bias<'g>(op: &Op<'g>, axes: usize) -> Result<Val<'g>> {
 
 fn forward<'g>(conv: Convolution<'g>, bias: Option<Val<'g>>) -> Result<Val<'g>> {
     let node = match known_pads(&conv.slides, false) {
-        Some(pads) => conv.node("Conv", conv.x).attr("pads", pads),
-        None if suits_auto_pad(&conv.slides) => conv.node("Conv", conv.x).attr("auto_pad", "SAME_UPPER"),
+        Some(pads) => conv.node(Conv, conv.x).pads(pads),
+        None if suits_auto_pad(&conv.slides) => conv.node(Conv, conv.x).auto_pad(AutoPad::SameUpper),
         None => {
             let (before, after): (Vec<_>, Vec<_>) = conv.slides.iter().map(|slide| (slide.before, slide.after)).unzip();
-            conv.node("Conv", conv.x.pad_spatial(&before, &after, conv.x.like(0))).attr("pads", conv.no_pads())
+            conv.node(Conv, conv.x.pad_spatial(&before, &after, conv.x.like(0))).pads(conv.no_pads())
         }
     };
     conv.finish(node.emit(), bias)
@@ -132,7 +128,7 @@ fn transposed<'g>(
     }
     let crops: Vec<Crop> =
         (0..axes).map(|axis| Crop::new(&conv.slides[axis], extra[axis], output_size.get(axis).copied())).collect();
-    let node = conv.node("ConvTranspose", conv.x);
+    let node = conv.node(ConvTranspose, conv.x);
     let y = match crops
         .iter()
         .zip(&conv.slides)
@@ -141,11 +137,11 @@ fn transposed<'g>(
     {
         Some(symmetric) => {
             let (pads, extra): (Vec<i64>, Vec<i64>) = symmetric.into_iter().unzip();
-            let node = node.attr("pads", pads.repeat(2));
-            if extra.iter().any(|&extra| extra > 0) { node.attr("output_padding", extra) } else { node }.emit()
+            let node = node.pads(pads.repeat(2));
+            if extra.iter().any(|&extra| extra > 0) { node.output_padding(extra) } else { node }.emit()
         }
         // Runtimes misread uneven pads, so cut the full result instead.
-        None => crop(node.attr("pads", conv.no_pads()).emit(), &crops)?,
+        None => crop(node.pads(conv.no_pads()).emit(), &crops)?,
     };
     conv.finish(y, bias)
 }

@@ -7,6 +7,6 @@ mod pool;
 mod settings;
 mod sliding;
 
-use super::Families;
+use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[("Windows", conv::OPS), ("Windows", pool::OPS), ("Windows", pad::OPS)];

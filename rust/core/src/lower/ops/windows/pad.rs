@@ -1,10 +1,7 @@
 //! Padding as an op of its own.
 
 use super::settings::Layout;
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 use crate::window::Border;
 
 pub const OPS: &[Row] = rows! {
@@ -40,16 +37,16 @@ fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     }
     match border {
         None => Ok(x.pad(&before, &after, x.like(fill))),
-        Some(Border::Reflect) => Ok(with_own_cells(x, "reflect", before, after)),
-        Some(Border::Edge) => Ok(with_own_cells(x, "edge", before, after)),
+        Some(Border::Reflect) => Ok(with_own_cells(x, Mode::Reflect, before, after)),
+        Some(Border::Edge) => Ok(with_own_cells(x, Mode::Edge, before, after)),
         Some(border) => (0..5).try_fold(x, |x, axis| border.extend(x, axis as i64, before[axis], after[axis])),
     }
 }
 
 /// Pads, and then crops by the negative amounts: ONNX would crop first, and Paddle mirrors the whole input.
-fn with_own_cells<'g>(x: Val<'g>, mode: &'static str, before: [Dim<'g>; 5], after: [Dim<'g>; 5]) -> Val<'g> {
+fn with_own_cells<'g>(x: Val<'g>, mode: Mode, before: [Dim<'g>; 5], after: [Dim<'g>; 5]) -> Val<'g> {
     let g = x.graph();
     let growth: Vec<_> = before.iter().chain(&after).map(|pad| pad.max(0)).collect();
-    let grown = g.node("Pad", [x, g.sizes(&growth)]).attr("mode", mode).emit();
+    let grown = g.node(Pad, [x, g.sizes(&growth)]).mode(mode).emit();
     grown.pad(&before.map(|pad| pad.min(0)), &after.map(|pad| pad.min(0)), x.like(0))
 }

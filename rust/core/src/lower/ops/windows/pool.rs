@@ -3,15 +3,11 @@
 use super::bins::{self, AxisBins};
 use super::settings::{Layout, Padding, check_per_axis, per_axis};
 use super::sliding::{Divisor, Windows};
-use crate::graph::{Dim, Val};
-use crate::lower::Op;
-use crate::lower::table::{Row, rows};
-use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 use crate::window::Slide;
 
 const POOL_LIMITS: &str = "an uneven adaptive average is exact for finite input only; where an input of unknown size is \
-    smaller than the kernel, ONNX Runtime 1.20 needs the portable profile";
+    smaller than the kernel, older runtimes need the portable profile";
 
 pub const OPS: &[Row] = rows! {
     "pool2d" => pool2d, POOL_LIMITS;
@@ -85,7 +81,7 @@ fn adaptive<'g>(x: Val<'g>, counts: &[Dim<'g>]) -> Result<Cover<'g>> {
 impl<'g> Cover<'g> {
     fn max(&self, x: Val<'g>) -> Result<Val<'g>> {
         match self {
-            Cover::Whole => Ok(x.apply("GlobalMaxPool")),
+            Cover::Whole => Ok(x.apply(GlobalMaxPool)),
             Cover::Windows(windows) => Ok(windows.max(x)),
             Cover::Bins(axes) => bins::max(x, axes),
         }
@@ -94,9 +90,9 @@ impl<'g> Cover<'g> {
     fn average(&self, x: Val<'g>, divisor: Divisor) -> Result<Val<'g>> {
         match self {
             Cover::Whole if divisor == Divisor::One => {
-                Ok(x.reduce("ReduceSum", &(2..x.rank()? as i64).collect::<Vec<_>>(), true))
+                Ok(x.reduce(ReduceSum, &(2..x.rank()? as i64).collect::<Vec<_>>(), true))
             }
-            Cover::Whole => Ok(x.apply("GlobalAveragePool")),
+            Cover::Whole => Ok(x.apply(GlobalAveragePool)),
             Cover::Windows(windows) => Ok(windows.average(x, divisor)),
             Cover::Bins(axes) => bins::average(x, axes, divisor),
         }
@@ -152,7 +148,7 @@ fn lp_pool2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let cover = cover(op, x, &stated_kernel(op)?, || Padding::of(op, 2))?;
     layout.leave(match power {
         f64::INFINITY => cover.max(x)?,
-        _ => cover.average(x.with("Pow", power), Divisor::One)?.with("Pow", power.recip()),
+        _ => cover.average(x.with(Pow, power), Divisor::One)?.with(Pow, power.recip()),
     })
 }
 
@@ -196,8 +192,8 @@ fn unpool<'g>(op: &Op<'g>, x: Val<'g>, positions: Val<'g>, size: &[Dim<'g>], axe
     let [positions, x] = [positions.cast(DType::I64), x].map(|tensor| tensor.reshape(&[0, 0, -1]));
     Ok(op
         .g
-        .node("ScatterElements", [zeros, positions, x])
-        .attr("axis", 2)
+        .node(ScatterElements, [zeros, positions, x])
+        .axis(2)
         .emit()
         .reshape_to(&[&[batch, channels], size].concat()))
 }

@@ -1,9 +1,6 @@
 //! The attributes that window ops share.
 
-use crate::graph::{Dim, Val};
-use crate::limits;
-use crate::lower::Op;
-use crate::problem::{Result, ensure};
+use crate::lower::prelude::*;
 use crate::window::{Slide, same_padding};
 
 /// Where the channels are. ONNX has them first, so other tensors are transposed on the way in and out.

@@ -1,7 +1,7 @@
 //! Pools whose kernel is known. ONNX's own `ceil_mode` is never used: runtimes differ on its last window.
 
 use super::settings::{known_pads, suits_auto_pad};
-use crate::graph::{Dim, Graph, NodeBuilder, Val};
+use crate::lower::prelude::*;
 use crate::window::{Slide, Spatial};
 
 /// What a window's sum is divided by.
@@ -35,27 +35,27 @@ pub struct Windows<'g> {
 }
 
 impl<'g> Windows<'g> {
-    fn node(&self, op: &'static str, x: Val<'g>) -> NodeBuilder<'g> {
+    fn node(&self, op: OpType, x: Val<'g>) -> NodeBuilder<'g> {
         let kernel: Vec<i64> = self.slides.iter().filter_map(|slide| slide.kernel.known()).collect();
         let strides: Vec<i64> = self.slides.iter().map(|slide| slide.stride).collect();
-        x.graph().node(op, [x]).attr("kernel_shape", kernel).attr("strides", strides)
+        x.graph().node(op, [x]).kernel_shape(kernel).strides(strides)
     }
 
-    /// A node that pads by itself, if ONNX Runtime takes it: no pad may reach the kernel's size.
-    fn padding_node(&self, op: &'static str, x: Val<'g>) -> Option<NodeBuilder<'g>> {
+    /// A node that pads by itself, unless a pad reaches the kernel's size: ONNX does not define a window of no cells.
+    fn padding_node(&self, op: OpType, x: Val<'g>) -> Option<NodeBuilder<'g>> {
         let Some(pads) = known_pads(&self.slides, self.ceil_mode) else {
             let is_auto = self.is_same && !self.ceil_mode && suits_auto_pad(&self.slides);
-            return is_auto.then(|| self.node(op, x).attr("auto_pad", "SAME_UPPER"));
+            return is_auto.then(|| self.node(op, x).auto_pad(AutoPad::SameUpper));
         };
         let fits = pads.iter().zip(self.slides.iter().cycle()).all(|(&pad, slide)| Some(pad) < slide.kernel.known());
-        fits.then(|| self.node(op, x).attr("pads", pads))
+        fits.then(|| self.node(op, x).pads(pads))
     }
 
     /// Pads first, as far as the last window reaches.
-    fn pad_then_pool(&self, op: &'static str, x: Val<'g>, fill: Val<'g>) -> Val<'g> {
+    fn pad_then_pool(&self, op: OpType, x: Val<'g>, fill: Val<'g>) -> Val<'g> {
         let around = |slide: &Slide<'g>| (slide.before, slide.overhang(slide.count(self.ceil_mode)).max(0));
         let (before, after): (Vec<_>, Vec<_>) = self.slides.iter().map(around).unzip();
-        self.node(op, x.pad_spatial(&before, &after, fill)).attr("pads", vec![0i64; 2 * before.len()]).emit()
+        self.node(op, x.pad_spatial(&before, &after, fill)).pads(vec![0i64; 2 * before.len()]).emit()
     }
 
     fn changes_nothing(&self) -> bool {
@@ -65,18 +65,18 @@ impl<'g> Windows<'g> {
     }
 
     pub fn max(&self, x: Val<'g>) -> Val<'g> {
-        match self.padding_node("MaxPool", x) {
+        match self.padding_node(MaxPool, x) {
             _ if self.changes_nothing() => x,
             Some(node) => node.emit(),
-            None => self.pad_then_pool("MaxPool", x, empty_maximum(x)),
+            None => self.pad_then_pool(MaxPool, x, empty_maximum(x)),
         }
     }
 
     /// ONNX counts positions over the whole tensor, and Paddle within one channel.
     pub fn max_with_positions(&self, x: Val<'g>) -> Option<[Val<'g>; 2]> {
-        let [maxima, positions] = self.padding_node("MaxPool", x)?.emit_n();
+        let [maxima, positions] = self.padding_node(MaxPool, x)?.emit_n();
         let channel = Dim::product(&self.slides.iter().map(|slide| slide.size).collect::<Vec<_>>());
-        Some([maxima, positions.with("Mod", channel.scalar(x.graph()))])
+        Some([maxima, positions.with(Mod, channel.scalar(x.graph()))])
     }
 
     pub fn average(&self, x: Val<'g>, wanted: Divisor) -> Val<'g> {
@@ -88,20 +88,20 @@ impl<'g> Windows<'g> {
                 used(slide, count).cast(x.dtype()) / wanted.along(g, slide, count).cast(x.dtype())
             }))
         };
-        let Some(node) = self.padding_node("AveragePool", x) else {
-            return corrected(self.pad_then_pool("AveragePool", x, x.like(0)), &|slide, _| slide.kernel.vector(g));
+        let Some(node) = self.padding_node(AveragePool, x) else {
+            return corrected(self.pad_then_pool(AveragePool, x, x.like(0)), &|slide, _| slide.kernel.vector(g));
         };
         let on_all_axes = |holds: &dyn Fn(&Slide<'g>) -> bool| self.slides.iter().all(holds);
         match wanted {
             _ if self.changes_nothing() => x,
-            Divisor::CellsInside => node.attr("count_include_pad", false).emit(),
+            Divisor::CellsInside => node.count_include_pad(false).emit(),
             Divisor::CellsWithPadding if on_all_axes(&|slide| slide.before.is(0)) => {
-                node.attr("count_include_pad", false).emit()
+                node.count_include_pad(false).emit()
             }
             Divisor::CellsWithPadding if on_all_axes(&|slide| slide.divides_by_kernel(self.ceil_mode)) => {
-                node.attr("count_include_pad", true).emit()
+                node.count_include_pad(true).emit()
             }
-            _ => corrected(node.attr("count_include_pad", false).emit(), &|slide, count| slide.cells_inside(g, count)),
+            _ => corrected(node.count_include_pad(false).emit(), &|slide, count| slide.cells_inside(g, count)),
         }
     }
 }

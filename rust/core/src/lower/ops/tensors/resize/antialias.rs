@@ -3,10 +3,7 @@
 //! `Resize` would need opset 18 for it, and aligns corners in another way.
 
 use super::{Axis, Method, Resize};
-use crate::graph::Val;
-use crate::lower::Op;
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 pub fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let resize = Resize::read(op)?;
@@ -25,10 +22,10 @@ pub fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn weights<'g>(resize: &Resize<'g>, axis: Axis<'g>, dtype: DType) -> Val<'g> {
     let centres = |count| resize.x.graph().positions(count).cast(dtype) + 0.5;
     let ratio = resize.ratio(axis, dtype);
-    let d = ((centres(axis.from).unsqueeze(&[1]) - centres(axis.to) * ratio) / ratio.max(1.0)).apply("Abs");
+    let d = ((centres(axis.from).unsqueeze(&[1]) - centres(axis.to) * ratio) / ratio.max(1.0)).apply(Abs);
     let filter = match resize.method {
         Method::Cubic => super::cubic(d, -0.5),
         _ => (1.0 - d).max(0.0),
     };
-    filter / filter.reduce("ReduceSum", &[0], true)
+    filter / filter.reduce(ReduceSum, &[0], true)
 }

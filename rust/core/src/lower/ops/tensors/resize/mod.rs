@@ -5,11 +5,7 @@ mod node;
 mod samples;
 
 use super::operands::counted;
-use crate::graph::{Dim, Val};
-use crate::lower::table::{Row, rows};
-use crate::lower::{Item, Op};
-use crate::problem::{Result, ensure};
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 const CUBIC_SLOPE: f64 = -0.75;
 const FLOATS: &str = "floats only";

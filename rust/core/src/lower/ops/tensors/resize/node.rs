@@ -1,9 +1,7 @@
 //! A resize as ONNX's `Resize`.
 
 use super::{Alignment, Axis, CUBIC_SLOPE, Method, Resize, cubic};
-use crate::graph::{Dim, Val};
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 /// Up to this size, a runtime's rounding is compared with Paddle's on an axis of unknown size.
 const COMPARED: i64 = 1 << 16;
@@ -75,28 +73,23 @@ impl<'g> Axis<'g> {
 impl<'g> Resize<'g> {
     pub(super) fn suits_one_node(&self) -> bool {
         let is_exact = |axis: &Axis| self.method != Method::Nearest || axis.picks_same_cells(self.alignment);
-        // ONNX Runtime resizes no 64-bit type.
+        // Paddle's 64-bit kernels take some steps in float32, which only the samples follow.
         self.x.dtype().bytes() < 8 && self.is_consistent && self.axes.iter().all(is_exact)
     }
 
     pub(super) fn as_node(&self) -> Result<Val<'g>> {
-        // With the channels last, ONNX Runtime has only these kernels.
-        let has_kernel = self.method == Method::Nearest || self.method == Method::Linear && self.axes.len() == 2;
-        let is_moved = !has_kernel && self.axes.iter().any(|axis| axis.index == 1);
         let x = self.with_cubic_starts()?;
-        let x = if is_moved { x.move_axis(-1, 1)? } else { x };
-        let [scales, sizes] = self.scales_or_sizes(x, usize::from(is_moved))?;
-        let node = x.graph().node("Resize", [Some(x), None, scales, sizes]);
-        let node = node.attr("coordinate_transformation_mode", self.coordinates());
-        let y = match (self.method, self.alignment) {
+        let [scales, sizes] = self.scales_or_sizes(x)?;
+        let node = x.graph().node(Resize, [Some(x), None, scales, sizes]).coordinates(self.coordinates());
+        let node = match (self.method, self.alignment) {
             (Method::Nearest, Alignment::Corners) => {
-                node.attr("mode", "nearest").attr("nearest_mode", "round_prefer_ceil").emit()
+                node.mode(Mode::Nearest).nearest_mode(NearestMode::RoundPreferCeil)
             }
-            (Method::Nearest, _) => node.attr("mode", "nearest").attr("nearest_mode", "floor").emit(),
-            (Method::Linear, _) => node.attr("mode", "linear").emit(),
-            (Method::Cubic, _) => node.attr("mode", "cubic").emit(),
+            (Method::Nearest, _) => node.mode(Mode::Nearest).nearest_mode(NearestMode::Floor),
+            (Method::Linear, _) => node.mode(Mode::Linear),
+            (Method::Cubic, _) => node.mode(Mode::Cubic),
         };
-        if is_moved { y.move_axis(1, -1) } else { Ok(y) }
+        Ok(node.emit())
     }
 
     /// The axes that may be resized to one cell which is not sampled from their middle.
@@ -123,17 +116,17 @@ impl<'g> Resize<'g> {
         })
     }
 
-    fn coordinates(&self) -> &'static str {
+    fn coordinates(&self) -> Coordinates {
         match self.alignment {
-            Alignment::Corners => "align_corners",
-            Alignment::Starts => "asymmetric",
-            Alignment::Centres if self.axes_that_may_stay().next().is_some() => "pytorch_half_pixel",
-            Alignment::Centres => "half_pixel",
+            Alignment::Corners => Coordinates::AlignCorners,
+            Alignment::Starts => Coordinates::Asymmetric,
+            Alignment::Centres if self.axes_that_may_stay().next().is_some() => Coordinates::PytorchHalfPixel,
+            Alignment::Centres => Coordinates::HalfPixel,
         }
     }
 
-    /// Constant scales come first, since they need no `Shape` node. The resized axes lie `shift` further back in `x`.
-    fn scales_or_sizes(&self, x: Val<'g>, shift: usize) -> Result<[Option<Val<'g>>; 2]> {
+    /// Constant scales come first, since they need no `Shape` node.
+    fn scales_or_sizes(&self, x: Val<'g>) -> Result<[Option<Val<'g>>; 2]> {
         let (g, mut sizes) = (x.graph(), x.dims()?);
         // Where all sizes are known, they say more plainly what a scale would only come near.
         let is_fixed = x.fixed_shape().is_some();
@@ -143,12 +136,12 @@ impl<'g> Resize<'g> {
         };
         let is_covered = self.axes.iter().all(|axis| axis.is_covered(self.alignment));
         if is_covered && self.axes.iter().any(|axis| constant(axis).is_none()) {
-            self.axes.iter().for_each(|axis| sizes[axis.index + shift] = axis.to);
+            self.axes.iter().for_each(|axis| sizes[axis.index] = axis.to);
             return Ok([None, Some(g.sizes(&sizes))]);
         }
         let mut scales = vec![g.vector(DType::F32, &[1.0]); sizes.len()];
         for axis in &self.axes {
-            scales[axis.index + shift] =
+            scales[axis.index] =
                 constant(axis).map_or_else(|| axis.nudged_scale(x), |scale| g.vector(DType::F32, &[scale]));
         }
         Ok([Some(g.concat(&scales, 0)), None])

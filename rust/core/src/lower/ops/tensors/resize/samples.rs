@@ -1,10 +1,7 @@
 //! A resize as gathers along one axis after the other, at coordinates computed as Paddle computes them.
 
-use super::super::sizes::along;
 use super::{Alignment, Axis, CUBIC_SLOPE, Method, Resize, cubic};
-use crate::graph::Val;
-use crate::problem::Result;
-use crate::tensor::DType;
+use crate::lower::prelude::*;
 
 impl<'g> Resize<'g> {
     pub(super) fn as_samples(&self) -> Result<Val<'g>> {
@@ -33,19 +30,19 @@ impl<'g> Resize<'g> {
     }
 
     fn sampled(&self, x: Val<'g>, axis: Axis<'g>) -> Result<Val<'g>> {
-        // ONNX Runtime gathers whole rows many times faster than single elements.
+        // Whole rows lie together in memory, and are copied many times faster than single elements.
         let (rank, index) = (x.rank()?, axis.index.min(x.rank()? - 2));
         let rows = x.swap_axes(index as i64, axis.index as i64)?;
         let source = self.sources(axis, if self.method == Method::Nearest { DType::F32 } else { x.dtype() });
-        let (below, last) = (source.apply("Floor"), (axis.from - 1).vector(x.graph()));
+        let (below, last) = (source.apply(Floor), (axis.from - 1).vector(x.graph()));
         let beyond = source - below;
         let take = |cells: Val<'g>| rows.gather(index as i64, cells);
         let tap = |offset: i64, weights: Val<'g>| {
             take((below.cast(DType::I64) + offset).max(0).min(last)) * along(weights, index, rank)
         };
-        let cubic_tap = |offset: i64| tap(offset, cubic((beyond - offset).apply("Abs"), CUBIC_SLOPE));
+        let cubic_tap = |offset: i64| tap(offset, cubic((beyond - offset).apply(Abs), CUBIC_SLOPE));
         let sampled = match (self.method, self.alignment) {
-            (Method::Nearest, Alignment::Corners) => take((below + (beyond * 2.0).apply("Floor")).cast(DType::I64)),
+            (Method::Nearest, Alignment::Corners) => take((below + (beyond * 2.0).apply(Floor)).cast(DType::I64)),
             (Method::Nearest, _) => take(source.cast(DType::I64)),
             (Method::Linear, _) => tap(0, 1.0 - beyond) + tap(1, beyond),
             (Method::Cubic, _) => cubic_tap(-1) + cubic_tap(0) + cubic_tap(1) + cubic_tap(2),

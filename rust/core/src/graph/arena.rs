@@ -1,0 +1,138 @@
+//! The arena that holds the values and nodes of all blocks.
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::attrs::Attrs;
+use super::node::{Block, Node, NodeId, PlaceId, Value, ValueId};
+use super::op_type::OpType;
+use super::symbols::{Extent, Symbols};
+use crate::limits;
+use crate::problem::{Place, Problem};
+use crate::tensor::{Tensor, WeightStore};
+
+type Derivation = (OpType, Vec<Option<ValueId>>, Attrs);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scope(u64);
+
+#[derive(Default)]
+pub struct Graph {
+    pub(super) values: RefCell<Vec<Value>>,
+    pub(super) nodes: RefCell<Vec<Rc<Node>>>,
+    symbols: RefCell<Symbols>,
+    pub(super) constants: RefCell<FxHashMap<Arc<Tensor>, ValueId>>,
+    pub(super) constant_elements: Cell<u64>,
+    places: RefCell<Vec<Place>>,
+    current_place: Cell<PlaceId>,
+    /// The nodes of the block being built.
+    pub(super) open_nodes: RefCell<Vec<NodeId>>,
+    open_scopes: RefCell<Vec<Scope>>,
+    scope_count: Cell<u64>,
+    /// The weights that nodes were folded into, so that the same node never stores a second copy.
+    pub(super) derived_weights: RefCell<FxHashMap<Derivation, ValueId>>,
+    /// How often each value is read. Kept only during a sweep.
+    pub(super) uses: RefCell<Vec<u32>>,
+    pub(super) problem: RefCell<Option<Problem>>,
+    weights: Option<Arc<dyn WeightStore>>,
+    paddle_ops: usize,
+}
+
+impl Graph {
+    /// Without the file, weights have types but cannot be read.
+    pub fn new(weights: Option<Arc<dyn WeightStore>>, paddle_ops: usize) -> Self {
+        Graph { weights, paddle_ops, places: RefCell::new(vec![Place::default()]), ..Graph::default() }
+    }
+
+    pub fn work_limit(&self) -> u64 {
+        limits::work(self.paddle_ops)
+    }
+
+    pub fn weights(&self) -> Option<&Arc<dyn WeightStore>> {
+        self.weights.as_ref()
+    }
+
+    pub fn value(&self, id: ValueId) -> Ref<'_, Value> {
+        Ref::map(self.values.borrow(), |values| &values[id.index()])
+    }
+
+    pub(super) fn value_mut(&self, id: ValueId) -> RefMut<'_, Value> {
+        RefMut::map(self.values.borrow_mut(), |values| &mut values[id.index()])
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.borrow().len()
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.nodes.borrow().len()
+    }
+
+    pub fn node_at(&self, id: NodeId) -> Rc<Node> {
+        self.nodes.borrow()[id.0 as usize].clone()
+    }
+
+    /// Release it before building: every new node needs the symbols too.
+    pub fn symbols(&self) -> RefMut<'_, Symbols> {
+        self.symbols.borrow_mut()
+    }
+
+    pub fn fresh_size(&self) -> Extent {
+        self.symbols().fresh_size()
+    }
+
+    /// Attributes the nodes built from now on to a Paddle op.
+    pub fn enter(&self, place: Place) -> PlaceId {
+        let mut places = self.places.borrow_mut();
+        self.current_place.set(PlaceId(places.len() as u32));
+        places.push(place);
+        self.current_place.get()
+    }
+
+    pub fn current_place(&self) -> PlaceId {
+        self.current_place.get()
+    }
+
+    pub fn reenter(&self, place: PlaceId) {
+        self.current_place.set(place);
+    }
+
+    pub fn place(&self, id: PlaceId) -> Ref<'_, Place> {
+        Ref::map(self.places.borrow(), |places| &places[id.0 as usize])
+    }
+
+    pub fn take_problem(&self) -> Option<Problem> {
+        self.problem.take()
+    }
+
+    /// Runs `build` and returns the nodes that it made, instead of adding them to the open block.
+    pub fn capture<T>(&self, build: impl FnOnce() -> T) -> (Vec<NodeId>, T) {
+        let outer = self.open_nodes.take();
+        self.open_scopes.borrow_mut().push(Scope(self.scope_count.replace(self.scope_count.get() + 1)));
+        let built = build();
+        self.open_scopes.borrow_mut().pop();
+        (self.open_nodes.replace(outer), built)
+    }
+
+    /// Names the block being built.
+    pub fn scope(&self) -> Scope {
+        self.open_scopes.borrow().last().copied().unwrap_or_default()
+    }
+
+    /// Whether a block's values can be read from the block being built.
+    pub fn is_open(&self, scope: Scope) -> bool {
+        self.open_scopes.borrow().contains(&scope)
+    }
+
+    /// Visits every node of a block, the nested ones before their parent.
+    pub fn walk(&self, block: &Block, visit: &mut impl FnMut(&Node)) {
+        for &id in &block.nodes {
+            let node = self.node_at(id);
+            node.blocks.iter().for_each(|(_, inner)| self.walk(inner, visit));
+            visit(&node);
+        }
+    }
+}

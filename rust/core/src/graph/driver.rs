@@ -1,0 +1,225 @@
+//! Runs lists of rules over a graph, and keeps the record that `--explain` prints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::arena::Graph;
+use super::node::{Block, ValueId};
+use super::node_ref::NodeRef;
+use super::op_type::OpType;
+use super::rule::{Change, REACH, Rule, Skip};
+use super::verify;
+use crate::problem::{Code, Problem, Problems, Result};
+
+/// Tests and debug builds verify the graph around every change.
+const VERIFIES: bool = cfg!(debug_assertions);
+
+/// A node that is the rewrite of a rewrite this many times over shows rules that undo each other.
+const MOST_GENERATIONS: u16 = 256;
+
+/// What one rule did.
+#[derive(Clone, Debug, Default)]
+pub struct RuleRecord {
+    pub rule: &'static str,
+    /// Why the target needs it; `None` for a rule that serves every target.
+    pub needed_for: Option<String>,
+    pub fired: usize,
+    /// How many nodes it left alone for each reason, when it last saw them all.
+    pub declined: BTreeMap<&'static str, usize>,
+}
+
+/// Rules of which each node gets the first that fires.
+pub struct Group<'r, C> {
+    pub rules: &'r [Rule<C>],
+    /// For rules that compare nodes however far apart, and so must be offered them all.
+    pub sees_all: bool,
+}
+
+pub struct Driver<'g> {
+    g: &'g Graph,
+    is_cancelled: &'g dyn Fn() -> bool,
+    /// `None` unless it is asked for.
+    pub record: Option<Vec<RuleRecord>>,
+}
+
+/// What has changed lately, during one run of [`Driver::settle`].
+#[derive(Default)]
+struct History {
+    sweep: u32,
+    /// For each value, the sweep in which it was made or its number of uses changed.
+    changed_in: Vec<u32>,
+    uses: Vec<u32>,
+    /// For each value, how many more steps down the nearest change reaches.
+    reach: Vec<usize>,
+    generations: Vec<u16>,
+    /// The rules that still fire on late generations.
+    restless: BTreeSet<&'static str>,
+}
+
+impl<'g> Driver<'g> {
+    pub fn new(g: &'g Graph, is_cancelled: &'g dyn Fn() -> bool, explains: bool) -> Self {
+        Driver { g, is_cancelled, record: explains.then(Vec::new) }
+    }
+
+    /// Offers each node once, for rules that would fire again on their own results. Tells whether any fired.
+    pub fn once<C>(&mut self, body: &mut Block, rules: &[Rule<C>], context: &C) -> Result<bool, Problems> {
+        for rule in rules {
+            self.note(rule.name, |record| record.declined.clear());
+        }
+        self.sweep(body, rules, context, &mut History::default(), 0)
+    }
+
+    /// Sweeps with each group in turn, until none changes anything. Tells whether any did.
+    pub fn settle<C>(&mut self, body: &mut Block, groups: &[Group<C>], context: &C) -> Result<bool, Problems> {
+        let (mut history, mut quiet_sweeps) = (History::default(), 0);
+        for group in groups.iter().cycle() {
+            let since = if group.sees_all { 0 } else { history.sweep.saturating_sub(groups.len() as u32 - 1) };
+            quiet_sweeps =
+                if self.sweep(body, group.rules, context, &mut history, since)? { 0 } else { quiet_sweeps + 1 };
+            if quiet_sweeps == groups.len() {
+                break;
+            }
+        }
+        // Counts the reasons to decline on the whole settled graph.
+        for group in groups.iter().filter(|_| VERIFIES || self.record.is_some()).collect::<Vec<_>>() {
+            if self.once(body, group.rules, context)? {
+                return Err(Problem::new(Code::Internal, "a rule looks further up the graph than it may").into());
+            }
+        }
+        Ok(history.sweep as usize > groups.len())
+    }
+
+    /// Offers the nodes near a change made in the sweep `since` or later.
+    fn sweep<C>(
+        &mut self,
+        body: &mut Block,
+        rules: &[Rule<C>],
+        context: &C,
+        history: &mut History,
+        since: u32,
+    ) -> Result<bool, Problems> {
+        if rules.is_empty() {
+            return Ok(false);
+        }
+        if (self.is_cancelled)() {
+            return Err(Problem::cancelled().into());
+        }
+        let (g, mut problems, mut fired) = (self.g, Problems::default(), BTreeSet::new());
+        g.prune(body);
+        if VERIFIES {
+            verify::wiring(g, body).and_then(|()| verify::forms(g, body))?;
+        }
+        history.start_sweep(&g.uses.borrow());
+        g.sweep(body, |id, node| {
+            if node.op == OpType::Custom || (since > 0 && !history.is_near_change(node, since)) {
+                return None;
+            }
+            g.reenter(node.place);
+            let first_new = g.node_count();
+            let changed = self.offer(node, rules, context).and_then(|change| {
+                let Some((rule, change)) = change else { return Ok(None) };
+                fired.insert(rule);
+                history.note_change(node, id.0 as usize, first_new, rule, &change).map(|()| Some(change))
+            });
+            changed.unwrap_or_else(|problem| {
+                problems.add(problem.at(&g.place(node.place)));
+                None
+            })
+        });
+        if VERIFIES && problems.is_empty() && !fired.is_empty() {
+            g.prune(body);
+            verify::wiring(g, body).map_err(|problem| blamed(problem, fired.iter().copied()))?;
+        }
+        problems.into_result().map(|()| !fired.is_empty())
+    }
+
+    fn offer<C>(
+        &mut self,
+        node: &NodeRef<'g>,
+        rules: &[Rule<C>],
+        context: &C,
+    ) -> Result<Option<(&'static str, Change<'g>)>> {
+        let g = self.g;
+        for rule in rules {
+            let size = VERIFIES.then(|| g.value_count());
+            let Some(planned) = (rule.check)(node, context) else { continue };
+            if size.is_some_and(|size| size != g.value_count()) {
+                return Err(blamed(Problem::new(Code::Internal, "a check added to the graph"), [rule.name]));
+            }
+            match planned {
+                Err(Skip(reason)) => self.note(rule.name, |record| *record.declined.entry(reason).or_default() += 1),
+                Ok(rewrite) => {
+                    let change = rewrite();
+                    let change = g.take_problem().map_or(change, Err)?;
+                    if let (true, Change::Replace(results)) = (VERIFIES, &change) {
+                        verify::replacement(node, results).map_err(|problem| blamed(problem, [rule.name]))?;
+                    }
+                    self.note(rule.name, |record| record.fired += 1);
+                    return Ok(Some((rule.name, change)));
+                }
+            }
+        }
+        g.take_problem().map_or(Ok(None), Err)
+    }
+
+    fn note(&mut self, rule: &'static str, update: impl FnOnce(&mut RuleRecord)) {
+        let Some(records) = &mut self.record else { return };
+        let position = records.iter().position(|record| record.rule == rule).unwrap_or_else(|| {
+            records.push(RuleRecord { rule, ..RuleRecord::default() });
+            records.len() - 1
+        });
+        update(&mut records[position]);
+    }
+}
+
+fn blamed(mut problem: Problem, rules: impl IntoIterator<Item = &'static str>) -> Problem {
+    problem.message = format!("{} (rules: {})", problem.message, Vec::from_iter(rules).join(", "));
+    problem
+}
+
+impl History {
+    fn start_sweep(&mut self, uses: &[u32]) {
+        self.changed_in.resize(uses.len(), self.sweep);
+        for ((changed_in, now), before) in self.changed_in.iter_mut().zip(uses).zip(&self.uses) {
+            if now != before {
+                *changed_in = self.sweep;
+            }
+        }
+        uses.clone_into(&mut self.uses);
+        self.reach = vec![0; uses.len()];
+        self.sweep += 1;
+    }
+
+    fn is_near_change(&mut self, node: &NodeRef, since: u32) -> bool {
+        let reach = |id: &ValueId| match self.changed_in.get(id.index()) {
+            Some(&sweep) if sweep < since => self.reach[id.index()],
+            _ => REACH,
+        };
+        let nearest = node.inputs.iter().flatten().chain(&node.outputs).map(reach).max().unwrap_or(0);
+        node.outputs.iter().for_each(|output| self.reach[output.index()] = nearest.saturating_sub(1));
+        nearest > 0 || !node.blocks.is_empty()
+    }
+
+    fn note_change(
+        &mut self,
+        node: &NodeRef,
+        position: usize,
+        first_new: usize,
+        rule: &'static str,
+        change: &Change,
+    ) -> Result<()> {
+        let results = if let Change::Replace(results) = change { results.clone() } else { node.results() };
+        self.changed_in.resize(node.g.value_count(), self.sweep);
+        results.iter().for_each(|result| self.changed_in[result.id().index()] = self.sweep);
+        self.generations.resize(first_new, 0);
+        let generation = self.generations[position] + 1;
+        self.generations[position] = generation;
+        self.generations.resize(node.g.node_count(), generation);
+        if generation > MOST_GENERATIONS / 2 {
+            self.restless.insert(rule);
+        }
+        match generation {
+            ..MOST_GENERATIONS => Ok(()),
+            _ => Err(blamed(Problem::new(Code::Internal, "the rewriting does not settle"), self.restless.clone())),
+        }
+    }
+}

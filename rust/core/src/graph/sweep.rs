@@ -1,0 +1,134 @@
+//! One walk over a graph that applies changes, and the removal of dead nodes.
+
+use std::rc::Rc;
+
+use super::arena::Graph;
+use super::node::{Block, Node, NodeId, Source, ValueId};
+use super::node_ref::NodeRef;
+use super::rule::Change;
+use super::val::Val;
+
+impl Val<'_> {
+    /// How many nodes and outputs read this value. Known only during a sweep.
+    pub fn uses(self) -> u32 {
+        self.graph().uses.borrow().get(self.id().index()).copied().unwrap_or(0)
+    }
+}
+
+struct Sweep<'g, 'r> {
+    g: &'g Graph,
+    offer: &'r mut dyn FnMut(NodeId, &NodeRef<'g>) -> Option<Change<'g>>,
+    replacements: Vec<Option<ValueId>>,
+}
+
+impl Graph {
+    /// Offers each node of a pruned block, in order, nested ones first. `offer` sees its earlier changes, and the nodes
+    /// that it builds go before the offered one.
+    pub(super) fn sweep<'g>(
+        &'g self,
+        block: &mut Block,
+        mut offer: impl FnMut(NodeId, &NodeRef<'g>) -> Option<Change<'g>>,
+    ) {
+        Sweep { g: self, offer: &mut offer, replacements: vec![None; self.value_count()] }.block(block);
+        self.uses.borrow_mut().clear();
+    }
+
+    /// Drops the nodes that no output needs, and counts each value's uses.
+    pub fn prune(&self, block: &mut Block) {
+        let mut uses = vec![0; self.value_count()];
+        self.prune_counting(block, &mut uses);
+        self.uses.replace(uses);
+    }
+
+    fn prune_counting(&self, block: &mut Block, uses: &mut [u32]) {
+        block.outputs.iter().for_each(|output| uses[output.index()] += 1);
+        block.nodes.reverse();
+        block.nodes.retain(|&id| {
+            let mut node = self.node_at(id);
+            if node.outputs.iter().all(|output| uses[output.index()] == 0) {
+                return false;
+            }
+            node.inputs.iter().flatten().for_each(|input| uses[input.index()] += 1);
+            if !node.blocks.is_empty() {
+                Rc::make_mut(&mut node).blocks.iter_mut().for_each(|(_, inner)| self.prune_counting(inner, uses));
+                self.nodes.borrow_mut()[id.0 as usize] = node;
+            }
+            true
+        });
+        block.nodes.reverse();
+    }
+
+    pub(super) fn count_new_uses(&self, node: &Node) {
+        let mut uses = self.uses.borrow_mut();
+        if !uses.is_empty() {
+            uses.resize(self.value_count(), 0);
+            let yielded = node.blocks.iter().flat_map(|(_, block)| &block.outputs);
+            node.inputs.iter().flatten().chain(yielded).for_each(|input| uses[input.index()] += 1);
+        }
+    }
+
+    /// Forgets a node's reads, and those of the nodes that die with it.
+    fn release(&self, node: &Node) {
+        let mut uses = self.uses.borrow_mut();
+        let mut released: Vec<ValueId> = node.inputs.iter().flatten().copied().collect();
+        while let Some(id) = released.pop() {
+            // A value that died and is used again is undercounted, which only makes a rule less choosy.
+            let Some(left) = uses[id.index()].checked_sub(1) else { continue };
+            uses[id.index()] = left;
+            if let Source::Node(producer) = self.value(id).source {
+                let producer = self.node_at(producer);
+                if producer.outputs.iter().all(|output| uses[output.index()] == 0) {
+                    released.extend(producer.inputs.iter().flatten());
+                }
+            }
+        }
+    }
+}
+
+impl<'g> Sweep<'g, '_> {
+    fn current(&self, id: ValueId) -> ValueId {
+        self.replacements.get(id.index()).copied().flatten().unwrap_or(id)
+    }
+
+    fn block(&mut self, block: &mut Block) {
+        let g = self.g;
+        let (nodes, ()) = g.capture(|| {
+            for &id in &block.nodes {
+                let mut node = g.node_at(id);
+                if !node.blocks.is_empty() || node.inputs.iter().flatten().any(|&input| self.current(input) != input) {
+                    let own = Rc::make_mut(&mut node);
+                    own.inputs.iter_mut().flatten().for_each(|input| *input = self.current(*input));
+                    own.blocks.iter_mut().for_each(|(_, inner)| self.block(inner));
+                    g.nodes.borrow_mut()[id.0 as usize] = node.clone();
+                }
+                match (self.offer)(id, &NodeRef { g, node: node.clone() }) {
+                    None => {}
+                    Some(Change::Edit(edited)) => {
+                        g.count_new_uses(&edited);
+                        g.release(&node);
+                        g.nodes.borrow_mut()[id.0 as usize] = Rc::new(edited);
+                    }
+                    Some(Change::Replace(results)) => {
+                        self.replace(&node, &results);
+                        continue;
+                    }
+                }
+                g.open_nodes.borrow_mut().push(id);
+            }
+        });
+        block.nodes = nodes;
+        block.outputs.iter_mut().for_each(|output| *output = self.current(*output));
+    }
+
+    fn replace(&mut self, node: &Node, results: &[Val]) {
+        let g = self.g;
+        g.uses.borrow_mut().resize(g.value_count(), 0);
+        for (&old, new) in node.outputs.iter().zip(results) {
+            self.replacements[old.index()] = Some(new.id());
+            new.take_label_of(g.val(old));
+            let mut uses = g.uses.borrow_mut();
+            uses[new.id().index()] += std::mem::take(&mut uses[old.index()]);
+        }
+        g.release(node);
+    }
+}

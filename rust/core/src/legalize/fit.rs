@@ -1,0 +1,49 @@
+//! What the rules of this stage may ask about the file's reader.
+
+use super::kernels::{Kernels, Support};
+use crate::graph::prelude::*;
+use crate::problem::{Code, Problem};
+
+#[derive(Clone, Copy)]
+pub struct Fit {
+    pub opset: u32,
+    pub kernels: &'static Kernels,
+    /// Whether the model is being converted to half precision.
+    pub is_half: bool,
+}
+
+impl Fit {
+    /// The type to compute in: one that all versions of the reader have, or else one that newer ones have.
+    pub fn working_type(&self, op: OpType, dtype: DType) -> Option<DType> {
+        let first = |wanted| exact_types(op, dtype).find(|&own| self.kernels.support(op, own, self.opset) == wanted);
+        first(Support::AllVersions).or_else(|| first(Support::NewerVersions))
+    }
+
+    pub fn require_lacking(&self, node: &NodeRef) -> Checked<()> {
+        require(self.working_type(node.op, node.x().dtype()).is_none(), "the target has the op")
+    }
+
+    pub fn require_before(&self, opset: u32) -> Checked<()> {
+        require(self.opset < opset, "the opset has the newest form")
+    }
+}
+
+/// The types in which `op` gives the same answer, narrowest first.
+fn exact_types(op: OpType, dtype: DType) -> impl Iterator<Item = DType> {
+    use DType::*;
+    // Integer arithmetic wraps, and casting back wraps the same way.
+    let (wider, floats): (&[DType], &[DType]) = match dtype {
+        Bool | I8 | U8 | I16 => (&[I32, I64], &[F32]),
+        I32 => (&[I64], &[F64]),
+        F16 | BF16 => (&[F32], &[]),
+        _ => (&[], &[]),
+    };
+    let floats = if op.is(SELECTS) { floats } else { &[] };
+    std::iter::once(dtype).chain(wider.iter().chain(floats).copied())
+}
+
+pub fn needs_opset(what: &str, opset: u32) -> Problem {
+    let mut problem = Problem::new(Code::OpsetTooLow, format!("{what} needs opset {opset}"));
+    problem.lowest_opset = Some(opset);
+    problem
+}

@@ -1,0 +1,215 @@
+//! Each rule's snapshot.
+
+use std::sync::LazyLock;
+
+use super::kernels::Support;
+use super::*;
+use crate::graph::testing::*;
+use crate::graph::{Dim, Type, Val};
+use crate::tensor::DType::{BF16, Bool, F16, F32, F64, I32, I64};
+
+static KERNELS: LazyLock<Kernels> =
+    LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt")));
+
+#[test]
+fn reads_the_table_of_kernels() {
+    assert_eq!(KERNELS.support(Max, I64, 11), Support::None);
+    assert_eq!(KERNELS.support(Max, I64, 12), Support::AllVersions);
+    assert!(KERNELS.row(Max).unwrap().has_main_type_at_input(5));
+    assert!(!KERNELS.row(Where).unwrap().has_main_type_at_input(0));
+    assert_eq!(KERNELS.row(Range).unwrap().first_opset(), 11);
+    let absent = OpType::ALL.iter().filter(|&&op| KERNELS.row(op).is_none() && !op.is(COMPOSITE));
+    assert_eq!(Vec::from_iter(absent), [&Custom]);
+}
+
+fn vector(g: &Graph) -> Val<'_> {
+    input(g, &[3])
+}
+
+fn sampled(g: &Graph, mode: Mode) -> Val<'_> {
+    g.node(GridSample, [image(g), input(g, &[1, 2, 2, 2])])
+        .mode(mode)
+        .padding_mode(PaddingMode::Zeros)
+        .align_corners(true)
+        .emit()
+}
+
+fn strided<'g>(g: &'g Graph, step: Dim<'g>) -> Val<'g> {
+    image(g).slice_axes(&[-1], &[1.into()], &[7.into()], &[step])
+}
+
+fn range<'g>(g: &'g Graph, step: i64) -> Val<'g> {
+    g.node(Range, [g.int(0), sizes(g, 1).squeeze(&[0]), g.int(step)]).emit()
+}
+
+fn scatter(g: &Graph) -> crate::graph::NodeBuilder<'_> {
+    g.node(ScatterElements, [vector(g), sizes(g, 3), vector(g)]).axis(0)
+}
+
+fn blocks(g: &Graph) -> Val<'_> {
+    g.node(DepthToSpace, [image(g)]).blocksize(2).mode(Mode::ChannelsFirst).emit()
+}
+
+snapshots! {
+    [COMPOSITES, SPELLING, CASTING, UNTYPING, SEALING, SIGNATURES].concat(),
+    |_, _, opset| Fit { opset, kernels: &KERNELS, is_half: false };
+
+    spell_out_attention {
+        shared_heads: |g| g.node(MaskedAttention, [input(g, &[1, 3, 4, 8]), input(g, &[1, 5, 2, 8]), input(g, &[1, 5, 2, 6]), g.scalar(F32, 0.5)]).emit();
+    }
+
+    spell_out_group_norm {
+        scaled: |g| g.node(GroupNorm, [image(g), weight(g, &[4]), weight(g, &[4])]).num_groups(2).epsilon(1e-5).emit();
+    }
+
+    spell_out_rms_norm {
+        in_half: |g| g.node(RmsNorm, [image(g).cast(F16), weight(g, &[8]).cast(F16)]).axis(3).epsilon(1e-5).to(F16).emit();
+    }
+
+    spell_out_formula {
+        for_its_opset @ 13: |g| vector(g).apply(HardSwish);
+        for_its_type: |g| vector(g).cast(F64).apply(Softsign);
+        present: |g| vector(g).apply(HardSwish) => "the target has the op";
+    }
+
+    spell_out_equal {
+        floats @ 9: |g| vector(g).equal(1.0);
+        present: |g| vector(g).equal(1.0) => "the target has the op";
+    }
+
+    spell_out_remainder {
+        integers @ 9: |g| sizes(g, 3).with(Mod, 5);
+        present: |g| sizes(g, 3).with(Mod, 5) => "the target has the op";
+        floats @ 9: |g| g.node(Mod, [vector(g), vector(g)]).fmod(true).emit() => "a quotient of floats is rounded";
+    }
+
+    spell_out_range {
+        by_one @ 9: |g| range(g, 1);
+        present: |g| range(g, 1) => "the target has the op";
+        by_two @ 9: |g| range(g, 2) => "only a step of 1 or -1 is counted exactly";
+    }
+
+    spell_out_masking {
+        with_bools: |g| sizes(g, 3).with(BitwiseOr, vector(g).less(0).cast(I64));
+        present @ 18: |g| sizes(g, 3).with(BitwiseAnd, 1) => "the target has the op";
+        with_integers: |g| sizes(g, 3).with(BitwiseAnd, 6) => "neither operand is made of bools";
+    }
+
+    spell_out_grid_sample {
+        nearest @ 15: |g| sampled(g, Mode::Nearest);
+        present: |g| sampled(g, Mode::Nearest) => "the opset has the newest form";
+    }
+
+    softmax_on_last_axis {
+        channels @ 11: |g| g.node(Softmax, [image(g)]).axis(1).emit();
+        newest: |g| g.node(Softmax, [image(g)]).axis(1).emit() => "the opset has the newest form";
+        last @ 11: |g| g.node(Softmax, [image(g)]).axis(3).emit() => "the axis is the last";
+    }
+
+    split_as_slices {
+        computed @ 11: |g| image(g).split(1, &sizes(g, 2).elements().unwrap());
+        newest: |g| image(g).split(1, &sizes(g, 2).elements().unwrap()) => "the opset has the newest form";
+        constant @ 11: |g| image(g).split(1, &[1.into(), 3.into()]) => "the old form can state the settings";
+    }
+
+    reshape_to_empty {
+        empty @ 13: |g| input(g, &[2, 0]).reshape_to(&[0.into(), 3.into()]);
+        newest: |g| input(g, &[2, 0]).reshape_to(&[0.into(), 3.into()]) => "the opset has the newest form";
+        full @ 13: |g| image(g).reshape(&[4, 64]) => "the target states no size of 0";
+    }
+
+    clip_as_max_and_min {
+        computed @ 9: |g| vector(g).clip(input(g, &[]), 6.0);
+        newest: |g| vector(g).clip(input(g, &[]), 6.0) => "the opset has the newest form";
+        constant @ 9: |g| vector(g).clip(0.0, 6.0) => "the old form can state the settings";
+    }
+
+    cast_exponent {
+        integer @ 11: |g| vector(g).with(Pow, sizes(g, 3));
+        newest: |g| vector(g).with(Pow, sizes(g, 3)) => "the opset has the newest form";
+        alike @ 11: |g| vector(g).with(Pow, 2.0) => "the base is no float of another type";
+    }
+
+    depth_to_space_as_reshapes {
+        old @ 9: blocks;
+        newest: blocks => "the opset has the newest form";
+    }
+
+    nearest_as_gather {
+        by_a_half @ 9: |g| resize(image(g), Mode::Nearest, &[1.0, 1.0, 1.0, 1.5]).emit();
+        newest: |g| resize(image(g), Mode::Nearest, &[1.0, 1.0, 1.0, 1.5]).emit() => "the opset has the newest form";
+        linear @ 9: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 1.0, 1.5]).emit() => "the resize does not take the cell below";
+        unknown @ 9: |g| resize(input(g, &[1, 4, 8, -1]), Mode::Nearest, &[1.0, 1.0, 1.0, 1.5]).emit() => "a size is unknown";
+        twice @ 9: |g| resize(image(g), Mode::Nearest, &[1.0, 1.0, 2.0, 2.0]).emit() => "the scales are whole numbers";
+    }
+
+    slice_as_gather {
+        with_a_step @ 9: |g| strided(g, 2.into());
+        newest: |g| strided(g, 2.into()) => "the opset has the newest form";
+        plain @ 9: |g| strided(g, 1.into()) => "the old form can state the settings";
+        computed_step @ 9: |g| strided(g, sizes(g, 1).into()) => "the axes or steps are computed at run time";
+    }
+
+    pad_without_operands {
+        integers @ 9: |g| border(image(g).cast(I32), 1.0);
+        computed @ 9: |g| vector(g).with(Pad, sizes(g, 2));
+        newest: |g| vector(g).with(Pad, sizes(g, 2)) => "the opset has the newest form";
+        floats @ 9: |g| border(image(g), 1.0) => "the old form can state the settings";
+    }
+
+    cast_around {
+        bools: |g| vector(g).cast(Bool).reduce(ReduceMax, &[0], true);
+        present: |g| vector(g).apply(Exp) => "the target has the op for this type";
+        newer_op @ 9: |g| vector(g).with(CumSum, g.int(0)) => "CumSum needs opset 11";
+        lacking_type: |g| conv(image(g).cast(F64)) => "The reader has no Conv for float64, and no other type gives the same answer";
+    }
+
+    drop_identity {
+        better_shape: |g| image(g).with(Unsqueeze, sizes(g, 1)).assume_shape([0; 5].map(|_| g.fresh_size()));
+        carried: |g| g.input(Type::unranked(F32)).assume_shape([g.fresh_size()]) => "a loop's value may have another rank on entry";
+    }
+
+    seal_blocks {
+        outer_value: |g| { let x = vector(g); either(|| vec![x.apply(Exp)], || vec![x], g) };
+    }
+
+    count_axes_from_front {
+        attribute_and_operand @ 10: |g| strided(g, 2.into()).pick(-1, 0);
+        newest: |g| image(g).pick(-1, 0) => "the opset has the newest form";
+        positive @ 10: |g| image(g).pick(1, 0) => "no axis counts from the back";
+    }
+
+    operands_as_attributes {
+        of_each_op @ 9: |g| g.node(TopK, [border(image(g), 1.0).clip(0.0, 6.0).slice(2, 1, 3).unsqueeze(&[-1]).reduce(ReduceMax, &[-2], false), g.ints(&[1])]).axis(1).emit().split(2, &[1.into(); 2]);
+        newest @ 18: |g| image(g).reduce(ReduceMax, &[1], true) => "the opset has the newest form";
+        computed @ 11: |g| image(g).with(Unsqueeze, sizes(g, 1)) => "Unsqueeze with `axes` computed at run time needs opset 13";
+        smallest @ 10: |g| g.node(TopK, [vector(g), g.ints(&[1])]).axis(0).largest(false).emit() => "TopK with `largest` needs opset 11";
+    }
+
+    resize_in_old_form {
+        upsample @ 9: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit();
+        with_all_operands @ 11: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit();
+        newest: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "the opset has the newest form";
+        cubic @ 10: |g| resize(image(g), Mode::Cubic, &[1.0, 1.0, 2.0, 2.0]).emit() => "Resize with these coordinates or sizes needs opset 11";
+    }
+
+    drop_newer_attribute {
+        allowzero @ 13: |g| g.node(Reshape, [image(g), sizes(g, 2)]).allowzero(true).emit();
+        newest: |g| scatter(g).reduction(Reduction::Add).emit() => "the opset has the newest form";
+        unset @ 11: |g| scatter(g).emit() => "the attribute is not set";
+        needed: |g| scatter(g).reduction(Reduction::Max).emit() => "ScatterElements with `reduction` needs opset 18";
+    }
+
+    name_bilinear {
+        linear: |g| sampled(g, Mode::Linear);
+        newest @ 20: |g| sampled(g, Mode::Linear) => "the opset has the newest form";
+        nearest: |g| sampled(g, Mode::Nearest) => "the mode has one name";
+    }
+
+    refuse_newer_types {
+        bfloat16 @ 11: |g| vector(g).cast(BF16) => "Cast to bfloat16 needs opset 13";
+        other_shapes @ 10: |g| either(|| vec![vector(g)], || vec![input(g, &[4])], g) => "If with branches of different shapes needs opset 11";
+        newest: |g| vector(g).cast(BF16) => "the opset has the newest form";
+        usual @ 9: |g| vector(g).cast(F64) => "every opset allows these types";
+    }
+}

@@ -1,0 +1,87 @@
+//! Steers round kernels that are missing or wrong.
+
+use crate::graph::prelude::*;
+use crate::graph::sizes::{is_size, reshaped};
+
+/// Passes the boxes that a branch chose through an `Abs`, which changes no index.
+pub fn refresh_selection(node: If) -> Planned {
+    let unchanged = node.blocks.last().and_then(|(_, block)| block.outputs.first()).map(|&id| node.g.val(id));
+    let is_selection =
+        |val: Val| val.is_made_by(NonMaxSuppression) || val.made_by::<Abs>().is_some_and(|abs| abs.x().is_made_by(If));
+    require(
+        node.outputs.len() == 1 && node.result().dtype() == DType::I64 && unchanged.is_some_and(is_selection),
+        "the branch does not choose boxes",
+    )?;
+    plan(move || {
+        let again =
+            node.blocks.iter().fold(node.rebuild(node.args()), |again, (name, block)| again.block(name, block.clone()));
+        Ok(again.typed([node.result().ty()]).emit().apply(Abs))
+    })
+}
+
+pub fn bound_backward_slice(slice: Slice) -> Planned {
+    const LAST: i64 = i32::MAX as i64 - 1;
+    let steps = slice.steps().ok_or(Skip("the slice goes forwards"))?;
+    let is_safe = |(&step, end): (&Extent, &Extent)| {
+        slice.g.symbols().is_size(step) || end.known().is_some_and(|end| end <= LAST)
+    };
+    let known = steps.contents().zip(slice.ends().contents());
+    require(!known.is_some_and(|(steps, ends)| steps.iter().zip(ends.iter()).all(is_safe)), "no backward end is huge")?;
+    plan(move || {
+        let ends = slice.ends().elements()?.into_iter().zip(steps.elements()?);
+        let ends =
+            slice.g.sizes(&Vec::from_iter(ends.map(|(end, step)| if is_size(step) { end } else { end.min(LAST) })));
+        Ok(slice.rebuild([slice.x(), slice.starts(), ends, slice.axes(), steps]).typed([slice.result().ty()]).emit())
+    })
+}
+
+pub fn resize_channels_first(resize: Resize) -> Planned {
+    let (x, rank) = (resize.x(), resize.x().rank().unwrap_or(0) as i64);
+    let scale =
+        resize.scales().and_then(Val::made_by::<Concat>).and_then(|scales| scales.operands().nth(1)?.as_float());
+    require(scale != Some(1.0) && x.extent(1).ok() != resize.result().extent(1).ok(), "the channels come first")?;
+    require(
+        !matches!((resize.mode(), rank), (Mode::Nearest, _) | (Mode::Linear, 4)),
+        "there is a kernel for this resize",
+    )?;
+    plan(move || {
+        let order = resize.g.ints(&Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)));
+        let [scales, sizes] = [resize.scales(), resize.sizes()].map(|own| own.map(|own| own.gather(0, order)));
+        resize.rebuild([Some(x.move_axis(-1, 1)?), None, scales, sizes]).emit().move_axis(1, -1)
+    })
+}
+
+/// Flattens the indexed axes into one, along which whole slices are added.
+pub fn scatter_sums_by_elements(scatter: ScatterND) -> Planned {
+    require(scatter.reduction() == Some(Reduction::Add), "the scatter does not add")?;
+    plan(move || {
+        let (g, x, index) = (scatter.g, scatter.x(), scatter.indices());
+        let (dims, last) = (x.dims()?, index.axis(-1)?);
+        let (indexed, rest) = dims.split_at(index.known_size(-1)? as usize);
+        let count = Dim::product(&index.dims()?[..last]);
+        let rows = if indexed.len() == 1 {
+            index.flatten()
+        } else {
+            let strides: Vec<_> = (1..=indexed.len()).map(|after| Dim::product(&indexed[after..])).collect();
+            (index.with(Mod, g.sizes(indexed)) * g.sizes(&strides)).reduce(ReduceSum, &[last as i64], false).flatten()
+        };
+        let in_rows = |val, count| reshaped(val, &[&[count], rest].concat());
+        Ok(reshaped(in_rows(x, Dim::product(indexed)).add_slices(0, rows, in_rows(scatter.updates(), count))?, &dims))
+    })
+}
+
+pub fn widen_half_scatter(scatter: ScatterElements) -> Planned {
+    let dtype = scatter.x().dtype();
+    require(scatter.reduction().is_some() && matches!(dtype, DType::F16 | DType::BF16), "no half floats are reduced")?;
+    plan(move || {
+        let [x, updates] = [scatter.x(), scatter.updates()].map(|own| own.cast(DType::F32));
+        Ok(scatter.rebuild([x, scatter.indices(), updates]).emit().cast(dtype))
+    })
+}
+
+pub fn widen_dft(dft: DFT) -> Planned {
+    let is_power_of_two = dft.result().known_size(1).is_ok_and(|length| length.count_ones() == 1);
+    require(dft.x().dtype() == DType::F32 && !is_power_of_two, "the transform keeps its digits")?;
+    let wide = dft.result().ty().with_dtype(DType::F64);
+    plan(move || Ok(dft.rebuild([dft.x().cast(DType::F64)]).typed([wide]).emit().cast(DType::F32)))
+}

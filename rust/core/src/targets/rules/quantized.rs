@@ -1,0 +1,90 @@
+//! Keeps a runtime's optimiser from changing the answer of a quantised model, or from breaking it.
+
+use crate::graph::prelude::*;
+
+const MOST_STEPS: usize = 32;
+
+/// Stores a quantised weight as floats, unless the other factor is quantised too.
+pub fn dequantize_lone_weight<'g>(product: NodeRef<'g>) -> Planned<'g> {
+    let mut factors = product.args();
+    let above = |factor: Option<Val<'g>>, passes: fn(OpType) -> bool| {
+        Vec::from_iter(
+            factor.into_iter().flat_map(|val| val.ancestors(passes)).take(MOST_STEPS).map_while(Val::producer),
+        )
+    };
+    let (first, mut second) = (above(factors[0], |op| op == Transpose), above(factors[1], |op| op.is(MOVES)));
+    let weight = second.pop().and_then(|top| top.view::<DequantizeLinear>()).filter(|own| own.x().is_stored());
+    let weight = weight.ok_or(Skip("the second factor is not a quantised weight"))?;
+    require(first.last().is_none_or(|top| top.op != DequantizeLinear), "both factors are quantised")?;
+    require(second.iter().all(|step| step.outputs.len() == 1), "the weight is split")?;
+    plan(move || {
+        let (levels, step) = (weight.x().cast(weight.result().dtype()), weight.scale());
+        let floats = levels * weight.axis().map_or(Ok(step), |axis| step.along_axis_of(levels, axis))?;
+        factors[1] = Some(second.iter().rev().fold(floats, |x, step| step.rebuild_on(x).emit()));
+        Ok(product.rebuild(factors).emit())
+    })
+}
+
+/// Moves int8 levels to uint8, with a zero point of 128.
+pub fn unsigned_levels<'g>(dequantize: DequantizeLinear<'g>) -> Planned<'g> {
+    const MIDDLE: f64 = 128.0;
+    let (g, levels, scale) = (dequantize.g, dequantize.x(), dequantize.scale());
+    require(levels.dtype() == DType::I8, "the levels are unsigned")?;
+    plan(move || {
+        let zero_point = |scale: Val<'g>| g.fill(scale.shape_tensor(), g.scalar(DType::U8, MIDDLE));
+        let unsigned = match levels.made_by::<QuantizeLinear>() {
+            Some(quantize) => quantize.rebuild([quantize.x(), quantize.scale(), zero_point(quantize.scale())]).emit(),
+            None => (levels.cast(DType::F32) + MIDDLE).cast(DType::U8),
+        };
+        Ok(dequantize.rebuild([unsigned, scale, zero_point(scale)]).emit())
+    })
+}
+
+pub fn shield_quantize(quantize: QuantizeLinear) -> Planned {
+    let is_spoilt = source(quantize.x()).is_some_and(|node| match node.op {
+        DequantizeLinear => true,
+        // Their integer kernels only approximate; for a resize, in 1.20.
+        Softmax | Resize => is_dequantized(node.x()),
+        Conv | ConvTranspose | Gemm | MatMul => is_dequantized(node.x()) && !is_integer_product(quantize.x()),
+        _ => false,
+    });
+    require(is_spoilt, "nothing before it would be fused inexactly")?;
+    shield((*quantize).clone())
+}
+
+pub fn shield_from_levels(node: NodeRef) -> Planned {
+    let counts_pads =
+        |pool: AveragePool| pool.count_include_pad() && pool.pads().is_none_or(|pads| pads.iter().any(|&pad| pad != 0));
+    require(node.view().is_none_or(counts_pads), "the average counts no padding")?;
+    require(is_dequantized(node.x()), "the input is not dequantised")?;
+    shield(node)
+}
+
+/// No optimiser looks past a `Max`, and one with the lowest float changes nothing.
+fn shield(node: NodeRef) -> Planned {
+    plan(move || Ok(node.rebuild_on(node.x().max(f64::from(f32::MIN))).emit()))
+}
+
+fn is_dequantized(x: Val) -> bool {
+    x.dtype() == DType::F32 && source(x).is_some_and(|node| node.op == DequantizeLinear)
+}
+
+/// Both factors are levels and nothing is added, so an integer kernel loses nothing.
+fn is_integer_product(x: Val) -> bool {
+    let product = x.made_by::<Relu>().map_or(x, |relu| relu.x()).producer();
+    product.is_some_and(|node| node.operands().map(|factor| factor.is_made_by(DequantizeLinear)).eq([true, true]))
+}
+
+/// The nearest node above `x` that the optimiser can neither step over, drop nor fold into a weight.
+fn source(x: Val) -> Option<NodeRef> {
+    std::iter::successors(x.producer(), |node| passed_through(node)?.producer()).take(MOST_STEPS).last()
+}
+
+fn passed_through<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
+    match node.op {
+        Add | Sub | Mul | Div => node.each_order().find(|[_, other]| other.is_stored()).map(|[x, _]| x),
+        BatchNormalization | Cast | Clip | Expand | Identity | MaxPool | Pad | ReduceMax | ReduceMin | Relu
+        | Reshape | Slice | Squeeze | Transpose | Unsqueeze => Some(node.x()),
+        _ => None,
+    }
+}

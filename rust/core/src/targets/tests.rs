@@ -1,0 +1,199 @@
+//! The targets' files, and each of their rules' snapshots.
+
+use std::collections::BTreeSet;
+
+use super::*;
+use crate::graph::ops::*;
+use crate::graph::testing::*;
+use crate::graph::{Dim, Extent, Graph, Type, Val};
+use crate::tensor::DType::{F16, F32, I8, I64, U8};
+
+fn all_rules() -> Vec<Rule<Fit>> {
+    [EARLY, TUNING, WINDOWS, LATE].concat()
+}
+
+#[test]
+fn the_targets_name_every_rule_and_no_other() {
+    let named = FILES.iter().flat_map(|(name, _)| Target::named(name).unwrap().rules.keys().map(String::as_str));
+    assert_eq!(BTreeSet::from_iter(named), BTreeSet::from_iter(all_rules().iter().map(|rule| rule.name)));
+}
+
+fn matrix(g: &Graph) -> Val<'_> {
+    input(g, &[4, 4])
+}
+
+fn stored_levels(g: &Graph) -> Val<'_> {
+    g.node(DequantizeLinear, [weight(g, &[4, 4]).cast(I8), g.scalar(F32, 0.1), g.scalar(I8, 0.0)]).emit()
+}
+
+fn selection(g: &Graph) -> Val<'_> {
+    g.node(
+        NonMaxSuppression,
+        [input(g, &[1, 9, 4]), input(g, &[1, 2, 9]), g.ints(&[9]), input(g, &[1]), input(g, &[1])],
+    )
+    .emit()
+}
+
+fn backwards(g: &Graph, end: i64) -> Val<'_> {
+    matrix(g).slice_axes(&[0], &[2.into()], &[end.into()], &[Dim::Known(-1)])
+}
+
+fn scatter_nd(g: &Graph) -> crate::graph::NodeBuilder<'_> {
+    g.node(ScatterND, [image(g), g.input(Type::fixed(I64, &[3, 2])), input(g, &[3, 8, 8])])
+}
+
+fn summed(x: Val) -> Val {
+    x.graph().node(ScatterElements, [x, sizes(x.graph(), 3), x]).axis(0).reduction(Reduction::Add).emit()
+}
+
+fn dft(g: &Graph, length: i64) -> Val<'_> {
+    g.node(DFT, [input(g, &[1, length, 1])])
+        .inverse(false)
+        .typed([Type::tensor(F32, [1, length, 2].map(Extent::Known))])
+        .emit()
+}
+
+fn layer_norm(x: Val) -> Val {
+    x.graph().node(LayerNormalization, [x, weight(x.graph(), &[8])]).axis(-1).epsilon(1e-5).emit()
+}
+
+fn residual(g: &Graph) -> Val<'_> {
+    input(g, &[1, 4, 8]) + input(g, &[1, 4, 8])
+}
+
+fn standardized(x: Val) -> Val {
+    (x - x.reduce(ReduceMean, &[-1], true)) / input(x.graph(), &[4, 1]).apply(Sqrt)
+}
+
+fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::graph::NodeBuilder<'g> {
+    window(op, &[x, weight(x.graph(), &[4, 4, 3, 3])], 1)
+}
+
+/// No opset is 0, so here it stands for half precision.
+fn fit(_: &Graph, _: &mut crate::graph::Block, opset: u32) -> Fit {
+    Target::named("onnxruntime").unwrap().fit(opset, opset == 0)
+}
+
+snapshots! {
+    all_rules(), fit;
+
+    dequantize_lone_weight {
+        transposed: |g| matrix(g).matmul(stored_levels(g).transpose(&[1, 0]));
+        floats: |g| matrix(g).matmul(weight(g, &[4, 4])) => "the second factor is not a quantised weight";
+        both: |g| quantized(matrix(g), [0.0; 2]).matmul(stored_levels(g)) => "both factors are quantised";
+        split: |g| matrix(g).matmul(stored_levels(g).split(1, &[2.into(); 2])[0]) => "the weight is split";
+    }
+
+    refresh_selection {
+        of_boxes: |g| { let kept = selection(g); either(|| vec![kept.slice(0, 0, 1)], || vec![kept], g) };
+        of_floats: |g| either(|| vec![matrix(g)], || vec![matrix(g)], g) => "the branch does not choose boxes";
+    }
+
+    bound_backward_slice {
+        huge_end: |g| backwards(g, i64::MAX);
+        forwards: |g| matrix(g).slice(0, 1, i64::MAX) => "the slice goes forwards";
+        small_end: |g| backwards(g, 0) => "no backward end is huge";
+    }
+
+    resize_channels_first {
+        cubic: |g| resize(image(g), Mode::Cubic, &[1.0, 2.0, 2.0, 1.0]).emit();
+        first_already: |g| resize(image(g), Mode::Cubic, &[1.0, 1.0, 2.0, 2.0]).emit() => "the channels come first";
+        bilinear: |g| resize(image(g), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit() => "there is a kernel for this resize";
+    }
+
+    scatter_sums_by_elements {
+        two_coordinates: |g| scatter_nd(g).reduction(Reduction::Add).emit();
+        overwriting: |g| scatter_nd(g).emit() => "the scatter does not add";
+    }
+
+    widen_half_scatter {
+        half: |g| summed(input(g, &[3]).cast(F16));
+        single: |g| summed(input(g, &[3])) => "no half floats are reduced";
+    }
+
+    widen_dft {
+        six: |g| dft(g, 6);
+        eight: |g| dft(g, 8) => "the transform keeps its digits";
+    }
+
+    keep_residual_apart {
+        a_sum: |g| layer_norm(residual(g));
+        in_half_precision @ 0: |g| layer_norm(residual(g)) => "half precision is for GPUs, which have a fused kernel of their own";
+        no_sum: |g| layer_norm(image(g)) => "the input is not a sum";
+        shared: |g| { let x = residual(g); vec![layer_norm(x), x] } => "the sum has other users";
+        bias: |g| layer_norm(input(g, &[1, 4, 8]) + weight(g, &[8])) => "only float sequences are fused";
+    }
+
+    plain_convolution {
+        dilated: |g| filtered(Conv, image(g)).dilations([1, 2]).emit();
+        may_fall_short: |g| filtered(Conv, input(g, &[1, 4, 8, -1])).strides([2, 2]).pads([0; 4]).emit();
+        plain: |g| filtered(Conv, image(g)).emit() => "the convolution is plain";
+    }
+
+    plain_transposed_convolution {
+        long_stride: |g| filtered(ConvTranspose, input(g, &[1, 4, 2, 2])).strides([3, 3]).emit();
+        plain: |g| filtered(ConvTranspose, image(g)).strides([2, 2]).emit() => "the convolution is plain";
+    }
+
+    pool_without_padding {
+        maximum: |g| window(MaxPool, &[image(g)], 1).emit();
+        exclusive_average: |g| window(AveragePool, &[image(g)], 1).emit();
+        with_positions: |g| window(MaxPool, &[image(g)], 1).emit_all(2) => "the positions of the maxima would count the padding";
+        unpadded: |g| window(MaxPool, &[image(g)], 0).emit() => "the pool does not pad";
+    }
+
+    plain_pad {
+        ones: |g| border(image(g), 1.0);
+        mirrored: |g| g.node(Pad, [matrix(g), g.ints(&[0, 1, 0, 2])]).mode(Mode::Reflect).emit();
+        computed: |g| matrix(g).with(Pad, sizes(g, 4)) => "the pads are computed at run time";
+        zeros: |g| border(image(g), 0.0) => "it only adds zeros";
+    }
+
+    negate_integer_reciprocal {
+        integer: |g| g.int(1) / sizes(g, 3);
+        float: |g| 1.0 / matrix(g) => "the dividend is not the integer 1";
+    }
+
+    hide_norm_after_cast {
+        cast: |g| standardized(sizes(g, 4).cast(F32)) * weight(g, &[4]);
+        plain: |g| standardized(matrix(g)) * weight(g, &[4]) => "not the scale of a norm after a cast";
+    }
+
+    scalar_norm_parameter {
+        single: |g| standardized(matrix(g)) * weight(g, &[1]);
+        whole: |g| standardized(matrix(g)) * weight(g, &[4]) => "not a vector of one element after a norm";
+    }
+
+    batch_norm_as_arithmetic {
+        batched: |g| batch_norm(image(g).matmul(weight(g, &[8, 2])), weight(g, &[4]));
+        no_product: |g| batch_norm(image(g), weight(g, &[4])) => "no product with a weight comes before";
+        matrices: |g| batch_norm(matrix(g).matmul(weight(g, &[4, 4])), weight(g, &[4])) => "a product of matrices is fused rightly";
+    }
+
+    shield_resize {
+        transposed: |g| resize(channels_last(image(g)).apply(Relu), Mode::Cubic, &[1.0, 1.0, 2.0, 2.0]).emit();
+        harmless: |g| resize(channels_last(image(g)), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit() => "no transpose above would change the kernel";
+    }
+
+    shield_pad {
+        negative_zero: |g| window(MaxPool, &[border(image(g), 0.0)], 0).emit();
+        concat @ 9: |g| window(MaxPool, &[padded(image(g), [0, 0, 0, 1], 0.0)], 0).emit();
+        ones: |g| window(MaxPool, &[border(image(g), 1.0)], 0).emit() => "the input is not padded with 0.0";
+    }
+
+    unsigned_levels {
+        computed_and_stored: |g| quantized(matrix(g), [0.0; 2]) + stored_levels(g);
+        unsigned: |g| g.node(DequantizeLinear, [matrix(g).cast(U8), g.scalar(F32, 0.1), g.scalar(U8, 128.0)]).emit() => "the levels are unsigned";
+    }
+
+    shield_quantize {
+        float_weight: |g| quantized(conv(quantized(image(g), [0.0; 2])), [0.0; 2]);
+        integer_product: |g| quantized(quantized(matrix(g), [0.0; 2]).matmul(stored_levels(g)), [0.0; 2]) => "nothing before it would be fused inexactly";
+    }
+
+    shield_from_levels {
+        clip: |g| quantized(image(g), [0.0; 2]).clip(0.0, 6.0);
+        exclusive_average: |g| window(AveragePool, &[quantized(image(g), [0.0; 2])], 1).emit() => "the average counts no padding";
+        floats: |g| image(g).clip(0.0, 6.0) => "the input is not dequantised";
+    }
+}

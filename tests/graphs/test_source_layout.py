@@ -1,0 +1,83 @@
+"""What docs/architecture.md promises of the core's source."""
+
+import graphlib
+import re
+from pathlib import Path
+
+SOURCE = Path(__file__).parents[2] / "rust/core/src"
+ALL = {path.relative_to(SOURCE): path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.rs")}
+CODE = {path: text.partition("#[cfg(test)]\nmod tests {")[0] for path, text in ALL.items() if "test" not in path.name}
+MODULES = {tuple(p for p in path.with_suffix("").parts if p not in ("mod", "lib")): text for path, text in CODE.items()}
+SNAPSHOTS = {path.stem: path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.snap")}
+
+
+def paths_in(tree):
+    """`a::{b, c::d}` gives `a::b` and `a::c::d`."""
+    head, brace, rest = tree.partition("{")
+    if not brace:
+        return [tuple(part for part in tree.strip().split("::") if part != "self")]
+    return [
+        path
+        for item in re.findall(r"(?:[^,{]|\{.*?\})+", rest.rstrip()[:-1])
+        if item.strip()
+        for path in paths_in(head + item.strip())
+    ]
+
+
+def uses(module, visibility):
+    for tree in re.findall(rf"^{visibility}use (.*?);", MODULES[module], re.MULTILINE | re.DOTALL):
+        for path in paths_in(" ".join(tree.split())):
+            base = () if path[0] == "crate" else module[: len(module) - path.count("super")]
+            whole = (*base, *(part for part in path if part not in ("crate", "super")))
+            if path[0] in ("crate", "super") or (*module, path[0]) in MODULES:
+                yield whole
+
+
+def homes(path):
+    """The modules that define what a path names, past any that only pass it on."""
+    module = next(path[:end] for end in range(len(path), -1, -1) if path[:end] in MODULES)
+    item = path[len(module) :][:1]
+    if item == ("*",):
+        return {module}.union(*map(homes, uses(module, r"pub\S* ")))
+    passed_on = [used for used in uses(module, r"(?:pub\S* )?") if used[-1:] == item and used not in MODULES]
+    return homes(passed_on[0]) if passed_on else {module}
+
+
+def test_no_module_imports_one_that_imports_it():
+    imports = {module: set().union(*map(homes, uses(module, ""))) - {module} for module in MODULES}
+    assert ("graph", "val") in imports["passes", "pads"]
+    graphlib.TopologicalSorter(imports).prepare()
+    folders = {}
+    for module, imported in imports.items():
+        folders.setdefault(module[:1], set()).update(other[:1] for other in imported if other[:1] != module[:1])
+    graphlib.TopologicalSorter(folders).prepare()
+
+
+def test_no_op_is_spelt_as_a_string():
+    ops = re.findall(r"(\w+): \w+(?:\([\w:]+\))?, [A-Z]", ALL[Path("graph/table.rs")])
+    assert "Conv" in ops
+    spelling = [path.as_posix() for path, text in ALL.items() if re.search(f'"({"|".join(ops)})"', text)]
+    assert spelling == []
+
+
+def test_the_first_stages_name_no_runtime():
+    runtimes = re.compile(r"onnx ?runtime|\b(ORT|openvino|opencv|tract|ezkl|mnn|ncnn|rknn|tensorrt)\b", re.IGNORECASE)
+    assert any(map(runtimes.search, ALL.values()))
+    assert [
+        path for path, text in ALL.items() if path.parts[0] in ("lower", "passes", "graph") and runtimes.search(text)
+    ] == []
+
+
+def test_every_rule_has_a_snapshot_of_firing():
+    lists = [rows for text in CODE.values() for rows in re.findall(r"= rules! \{(.*?)\};", text, re.DOTALL)]
+    rules = [name for rows in lists for name in re.findall(r"^\s*\w+::(\w+)", rows, re.MULTILINE)]
+    assert "fold_pad" in rules
+    assert [rule for rule in rules if not re.search(r"^(fired|refused):", SNAPSHOTS.get(rule, ""), re.MULTILINE)] == []
+
+
+def test_every_reason_to_decline_has_a_snapshot():
+    pattern = r'\bSkip\(\s*"([^"]+)"|\brequire\((?:[^;"]*?),\s*"([^"]+)",?\s*\)'
+    reasons = {"".join(found) for text in CODE.values() for found in re.findall(pattern, text)}
+    assert {"the input is not padded", "a negative pad crops"} < reasons
+    shown = {reason for text in SNAPSHOTS.values() for reason in re.findall(r"^declined: (.*)", text, re.MULTILINE)}
+    assert reasons - shown == set()

@@ -93,12 +93,16 @@ class _Conversion:
     def __init__(self, files: ModelFiles, options: Options, lowest_opset: int | None = None) -> None:
         if options["verify"]:
             require_packages("verifying", "paddle", "onnxruntime")
+        elif options["inputs"] is not None or options["tolerance"] is not None:
+            option = "--tolerance" if options["inputs"] is None else "--inputs"
+            raise bad_option(option, "it has no effect without --verify", "add --verify")
         self._files = files
         self._options = options
         self.verification: Verification | None = None
         self.notes: list[str] = []
         given = {key: _text_of(value) for key, value in (options["metadata"] or {}).items()}
-        found, self.warnings = _inference_yml.read_metadata(_inference_yml.path_beside(files.source))
+        settings = _inference_yml.read(_inference_yml.path_beside(files.source))
+        found, self.warnings = settings.metadata, settings.warnings
         for key, text in found.items():
             if key not in given:
                 count = text.count("\n") + 1

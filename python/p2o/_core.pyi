@@ -48,8 +48,10 @@ class Survey(TypedDict):
     warnings: list[str]
 
 class Origin(TypedDict):
+    op: str
+    result: int  # which of the op's results it is
     operands: list[int]
-    is_weight: bool
+    reads_inputs: bool  # their elements, not just their shapes
     is_random: bool
     computed_by: str  # the op that computes its elements, which later ones have at most rearranged
     scores: tuple[int, int] | None  # for the labels from an argmax: the scores, and their axis

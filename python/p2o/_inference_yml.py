@@ -1,39 +1,101 @@
-"""Reads the OCR dictionary and the class labels from the `inference.yml` of a PaddleX or PaddleOCR download."""
+"""Reads the `inference.yml` of a PaddleX or PaddleOCR download: its dictionary, its labels and how it treats pixels."""
 
+import math
 import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
 FILE_NAME = "inference.yml"
 
 _METADATA_KEYS = {"character_dict": "character", "label_list": "labels"}
 _MOST_BYTES = 16 << 20
 _MOST_DEPTH = 64
+# The steps that normalise, each with the mean and deviation that PaddleX takes where the file states none.
+_NORMALISING = {
+    "NormalizeImage": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
+    "Normalize": ([0.5], [0.5]),
+    "RecResizeImg": ([0.5], [0.5]),
+}
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """A model takes `(pixel - mean) / std`. Each has one number, or one for each channel in the model's order."""
+
+    mean: tuple[float, ...] = (127.5,)
+    std: tuple[float, ...] = (127.5,)
+    order: str = "RGB"
+
+    @property
+    def flags(self) -> str:
+        mean, std = (",".join(f"{number:.7g}" for number in numbers) for numbers in (self.mean, self.std))
+        return f"--mean {mean} --std {std}"
+
+
+@dataclass
+class Settings:
+    metadata: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    normalisation: Normalisation | None = None
 
 
 def path_beside(graph: str) -> str:
     return os.path.join(os.path.dirname(graph), FILE_NAME)
 
 
-def read_metadata(path: str) -> tuple[dict[str, str], list[str]]:
-    """The metadata in the file, if there is one, and warnings."""
+def read(path: str) -> Settings:
+    """What the file says, if there is one."""
     if not os.path.lexists(path):
-        return {}, []
+        return Settings()
     try:
-        lists = _wanted_lists(_read(path))
+        entries = _entries(_content(path))
+        lists = {key: value for key, value in reversed(entries) if key in _METADATA_KEYS and _is_strings(value)}
+        if any(sum(map(len, lines)) > _MOST_BYTES for lines in lists.values()):
+            raise ValueError(f"its aliases expand to more than {_MOST_BYTES >> 20} MiB")
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        return {}, [f"cannot read {path}, so its dictionary and labels are not stored: {cause}"]
-    metadata, warnings = {}, []
-    for key, entries in lists.items():
-        text = "\n".join(entries)
+        return Settings(warnings=[f"cannot read {path}, so its dictionary and labels are not stored: {cause}"])
+    settings = Settings(normalisation=_normalisation(entries))
+    for key, lines in reversed(lists.items()):
+        text = "\n".join(lines)
         # Readers use `splitlines`. One line more or less would shift every later class.
-        if text.splitlines() == entries:
-            metadata[_METADATA_KEYS[key]] = text
+        if text.splitlines() == lines:
+            settings.metadata[_METADATA_KEYS[key]] = text
         else:
-            warnings.append(f"`{key}` of {path} is not stored: its entries do not fit one to a line")
-    return metadata, warnings
+            settings.warnings.append(f"`{key}` of {path} is not stored: its entries do not fit one to a line")
+    return settings
 
 
-def _read(path: str) -> bytes:
+def _is_strings(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)
+
+
+def _normalisation(entries: list[tuple[str, Any]]) -> Normalisation | None:
+    """A step is a mapping under its name, or in PaddleDetection's and PaddleSeg's files one whose `type` names it."""
+    for name, step in entries:
+        if name in _NORMALISING and isinstance(step, dict):
+            with suppress(TypeError, ValueError, ZeroDivisionError):
+                above, _, below = ("1" if step.get("is_scale") in ("false", "False") else _scale(step)).partition("/")
+                unit = float(below or 1) / float(above)
+                stated = [step.get(key, usual) for key, usual in zip(("mean", "std"), _NORMALISING[name], strict=True)]
+                if step.get("norm_type", "none") not in ("mean_std", "none", "null", ""):
+                    stated = [0, 1]
+                mean, std = (
+                    tuple(float(x) * unit for x in (own if isinstance(own, list) else [own])) for own in stated
+                )
+                if mean and std and all(map(math.isfinite, mean + std)) and all(std):
+                    return Normalisation(mean, std, "BGR" if ("img_mode", "BGR") in entries else "RGB")
+    return None
+
+
+def _scale(step: dict[str, Any]) -> str:
+    """Paddle's tools evaluate this as Python. In published files it is a number, or a quotient such as `1./255.`."""
+    scale = step.get("scale")
+    return scale if isinstance(scale, str) and scale not in ("", "null") else "1/255"
+
+
+def _content(path: str) -> bytes:
     if not os.path.isfile(path):
         raise ValueError("it is not a file")
     with open(path, "rb") as file:
@@ -45,23 +107,17 @@ def _read(path: str) -> bytes:
     return content
 
 
-def _wanted_lists(content: bytes) -> dict[str, list[str]]:
-    """Walks the parser's events: every scalar stays a string, no tag runs, no alias expands and nothing recurses."""
+def _entries(content: bytes) -> list[tuple[str, Any]]:
+    """The keys and values of all mappings, at any depth, and each mapping that has a `type` under that.
+
+    Walks the parser's events: every scalar stays a string, no tag runs, no alias expands and nothing recurses.
+    """
     import yaml
 
-    found: dict[str, list[str]] = {}
-    anchored: dict[str | None, list[str] | str | None] = {}
-    # The items so far of each open collection, a mapping's being keys and values in turn; None for a nested one.
-    items: list[str | None] = []
-    parents: list[tuple[list[str | None], bool, str | None]] = []
-    in_mapping = False
-
-    def add(value: list[str] | str | None) -> None:
-        key = items[-1] if in_mapping and len(items) % 2 else None
-        if key in _METADATA_KEYS and isinstance(value, list) and value:
-            found.setdefault(key, value)
-        items.append(value if isinstance(value, str) else None)
-
+    entries: list[tuple[str, Any]] = []
+    anchored: dict[str | None, Any] = {}
+    items: list[Any] = []  # those so far of the innermost open collection, a mapping's being keys and values in turn
+    parents: list[tuple[list[Any], Any]] = []
     parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(content)
     try:
         for event in iter(parser.get_event, None):
@@ -71,18 +127,19 @@ def _wanted_lists(content: bytes) -> dict[str, list[str]]:
             elif isinstance(event, yaml.CollectionStartEvent):
                 if len(parents) == _MOST_DEPTH:
                     raise ValueError(f"it nests more than {_MOST_DEPTH} deep")
-                parents.append((items, in_mapping, event.anchor))
-                items, in_mapping = [], isinstance(event, yaml.MappingStartEvent)
+                parents.append((items, event))
+                items = []
             elif isinstance(event, yaml.CollectionEndEvent):
-                strings = [item for item in items if item is not None]
-                value = strings if not in_mapping and len(strings) == len(items) else None
-                items, in_mapping, anchor = parents.pop()
-                anchored[anchor] = value
-                add(value)
+                value: Any = items
+                items, start = parents.pop()
+                if isinstance(start, yaml.MappingStartEvent):
+                    value = {key: own for key, own in zip(value[::2], value[1::2], strict=True) if isinstance(key, str)}
+                    entries += value.items()
+                    entries += [(value["type"], value)] if isinstance(value.get("type"), str) else []
+                items.append(value)
+                anchored[start.anchor] = value
             elif isinstance(event, yaml.AliasEvent):
-                add(anchored.get(event.anchor))
+                items.append(anchored.get(event.anchor))
     except yaml.YAMLError as error:
         raise ValueError(str(error).replace('in "<byte string>", ', "at ")) from None
-    if any(sum(map(len, entries)) > _MOST_BYTES for entries in found.values()):
-        raise ValueError(f"its aliases expand to more than {_MOST_BYTES >> 20} MiB")
-    return found
+    return entries

@@ -164,8 +164,7 @@ def _parse_dims(text: str) -> list[object]:
 
 
 def parse_inputs(words: list[str]) -> object:
-    if len(words) == 1 and ("=" not in words[0] or os.path.isfile(words[0])):
-        return words[0]
-    if not all("=" in word for word in words):
-        raise Unfit("give one FILE.npz, or NAME=FILE.npy once for each input")
-    return parse_pairs(words)
+    bare = [word for word in words if "=" not in word or os.path.isfile(word)]
+    if bare and (len(bare) < len(words) or sum(word.endswith(".npy") for word in bare) > 1):
+        raise Unfit("give pictures or .npz files, or else NAME=FILE once for each input")
+    return bare or parse_pairs(words)

@@ -43,7 +43,30 @@ class _Weights(TypedDict, total=False):
     ]
 
 
-class _Graph(InspectKeywords, total=False):
+class _Comparing(TypedDict, total=False):
+    inputs: Annotated[
+        Union[PathArg, Sequence[PathArg], Mapping[str, Union["ArrayLike", PathArg]], "ArrayLike", None],
+        Option(
+            "--inputs FILE",
+            "What to verify on: a PNG or JPEG picture, which may be repeated; a `.npz` file; a `.npy` file for a "
+            "single input; or `NAME=FILE` for each input. Python also takes arrays. Default: made-up inputs.",
+            check=lambda inputs: inputs,
+            parse=values.parse_inputs,
+            example='{"x": array}',
+        ),
+    ]
+    tolerance: Annotated[
+        float | None,
+        Option(
+            "--tolerance T",
+            "The largest error that verifying allows, over the output's largest magnitude.",
+            check=values.magnitude,
+            parse=values.parse_number,
+        ),
+    ]
+
+
+class _Graph(InspectKeywords, _Comparing, total=False):
     opset: Annotated[
         int | None,
         Option(
@@ -126,28 +149,8 @@ class ToOnnxKeywords(_Weights, _Graph, total=False): ...
 class ConvertKeywords(_Weights, ExportKeywords, total=False): ...
 
 
-class VerifyKeywords(_Weights, InspectKeywords, total=False):
-    inputs: Annotated[
-        Union[PathArg, Mapping[str, Union["ArrayLike", PathArg]], "ArrayLike", None],
-        Option(
-            "--inputs FILE",
-            "A `.npz` file, `NAME=FILE.npy` for each input, or a bare `.npy` for a single one. Python also takes "
-            "arrays. Default: seeded inputs.",
-            check=lambda inputs: inputs,
-            parse=values.parse_inputs,
-            example='{"x": array}',
-        ),
-    ]
+class VerifyKeywords(_Weights, InspectKeywords, _Comparing, total=False):
     seed: Annotated[int, Option("--seed N", "For the seeded inputs. Default: 0.", 0, values.count, values.parse_number)]
-    tolerance: Annotated[
-        float | None,
-        Option(
-            "--tolerance T",
-            "The largest error allowed, over the output's largest magnitude.",
-            check=values.magnitude,
-            parse=values.parse_number,
-        ),
-    ]
 
 
 class Options(ConvertKeywords, VerifyKeywords, total=False):

@@ -40,7 +40,10 @@ class Inspection:
 
 @dataclass(kw_only=True)
 class Comparison:
-    """One output on one set of inputs. `error` is `None` where the values could not be compared."""
+    """One output on one set of inputs. `error` is `None` where the values could not be compared.
+
+    `inputs` says what they held: "seeded", "drawn text", a picture's path and so on.
+    """
 
     name: str
     input_shapes: dict[str, list[int]]
@@ -48,6 +51,7 @@ class Comparison:
     error: float | None
     tolerance: float
     detail: str | None
+    inputs: str = "given"
 
 
 @dataclass(kw_only=True)
@@ -70,6 +74,7 @@ class Verification:
     outputs: list[Comparison]
     first_difference: Difference | None
     notes: list[str]
+    runtime: str = "ONNX Runtime"
 
     def __bool__(self) -> bool:
         return self.ok

@@ -66,6 +66,7 @@ def test_a_refusal_as_json(classifier):
         ("verify classifier out.onnx --tolerance nan", "--tolerance"),
         ("verify classifier out.onnx --seed -1", "--seed"),
         ("verify classifier out.onnx --inputs a.npy --inputs b.npy", "--inputs"),
+        ("convert classifier --tolerance 0.1", "--verify"),
         ("--model_dir classifier", "--save_file"),
         ("-m classifier -s out.onnx -ov 99", "--opset_version"),
         ("-m classifier -s out.onnx --enable_onnx_checker maybe", "--enable_onnx_checker"),

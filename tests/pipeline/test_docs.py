@@ -33,7 +33,7 @@ def _as_in_a_checkout(_in_own_folder):
 @pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
 @pytest.mark.parametrize("code", [*examples("sh")])
 def test_a_shell_example(code):
-    script = f'p2o() {{ {shlex.quote(sys.executable)} -m p2o "$@"; }}\n{code}'
+    script = f'python() {{ command {shlex.quote(sys.executable)} "$@"; }}\np2o() {{ python -m p2o "$@"; }}\n{code}'
     done = subprocess.run(["sh", "-ec", script], env=ENVIRONMENT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from p2o._verify import measure, seeded_inputs
+from p2o._verify import evidence, inputs, measure, ties
 
 INF, NAN, LOWEST = np.inf, np.nan, np.finfo("float32").min
 
@@ -46,9 +46,9 @@ def test_an_exact_tie_has_one_right_label():
     assert measure.labels_gap(np.array([1]), np.array([0]), np.array([[2.0, 2.0]]), axis=1) is None
 
 
-def seeded(limits=None, seed=0, **inputs):
-    tensors = [{"name": name, "dtype": dtype, "shape": shape} for name, (dtype, shape) in inputs.items()]
-    return list(seeded_inputs.candidates(tensors, {}, limits or {}, seed))
+def seeded(limits=None, seed=0, **types):
+    tensors = [{"name": name, "dtype": dtype, "shape": shape} for name, (dtype, shape) in types.items()]
+    return [own.feeds for own in inputs.Maker(tensors, {}, limits or {}, np.random.default_rng(seed)).seeded()]
 
 
 @pytest.mark.parametrize(
@@ -80,3 +80,46 @@ def test_seeded_values_suit_their_inputs():
 def test_a_seed_decides_the_values():
     (first,), (again,), (other,) = (seeded(seed=seed, x=("float32", [9])) for seed in (1, 1, 2))
     assert (first["x"] == again["x"]).all() and (first["x"] != other["x"]).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "values", "why"),
+    [
+        ("relu", [0.0, 0.0, 0.0], "all zero"),
+        ("relu", [], "empty"),
+        ("log", [NAN, -INF], "no finite value"),
+        ("sigmoid", [1e-3, 1e-9, 0.0], "near zero"),
+        ("sigmoid", [1.0, 0.9999, 1e-4], "saturated"),
+        ("softmax", [0.999, 0.001], "saturated"),
+        ("tanh", [-1.0, 1.0, 0.999], "saturated"),
+        ("relu6", [0.0, 6.0, 6.0], "saturated"),
+        ("add", [7.0, 7.0001, 7.0], "alike"),
+        ("argmax", [2, 2, 2], "alike"),
+        ("matmul", [1e-4, -2e-4, 0.0], None),
+        ("sigmoid", [1.0, 0.4, 0.0], None),
+        ("softmax", [1e-4, 2e-4, 3e-4], None),
+        ("sign", [-1.0, 1.0, 1.0], None),
+        ("sum", [5], None),
+        ("argmax", [2, 0, 2], None),
+    ],
+)
+def test_what_says_nothing(op, values, why):
+    origin = {"computed_by": op, "reads_inputs": True, "is_random": False}
+    silence = evidence.silence(np.array(values), origin, 1, is_detections=False)
+    assert silence is None if why is None else why in silence
+    assert evidence.silence(np.array(values), origin | {"reads_inputs": False}, 1, is_detections=False) is None
+
+
+@pytest.mark.parametrize("rows", [np.zeros((0, 6)), [[0, 0, 0, 0, 1, 1]], [[-1, 0.5, 0, 0, 9, 9]]])
+def test_no_detections_say_nothing(rows):
+    origin = {"computed_by": "concat", "reads_inputs": True, "is_random": False}
+    assert evidence.silence(np.float32(rows), origin, 1, is_detections=True) == "it holds no detections"
+
+
+@pytest.mark.parametrize(
+    ("got", "count"), [([0, 2, 3, -7, 9], 0), ([0, 3, 3, -7, 9], 1), ([0, 2, 4, -7, 9], None), ([0, 4, 3, -7, 9], None)]
+)
+@pytest.mark.parametrize("gives_values", [True, False])
+def test_only_a_tie_may_take_the_other_level(got, count, gives_values):
+    x, want, unit = np.array([0.1, 2.5, 3.2, -7.4, 9]) * 0.3, np.array([0, 2, 3, -7, 9]), 0.3 if gives_values else 1.0
+    assert ties._count(np.array(got) * unit, want * unit, x, gives_values) == count

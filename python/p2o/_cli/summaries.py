@@ -52,13 +52,14 @@ def of_inspection(found: Inspection, *, with_values: bool) -> str:
 def of_verification(result: Verification) -> str:
     from .._verify.wording import describe_difference, describe_error, describe_inputs
 
-    lines = ["ONNX Runtime gives Paddle's answer" if result.ok else "ONNX Runtime does not give Paddle's answer"]
+    lines = [f"{result.runtime} {'gives' if result.ok else 'does not give'} Paddle's answer"]
     lines += table(
         [
             (
                 "ok" if output.ok else "DIFFERS",
                 output.name,
                 describe_inputs(output.input_shapes),
+                output.inputs,
                 describe_error(output),
             )
             for output in result.outputs

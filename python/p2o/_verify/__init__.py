@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from .. import _core
-from .._child import Child, ChildError
+import numpy as np
+
+from .. import _core, _inference_yml
+from .._child import Child
 from .._declaring import spelt_out
 from .._errors import ConversionError, Problem, bad_option, refusal, require_packages, unreadable
 from .._files import ModelFiles, checked_path
 from .._options import Options, PathArg, VerifyKeywords, checked
-from .._results import Comparison, Difference, Verification
+from .._results import Difference, Verification
 from .._text import listed
-from . import first_difference, given_inputs, seeded_inputs
-from .in_child import Array
+from . import first_difference, given_inputs
+from .inputs import InputSet, Maker, Shape
+from .judging import Judge
 from .pairing import Pairing, pair
 from .runners import OnnxRunner, PaddleRunner
+from .toolchains import ONNX_RUNTIME
 from .trial import Trial
 from .wording import describe_difference, describe_error, describe_inputs
 
@@ -27,7 +32,6 @@ if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
-_TRIALS = 2
 Shapes = Mapping[str | None, list[int | str]]
 
 
@@ -42,11 +46,8 @@ def verify(model: PathArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyK
         onnx: An ONNX file, or a ModelProto.
     """
     chosen = checked(VerifyKeywords, options)
-    if chosen["input_shapes"] and chosen["inputs"] is not None:
-        raise bad_option("--input-shape", "it sizes seeded inputs, so it does not go with --inputs")
     files = ModelFiles(model, chosen["params"])
     source = onnx.SerializeToString() if hasattr(onnx, "SerializeToString") else _existing(checked_path("ONNX", onnx))
-    require_packages("verifying", "paddle", "onnxruntime")
     with files:
         return _compare(files, source, source if isinstance(source, str) else "the ONNX model", chosen)
 
@@ -63,7 +64,7 @@ def verify_conversion(files: ModelFiles, written: str | bytes, options: Options)
             problems.append(Problem(code="mismatch", message=f"{message}: {describe_error(output)}"))
     if first := result.first_difference:
         problems.append(Problem(code="mismatch", message=describe_difference(first), op=first.op, layer=first.layer))
-    advice = "to look closer, convert without --verify and run `p2o verify`, which takes --inputs and --tolerance"
+    advice = "to look closer, convert without --verify and run `p2o verify`"
     problems[-1].help = advice
     raise ConversionError(problems)
 
@@ -83,30 +84,40 @@ def _survey(files: ModelFiles, shapes: object = None) -> _core.Survey:
 
 
 def _compare(files: ModelFiles, source: str | bytes, label: str, options: Options) -> Verification:
-    arrays = None if options["inputs"] is None else given_inputs.read(options["inputs"])
+    toolchain = ONNX_RUNTIME
+    require_packages("verifying", "paddle", *toolchain.modules)
+    given = [] if options["inputs"] is None else given_inputs.read(options["inputs"])
+    shapes = cast(Shapes, options["input_shapes"] or {})
+    if shapes and any(all(isinstance(value, np.ndarray) for value in own.values()) for own in given):
+        raise bad_option("--input-shape", "it sizes seeded inputs and pictures, so it does not go with arrays")
     model = _survey(files)
     with tempfile.TemporaryDirectory(prefix="p2o-") as scratch, Child() as for_paddle, Child() as for_onnx:
-        paddle, onnx = PaddleRunner(for_paddle, files, scratch), OnnxRunner(for_onnx, source, label)
-        old_names = {new: old for old, new in (options["rename"] or {}).items()}
-        pairing = pair(model, paddle.flow, onnx.file, old_names)
-        candidates: Iterable[Mapping[str, Array]]
-        if arrays is None:
-            narrowed = _narrowed_shapes(model, onnx, pairing, cast(Shapes, options["input_shapes"] or {}))
-            candidates = seeded_inputs.candidates(model["inputs"], narrowed, model["index_limits"], options["seed"])
-        else:
-            candidates = [given_inputs.fit(arrays, model["inputs"], pairing.inputs)]
-        first_sizes = {tensor["name"]: tensor["shape"][0] for tensor in model["inputs"] if tensor["shape"]}
-        batches = {name: size for name, size in first_sizes.items() if isinstance(size, int) and size > 0}
-        trials = (Trial(paddle, onnx, pairing, feeds, batches, model["op_counts"]) for feeds in candidates)
-        return _run(files, trials, options["tolerance"], [*pairing.notes])
+        paddle = PaddleRunner(for_paddle, files, scratch)
+        onnx = OnnxRunner(for_onnx, toolchain, source, label, scratch)
+        pairing = pair(model, paddle.flow, onnx.file, {new: old for old, new in (options["rename"] or {}).items()})
+        given = [given_inputs.fit(own, model["inputs"], pairing.inputs) for own in given]
+        narrowed = _narrowed_shapes(model, onnx, pairing, shapes)
+        for own in given[:1]:  # the model is known to take these sizes
+            narrowed |= {name: value.shape for name, value in own.items() if isinstance(value, np.ndarray)}
+        normalisation = _inference_yml.read(_inference_yml.path_beside(files.source)).normalisation
+        random = np.random.default_rng(options["seed"])
+        maker = Maker(model["inputs"], narrowed, model["index_limits"], random, normalisation)
+
+        def trial(inputs: InputSet) -> Trial:
+            return Trial(paddle, onnx, pairing, model, options["tolerance"], inputs.feeds, inputs.label)
+
+        # Both seeded rounds draw on one series of sizes, so they take the first two that Paddle accepts.
+        usual = [maker.around(own) for own in given] or [maker.seeded()] * 2
+        judge = Judge(trial, partial(_first_difference, files), [*pairing.notes])
+        verification = judge.verdict(usual, maker.waking(), given=bool(given), file=files.source)
+    verification.runtime = toolchain.title
+    return verification
 
 
-def _narrowed_shapes(
-    model: _core.Survey, onnx: OnnxRunner, pairing: Pairing, given: Shapes
-) -> dict[str, seeded_inputs.Shape]:
+def _narrowed_shapes(model: _core.Survey, onnx: OnnxRunner, pairing: Pairing, given: Shapes) -> dict[str, Shape]:
     """By Paddle's name for an input: the sizes that the user fixes, and for the rest the ONNX file's."""
     inputs = {tensor["name"]: tensor["shape"] for tensor in model["inputs"]}
-    narrowed: dict[str, seeded_inputs.Shape] = {
+    narrowed: dict[str, Shape] = {
         pairing.inputs[name]: shape for name, shape in onnx.file.inputs.items() if shape is not None
     }
     for given_name, dims in given.items():
@@ -128,36 +139,10 @@ def _narrowed_shapes(
     return narrowed
 
 
-def _run(files: ModelFiles, trials: Iterable[Trial], tolerance: float | None, notes: list[str]) -> Verification:
-    outputs: list[Comparison] = []
-    rejections = []
-    difference = None
-    compared = 0
-    for trial in trials:
-        try:
-            comparisons = trial.compare(tolerance)
-        except ChildError as error:
-            rejections.append(f"Paddle itself rejects {describe_inputs(trial.shapes)}, which is no mismatch: {error}")
-            continue
-        failed = [comparison for comparison in comparisons if not comparison.ok]
-        if failed and difference is None and trial.onnx.file.is_ours and len(trial.batches()) == 1:
-            difference = _first_difference(files, trial, failed[0].tolerance)
-        outputs += comparisons
-        compared += 1
-        if compared == _TRIALS:
-            break
-    if not outputs:
-        advice = "nothing was compared; give `p2o verify` inputs that the model takes, with --input-shape or --inputs"
-        raise refusal("cannot-verify", rejections[0], advice, file=files.source)
-    ok = all(output.ok for output in outputs)
-    return Verification(ok=ok, outputs=outputs, first_difference=difference, notes=notes + rejections)
-
-
 def _first_difference(files: ModelFiles, trial: Trial, tolerance: float) -> Difference | None:
+    if not (trial.onnx.file.is_ours and trial.onnx.toolchain.shows_inner_values and len(trial.batches()) == 1):
+        return None
     values = _survey(files)["values"]
     with suppress(_core.Refusal, ConversionError):
         values = _survey(files, trial.shapes)["values"]
-    try:
-        return first_difference.find(trial, values, tolerance)
-    except ChildError:  # a file that does not run has no inner values; its outputs' results say why
-        return None
+    return first_difference.find(trial, values, tolerance)

@@ -23,26 +23,27 @@ _LEAP = 50
 
 def find(trial: Trial, values: list[InnerValue], tolerance: float) -> Difference | None:
     origins, file = trial.paddle.flow["origins"], trial.onnx.file
-    output_names = {value: name for name, value in trial.pairing.outputs.items()}
-    fetches = [fetch for fetch in trial.paddle.flow["outputs"] if fetch in output_names]
-    output_names |= {origins[fetch]["operands"][0]: output_names[fetch] for fetch in fetches}
     shared = [
-        (name, value)
+        (trial.pairing.inner[value["id"]], value)
         for value in values
-        if (name := value["name"] if value["name"] in file.values else output_names.get(value["id"]))
-        and value["dtype"] != "bfloat16"
-        and not origins[value["id"]]["is_random"]
+        if value["id"] in trial.pairing.inner and value["dtype"] != "bfloat16" and not origins[value["id"]]["is_random"]
+        # The graph that Paddle is given has lost what `dequantize_linear` keeps for training.
+        if value["op"] != "dequantize_linear" or origins[value["id"]]["result"] == 0
     ]
     agreed: set[int] = set()
     worst = 0.0
     leap: tuple[InnerValue, measure.Gap] | None = None
     for part in _parts(shared):
         wanted = trial.paddle.run([value["id"] for _, value in part], trial.feeds)
-        found = trial.onnx.run([name for name, _ in part], trial.onnx_feeds)
-        for (_, value), got, want in zip(part, found, wanted, strict=True):
+        found = trial.onnx.run(
+            [name for name, _ in part], trial.pairing.onnx_feeds(trial.feeds), trial.ties and trial.ties.levels
+        )
+        for (name, value), got, want in zip(part, found, wanted, strict=True):
             if got.dtype == np.float16:  # --fp16 leaves inner values in half precision
                 got = got.astype(want.dtype)
             gap = (measure.sigmoid_gap if origins[value["id"]]["computed_by"] == "sigmoid" else measure.gap)(got, want)
+            if trial.ties and name in trial.ties.levels and name not in trial.ties.wrong:  # it differs only on ties
+                gap = measure.Gap(0.0)
             # A small fault shows as a leap out of the rounding noise, maybe long before it passes the tolerance.
             if leap is None and not file.has_half_precision and not gap.within(max(_ROUNDING, _LEAP * worst)):
                 leap = value, gap
@@ -74,7 +75,7 @@ def _difference(
         behind |= operands
         pending += operands
     # A batch norm folded into a convolution bears the batch norm's name, but the fault may be in either.
-    weights = {own for own in behind if origins[own]["is_weight"]}
+    weights = {own for own in behind if origins[own]["op"] == "parameter"}
     folded = [inner for inner in values if inner["id"] in behind and weights & {*origins[inner["id"]]["operands"]}]
     merged = [inner["layer"] or inner["name"] for inner in folded]
     return Difference(

@@ -5,48 +5,77 @@ from __future__ import annotations
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from .._errors import bad_option, refusal, unreadable
 from .._text import listed, tensor_type
+from . import pictures
 from .in_child import Array
 
 if TYPE_CHECKING:
     from .._core import TensorFields
 
+_NAMELESS = "arr_0"  # numpy's name for an array without one
 
-def read(inputs: object) -> dict[str, Array]:
-    """Arrays by name, from a .npz or .npy file, one array, or a mapping to arrays or .npy files."""
+
+class Picture(NamedTuple):
+    path: str
+    image: Image.Image
+
+
+Given = dict[str, Array | Picture]
+
+
+def read(inputs: object) -> list[Given]:
+    """Each set of inputs by name: from a file or a list of files, from one array, or from a mapping to either."""
     if isinstance(inputs, Mapping):
-        return {name: _array(value) for name, value in inputs.items()}
-    loaded = _load(inputs) if isinstance(inputs, (str, os.PathLike)) else _array(inputs)
-    return loaded if isinstance(loaded, dict) else {"arr_0": loaded}  # numpy's name for an array without one
+        return [{name: _one(value) for name, value in inputs.items()}]
+    if isinstance(inputs, (list, tuple)) and inputs and all(isinstance(item, (str, os.PathLike)) for item in inputs):
+        return [read(item)[0] for item in inputs]
+    loaded = _load(inputs) if isinstance(inputs, (str, os.PathLike)) else _one(inputs)
+    return [loaded if isinstance(loaded, dict) else {_NAMELESS: loaded}]
 
 
-def fit(arrays: Mapping[str, Array], inputs: Sequence[TensorFields], aliases: Mapping[str, str]) -> dict[str, Array]:
-    """`arrays` under Paddle's names and in its types. `aliases` holds Paddle's name by the ONNX file's."""
-    names = [tensor["name"] for tensor in inputs]
-    if [*arrays] == ["arr_0"] and len(names) == 1:
-        arrays = {names[0]: arrays["arr_0"]}
-    if not arrays.keys() <= set(names):
-        arrays = {aliases.get(name, name): array for name, array in arrays.items()}
-    if arrays.keys() != set(names):
-        message = f"the model's inputs are {listed(names)}, but the given ones are {listed([*arrays]) or 'none'}"
+def fit(given: Given, inputs: Sequence[TensorFields], aliases: Mapping[str, str]) -> Given:
+    """`given` under Paddle's names and in its types. `aliases` holds Paddle's name by the ONNX file's.
+
+    Beside a picture, the other inputs may be left out.
+    """
+    tensors = {tensor["name"]: tensor for tensor in inputs}
+    has_picture = any(isinstance(value, Picture) for value in given.values())
+    takers = [name for name, tensor in tensors.items() if pictures.is_image(tensor) or not has_picture]
+    if [*given] == [_NAMELESS] and has_picture and len(takers) != 1:
+        which = f"the image inputs are {listed(takers)}" if takers else "the model has no image input"
+        advice = "give NAME=PICTURE for each" if takers else "give arrays, in a .npy or .npz file"
+        raise refusal("bad-inputs", f"a picture is given, but {which}", advice)
+    if [*given] == [_NAMELESS] and len(takers) == 1:
+        given = {takers[0]: given[_NAMELESS]}
+    if not given.keys() <= tensors.keys():
+        given = {aliases.get(name, name): value for name, value in given.items()}
+    if not (given.keys() <= tensors.keys() if has_picture else given.keys() == tensors.keys()):
+        message = f"the model's inputs are {listed([*tensors])}, but the given ones are {listed([*given]) or 'none'}"
         raise refusal("bad-inputs", message, "give one array for each input, under its name")
-    return {tensor["name"]: _converted(arrays[tensor["name"]], tensor) for tensor in inputs}
+    return {name: _converted(given[name], tensor) for name, tensor in tensors.items() if name in given}
 
 
-def _converted(array: Array, tensor: TensorFields) -> Array:
-    rank_fits = tensor["shape"] is None or len(tensor["shape"]) == array.ndim
-    if tensor["dtype"] == "bfloat16" or not rank_fits or not np.can_cast(array.dtype, tensor["dtype"], "same_kind"):
-        wanted, given = tensor_type(tensor["dtype"], tensor["shape"]), tensor_type(array.dtype.name, array.shape)
-        raise refusal("bad-inputs", f"input `{tensor['name']}` is {wanted}, but the given array is {given}")
-    return np.array(array, dtype=tensor["dtype"], order="C")
+def _converted(value: Array | Picture, tensor: TensorFields) -> Array | Picture:
+    if isinstance(value, Picture):
+        if pictures.is_image(tensor):
+            return value
+        given = f"{value.path} is a picture"
+    else:
+        rank_fits = tensor["shape"] is None or len(tensor["shape"]) == value.ndim
+        if tensor["dtype"] != "bfloat16" and rank_fits and np.can_cast(value.dtype, tensor["dtype"], "same_kind"):
+            return np.array(value, dtype=tensor["dtype"], order="C")
+        given = f"the given array is {tensor_type(value.dtype.name, value.shape)}"
+    wanted = tensor_type(tensor["dtype"], tensor["shape"])
+    raise refusal("bad-inputs", f"input `{tensor['name']}` is {wanted}, but {given}")
 
 
-def _array(value: Any) -> Array:
+def _one(value: Any) -> Array | Picture:
     if not isinstance(value, (str, os.PathLike)):
         try:
             return np.asarray(value)
@@ -58,7 +87,7 @@ def _array(value: Any) -> Array:
     return loaded
 
 
-def _load(source: str | os.PathLike[str]) -> Array | dict[str, Array]:
+def _load(source: str | os.PathLike[str]) -> Array | Picture | Given:
     path = os.fspath(source)
     try:
         with open(path, "rb") as file:
@@ -67,5 +96,4 @@ def _load(source: str | os.PathLike[str]) -> Array | dict[str, Array]:
     except OSError as error:
         raise unreadable(path, error) from None
     except (ValueError, EOFError, zipfile.BadZipFile):
-        message = f"{path} is not a .npy or .npz file of plain arrays"
-        raise refusal("bad-inputs", message, "write it with numpy.save or numpy.savez", file=path) from None
+        return Picture(path, pictures.read(path))

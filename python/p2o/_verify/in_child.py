@@ -1,5 +1,8 @@
-"""The functions that run in child processes, and the only ones that touch Paddle's executor or ONNX Runtime."""
+"""The functions that run in child processes, and the only ones that touch Paddle's executor or call a toolchain."""
 
+import os
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+HELD = ".held"
 
 _loaded: dict[str, Any] = {}
 
@@ -52,7 +56,7 @@ class OnnxFile:
     is_ours: bool
 
 
-def describe_onnx(source: str | bytes) -> OnnxFile:
+def describe_onnx(source: str) -> OnnxFile:
     import onnx
 
     model = _parse(source)
@@ -71,34 +75,44 @@ def describe_onnx(source: str | bytes) -> OnnxFile:
     )
 
 
-def load_in_onnxruntime(source: str | bytes, inner_values: list[str]) -> None:
-    import os
-
-    import onnxruntime
-
-    _loaded.clear()
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Paddle needs the cores between runs
-    if inner_values:
-        model = _parse(source)
-        for name in sorted(set(inner_values) - {output.name for output in model.graph.output}):
-            model.graph.output.add().name = name
-        if isinstance(source, str):
-            folder = os.path.dirname(os.path.abspath(source))
-            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-        source = model.SerializeToString()
-    _loaded["session"] = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-
-
-def run_in_onnxruntime(names: list[str], feeds: dict[str, Array]) -> list[Array]:
-    return [np.asarray(value) for value in _loaded["session"].run(names, feeds)]
-
-
-def _parse(source: str | bytes) -> Any:
+def load_in_toolchain(
+    load: Callable[[str, str], Any], source: str, scratch: str, shown: list[str], held: dict[str, Array]
+) -> None:
+    """`shown` are inner values to make outputs. The readers of each one in `held` get a new input in its place."""
     import onnx
 
-    if isinstance(source, bytes):
-        return onnx.load_model_from_string(source)
+    _loaded.clear()
+    folder = _loaded["folder"] = tempfile.TemporaryDirectory(dir=scratch)
+    if shown or held:
+        model = onnx.load(source, format="protobuf")
+        if held:  # or a runtime fuses a weight's levels with their reader, and quantises the held floats its own way
+            shown = [*shown, *(node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear")]
+        for name in sorted(set(shown) - {output.name for output in model.graph.output}):
+            model.graph.output.add().name = name
+        for name, array in held.items():
+            dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            model.graph.input.append(onnx.helper.make_tensor_value_info(name + HELD, dtype, array.shape))
+        _redirect(model.graph, held)
+        is_large = any(weight.external_data for weight in _parse(source).graph.initializer)
+        source = os.path.join(folder.name, "edited.onnx")
+        onnx.save(model, source, save_as_external_data=is_large, size_threshold=1 << 16)
+    _loaded["session"] = load(source, tempfile.mkdtemp(dir=folder.name))
+
+
+def run_in_toolchain(names: list[str], feeds: dict[str, Array]) -> list[Array]:
+    return [np.asarray(value) for value in _loaded["session"](names, feeds)]
+
+
+def _redirect(graph: Any, held: dict[str, Array]) -> None:
+    for node in graph.node:
+        node.input[:] = [name + HELD if name in held else name for name in node.input]
+        for attribute in node.attribute:
+            _redirect(attribute.g, held)
+
+
+def _parse(source: str) -> Any:
+    import onnx
+
     return onnx.load(source, format="protobuf", load_external_data=False)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from .._text import tensor_type
 from .in_child import Array
 
-_SMALLEST_SCALE = 1e-6
-_SMALLEST_SIGMOID_SCALE = 1e-2
+SMALLEST_SCALE = 1e-6
+SMALLEST_SIGMOID_SCALE = 1e-2
 _MOST_DETECTIONS = 4096
 
 
@@ -38,13 +38,13 @@ def gap(got: Array, want: Array) -> Gap:
     if want.dtype.kind not in "fc":
         differing = int(np.count_nonzero(got != want))
         return Gap(differing / want.size, f"{differing} of {want.size} values differ" if differing else None)
-    ordinary = _is_ordinary(want)
+    ordinary = is_ordinary(want)
     if not np.array_equal(got[~ordinary], want[~ordinary], equal_nan=True) or not np.isfinite(got[ordinary]).all():
         return Gap(None, "the infinities or NaNs differ")
     if not ordinary.any():
         return Gap(0.0, "both hold only infinities and NaNs")
     wide = np.promote_types(want.dtype, np.float64)
-    return Gap(float(np.abs(got[ordinary].astype(wide) - want[ordinary]).max() / _scale(want[ordinary])))
+    return Gap(float(np.abs(got[ordinary].astype(wide) - want[ordinary]).max() / scale(want[ordinary])))
 
 
 def sigmoid_gap(got: Array, want: Array) -> Gap:
@@ -52,14 +52,14 @@ def sigmoid_gap(got: Array, want: Array) -> Gap:
     whole = gap(got, want)
     if not whole.error or want.dtype.kind != "f":
         return whole
-    scale = _scale(want[_is_ordinary(want)])
-    return Gap(whole.error * scale / max(scale, _SMALLEST_SIGMOID_SCALE))
+    own = scale(want[is_ordinary(want)])
+    return Gap(whole.error * own / max(own, SMALLEST_SIGMOID_SCALE))
 
 
 def labels_gap(got: Array, want: Array, scores: Array, axis: int) -> Gap | None:
     """For the labels of an argmax: how far below Paddle's best score the chosen labels' scores are."""
     scores = np.moveaxis(scores, axis, -1)
-    if type_gap(got, want) or scores.shape[-1] * want.size != scores.size or not _is_ordinary(scores).all():
+    if type_gap(got, want) or scores.shape[-1] * want.size != scores.size or not is_ordinary(scores).all():
         return None
     scores = scores.reshape(want.size, -1).astype(np.float64)
     if got.min() < 0 or got.max() >= scores.shape[1]:
@@ -69,7 +69,7 @@ def labels_gap(got: Array, want: Array, scores: Array, axis: int) -> Gap | None:
     if not shortfall.all():  # an exact tie has a right answer: the first
         return None
     detail = f"{shortfall.size} of {want.size} labels differ; the error is that of their scores"
-    return Gap(float(shortfall.max() / _scale(scores)), detail)
+    return Gap(float(shortfall.max() / scale(scores)), detail)
 
 
 def looks_like_detections(array: Array) -> bool:
@@ -83,7 +83,7 @@ def detection_order(got: Array, want: Array) -> Array | None:
         return None
     distances = np.zeros((len(want), len(got)), np.float32)
     for ours, paddles in zip(got.T, want.T, strict=True):
-        np.maximum(distances, np.abs(paddles[:, None] - ours[None]) / _scale(paddles), out=distances)
+        np.maximum(distances, np.abs(paddles[:, None] - ours[None]) / scale(paddles), out=distances)
     order = np.full(len(want), -1)
     for row in np.argsort(distances.min(axis=1), kind="stable"):
         order[row] = distances[row].argmin()
@@ -99,11 +99,11 @@ def detections_gap(got: Array, want: Array) -> Gap:
     return Gap(max(gap(ours, paddles).error or 0.0 for ours, paddles in zip(got.T, want.T, strict=True)))
 
 
-def _is_ordinary(array: Array) -> Array:
+def is_ordinary(array: Array) -> Array:
     """The lowest float stands for an empty window or a masked score, and must not set the scale."""
     ordinary: Array = np.abs(array).astype(np.float64) < 1e38
     return ordinary
 
 
-def _scale(array: Array) -> float:
-    return max(float(np.abs(array).max()), _SMALLEST_SCALE)
+def scale(array: Array) -> float:
+    return max(float(np.abs(array).max()), SMALLEST_SCALE)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._errors import refusal
 from .._text import listed
-from .in_child import OnnxFile
+from .in_child import Array, OnnxFile
 
 if TYPE_CHECKING:
     from .._core import Flow, Survey
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 class Pairing:
     inputs: dict[str, str]  # Paddle's name by ONNX's
     outputs: dict[str, int]  # the id of Paddle's value by ONNX's name
+    inner: dict[int, str]  # ONNX's name by the id, for each of Paddle's values that the file shows
     notes: list[str]
+
+    def onnx_feeds(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: feeds[paddle_name] for name, paddle_name in self.inputs.items()}
 
 
 def pair(survey: Survey, flow: Flow, file: OnnxFile, old_names: Mapping[str, str]) -> Pairing:
@@ -41,7 +45,17 @@ def pair(survey: Survey, flow: Flow, file: OnnxFile, old_names: Mapping[str, str
 
     left_out = [name for name in fetched if name not in rest.values()]
     notes = [f"the ONNX file leaves out Paddle's {listed(left_out)}"] if left_out else []
-    return Pairing(inputs, outputs, notes)
+    output_names = {old: name for name, old in (rest | cut).items()}
+    shown = {
+        value["id"]: found
+        for name, value in inner.items()
+        if (
+            found := name
+            if name in file.values
+            else output_names.get(name) or output_names.get(value["fetched_as"] or "")
+        )
+    }
+    return Pairing(inputs, outputs, shown, notes)
 
 
 def _by_name_or_position(role: str, guesses: dict[str, str], paddle_names: list[str]) -> dict[str, str]:

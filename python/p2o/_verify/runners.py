@@ -1,4 +1,4 @@
-"""Paddle and ONNX Runtime, each holding one model in a process of its own."""
+"""Paddle and the toolchain that runs the ONNX file, each holding one model in a process of its own."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from .._errors import refusal
 from .._files import ModelFiles
 from . import in_child
 from .in_child import Array
+from .toolchains import Toolchain
 
 
 class PaddleRunner:
@@ -33,11 +34,17 @@ class PaddleRunner:
 
 
 class OnnxRunner:
-    def __init__(self, child: Child, source: str | bytes, label: str) -> None:
+    def __init__(self, child: Child, toolchain: Toolchain, source: str | bytes, label: str, scratch: str) -> None:
+        if isinstance(source, bytes):
+            content, source = source, os.path.join(scratch, "model.onnx")
+            with open(source, "wb") as file:
+                file.write(content)
+        self.toolchain = toolchain
         self._child = child
         self._source = source
         self._label = label
-        self._exposed: list[str] | None = None
+        self._scratch = scratch
+        self._loaded: object = None
         try:
             self.file = child.call(in_child.describe_onnx, source)
         except ChildError as error:
@@ -45,22 +52,27 @@ class OnnxRunner:
         if not self.file.outputs:
             raise refusal("bad-onnx", f"{label} is not an ONNX model: it has no outputs")
 
-    def run(self, names: list[str], feeds: Mapping[str, Array]) -> list[Array]:
-        """Raises `ChildError` if the model fails on the inputs. `names` may include inner values."""
-        inner = [name for name in names if name not in self.file.outputs]
+    def run(self, names: list[str], feeds: Mapping[str, Array], held: dict[str, Array] | None = None) -> list[Array]:
+        """Raises `ChildError` if the model fails on the inputs.
+
+        `names` may include inner values. What reads a value in `held` gets that array, and not what the file computes.
+        """
+        inner, held = [name for name in names if name not in self.file.outputs], held or {}
+        edits = inner, {name: array.shape for name, array in held.items()}
         try:
-            if self._exposed != inner:
-                self._load(inner)
-            return self._child.call(in_child.run_in_onnxruntime, names, dict(feeds))
+            if self._loaded != edits:
+                self._load(inner, held)
+                self._loaded = edits
+            more = {name + in_child.HELD: array for name, array in held.items()}
+            return self._child.call(in_child.run_in_toolchain, names, {**feeds, **more})
         except ChildError:
-            self._exposed = None  # the process may be gone
+            self._loaded = None  # the process may be gone
             raise
 
-    def _load(self, inner: list[str]) -> None:
+    def _load(self, inner: list[str], held: dict[str, Array]) -> None:
         try:
-            self._child.call(in_child.load_in_onnxruntime, self._source, inner)
+            self._child.call(in_child.load_in_toolchain, self.toolchain.load, self._source, self._scratch, inner, held)
         except ChildError as error:
-            if inner:
+            if inner or held:
                 raise
-            raise refusal("bad-onnx", f"ONNX Runtime cannot load {self._label}: {error}") from None
-        self._exposed = inner
+            raise refusal("bad-onnx", f"{self.toolchain.title} cannot load {self._label}: {error}") from None

@@ -1,6 +1,6 @@
 //! Where each of a model's values comes from, as far as a comparison with Paddle must know.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::{ABSENT, Attribute, Block, Id, Op, WeightsFile, parse, read_text, stored_parameters};
@@ -9,13 +9,17 @@ use crate::problem::Result;
 const RANDOM: &str = "bernoulli binomial dirichlet exponential gaussian gaussian_inplace gumbel_softmax multinomial \
     poisson randint randperm standard_gamma top_p_sampling truncated_gaussian_random uniform uniform_inplace \
     uniform_random_batch_size_like";
+const READS_ONLY_A_SHAPE: [&str; 5] = ["empty_like", "full_like", "numel", "shape", "shape64"];
 const KEEPS_ELEMENTS: [&str; 7] = ["assign", "cast", "fetch", "flatten", "reshape", "squeeze", "unsqueeze"];
 
 /// A result of an op outside any branch or loop.
 #[derive(Debug)]
 pub struct Origin {
+    pub op: String,
+    pub result: usize,
     pub operands: Vec<Id>,
-    pub is_weight: bool,
+    /// Whether it depends on the elements of an input, and not just on its shape.
+    pub reads_inputs: bool,
     pub is_random: bool,
     /// The op that computes its elements, which later ones have at most rearranged.
     pub computed_by: String,
@@ -45,7 +49,7 @@ fn follow(body: &Block) -> Flow {
     body.walk(&mut |op| flow.parameters.extend(op.parameter.iter().map(|own| (own.name.to_string(), own.stored))));
     // By value: the op that computes its elements.
     let mut makers: BTreeMap<Id, &Op> = BTreeMap::new();
-    let mut fetches = Vec::new();
+    let (mut fetches, mut random, mut from_inputs) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for op in &body.ops {
         let maker_of = |op: &Op, operand: usize| op.operands.get(operand).and_then(|id| makers.get(id)).copied();
         let constant = |op: &Op| number(maker_of(op, 1).filter(|maker| maker.name() == "full")?, "value");
@@ -53,11 +57,13 @@ fn follow(body: &Block) -> Flow {
         let maker = maker_of(op, 0).filter(|_| is_unit_scale || KEEPS_ELEMENTS.contains(&op.name())).unwrap_or(op);
         let is_argmax = maker.name() == "argmax" && maker.attribute("flatten") != Some(&Attribute::Bool(true));
         let scores = constant(maker).filter(|_| is_argmax).map(|axis| (maker.operands[0], axis as i64));
-        let is_random = spread_randomness(op, &mut flow.origins);
-        for result in op.results.iter().filter(|result| result.id != ABSENT) {
-            let (operands, is_weight) = (op.operands.clone(), op.parameter.is_some());
-            let computed_by = maker.name().to_owned();
-            flow.origins.insert(result.id, Origin { operands, is_weight, is_random, computed_by, scores });
+        let is_random = spread(op, &mut random, draws, |_| true);
+        let is_input = |op: &Op| matches!(op.name(), "data" | "feed");
+        let reads_inputs = spread(op, &mut from_inputs, is_input, |op| !READS_ONLY_A_SHAPE.contains(&op.name()));
+        for (index, result) in op.results.iter().enumerate().filter(|(_, result)| result.id != ABSENT) {
+            let (name, operands, computed_by) = (op.name().to_owned(), op.operands.clone(), maker.name().to_owned());
+            let origin = Origin { op: name, result: index, operands, reads_inputs, is_random, computed_by, scores };
+            flow.origins.insert(result.id, origin);
             makers.insert(result.id, maker);
             fetches.extend((op.name() == "fetch").then(|| (number(op, "col").unwrap_or(0.0) as i64, result.id)));
         }
@@ -67,20 +73,22 @@ fn follow(body: &Block) -> Flow {
     flow
 }
 
-/// Tells whether the op's results are random. If so, what it changes in place becomes random too.
-fn spread_randomness(outer: &Op, origins: &mut BTreeMap<Id, Origin>) -> bool {
+/// Tells whether the op is a source of some trait or passes it on, and if so adds what it writes to `having`.
+fn spread(outer: &Op, having: &mut BTreeSet<Id>, is_source: fn(&Op) -> bool, passes_on: fn(&Op) -> bool) -> bool {
     let mut ops = vec![outer];
     outer.blocks.iter().for_each(|block| block.walk(&mut |op| ops.push(op)));
-    let draws = |op: &Op| match op.name() {
+    let has = ops.iter().any(|op| is_source(op) || (passes_on(op) && op.operands.iter().any(|id| having.contains(id))));
+    let in_place = ops.iter().filter(|op| op.name().ends_with('_'));
+    let changed = in_place.filter_map(|op| op.operands.get(usize::from(op.name() == "assign_out_")).copied());
+    having.extend(changed.chain(outer.results.iter().map(|result| result.id)).filter(|&id| has && id != ABSENT));
+    has
+}
+
+fn draws(op: &Op) -> bool {
+    match op.name() {
         "dropout" | "rrelu" => op.attribute("is_test") != Some(&Attribute::Bool(true)),
         name => RANDOM.split(' ').any(|random| random == name.trim_end_matches('_')),
-    };
-    let reads_random = |op: &Op| op.operands.iter().any(|id| origins.get(id).is_some_and(|origin| origin.is_random));
-    let is_random = ops.iter().any(|op| draws(op) || reads_random(op));
-    for id in ops.iter().filter(|op| is_random && op.name().ends_with('_')).filter_map(|op| op.operands.first()) {
-        origins.entry(*id).and_modify(|origin| origin.is_random = true);
     }
-    is_random
 }
 
 fn number(op: &Op, name: &str) -> Option<f64> {

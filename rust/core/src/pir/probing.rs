@@ -75,6 +75,10 @@ fn mend(block: &mut Value, fresh: &mut impl FnMut(&Value) -> Value) {
                 ops.extend(as_division_by_zero(&op, fresh));
                 continue;
             }
+            "1.dequantize_linear" | "1.dequantize_linear_" if setting(&op, "only_observer") != true => {
+                ops.extend(as_older_dequantize(&op, fresh));
+                continue;
+            }
             _ => {}
         }
         ops.push(op);
@@ -109,15 +113,53 @@ fn not_finite(op: &mut Value, by_sign: fn(f64) -> f64, finite: Option<f64>) {
 /// A `full` or an `assign_value`, as the quotient of two that hold only finite numbers.
 fn as_division_by_zero(op: &Value, fresh: &mut impl FnMut(&Value) -> Value) -> Vec<Value> {
     let kind = op["#"].as_str().unwrap_or_default().trim_end_matches('_');
-    let like = |kind: &str, attributes: &Value, operands: Value, results: Value| json!({"#": kind, "A": attributes, "I": operands, "O": results, "OA": op["OA"]});
-    let read = |op: &Value| json!({"%": op["O"][0]["%"]});
-    let [mut above, mut below] = [(); 2].map(|()| like(kind, &op["A"], json!([]), fresh(&op["O"][0])));
+    let [mut above, mut below] = [(); 2].map(|()| new_op(kind, op["A"].clone(), json!([]), fresh(&op["O"][0])));
     not_finite(&mut above, |sign| sign, None);
     not_finite(&mut below, |_| 0.0, Some(1.0));
-    let mut divide = like("1.divide", &json!([]), json!([read(&above), read(&below)]), op["O"].clone());
+    let mut divide = new_op("1.divide", json!([]), json!([read(&above), read(&below)]), op["O"].clone());
     let store = op["I"].get(0).map(|target| {
         divide["O"] = fresh(&op["O"][0]);
-        like("1.assign_out_", &json!([]), json!([read(&divide), target]), op["O"].clone())
+        new_op("1.assign_out_", json!([]), json!([read(&divide), target]), op["O"].clone())
     });
     [above, below, divide].into_iter().chain(store).collect()
+}
+
+/// Outside eager mode, Paddle 3.3 runs `dequantize_linear` with the kernel that quantises. Two older ops do the same sum.
+fn as_older_dequantize(op: &Value, fresh: &mut impl FnMut(&Value) -> Value) -> Vec<Value> {
+    let (axis, bits) = (setting(op, "quant_axis"), setting(op, "bit_length"));
+    let (mut result, scale) = (op["O"][0].clone(), &op["I"][1]);
+    if !matches!(result["TT"]["D"][0]["#"].as_str(), Some("0.t_f32" | "0.t_f64")) {
+        result["TT"]["D"][0] = json!({"#": "0.t_f32"});
+    }
+    let dtype = result["TT"]["D"][0]["#"].as_str().and_then(DType::from_pir).map(DType::name);
+    let cast = new_op("1.cast", json!([entry("dtype", "1.a_dtype", dtype)]), json!([op["I"][0]]), fresh(&result));
+    if axis.as_i64().is_none_or(|axis| axis < 0) {
+        let top = setting(op, "qmax").as_f64().unwrap_or(2f64.powf(bits.as_f64().unwrap_or(8.0) - 1.0) - 1.0);
+        let (attributes, operands) = (json!([entry("max_range", "0.a_f32", top)]), json!([read(&cast), scale]));
+        return vec![cast, new_op("1.fake_dequantize_max_abs", attributes, operands, json!([result]))];
+    }
+    let mut list = json!({"TT": {"#": "0.t_vec", "D": [result["TT"]]}});
+    list["TT"]["D"][0]["D"][1] = json!([-1]);
+    let scales = new_op("0.combine", json!([]), json!([scale]), fresh(&list));
+    let attributes = json!([
+        entry("quant_bits", "0.a_array", json!([{"#": "0.a_i32", "D": bits}])),
+        entry("quant_axis", "0.a_i32", axis),
+        entry("x_num_col_dims", "0.a_i32", 1),
+    ]);
+    let operands = json!([read(&cast), read(&scales)]);
+    vec![cast, scales, new_op("1.fake_channel_wise_dequantize_max_abs", attributes, operands, json!([result]))]
+}
+
+fn setting(op: &Value, name: &str) -> Value {
+    let entry = op["A"].as_array().into_iter().flatten().find(|entry| entry["N"] == name);
+    entry.map_or(Value::Null, |entry| entry["AT"]["D"].clone())
+}
+
+fn new_op(kind: &str, attributes: Value, operands: Value, results: Value) -> Value {
+    json!({"#": kind, "A": attributes, "I": operands, "O": results, "OA": []})
+}
+
+/// The op's first result, as an operand.
+fn read(op: &Value) -> Value {
+    json!({"%": op["O"][0]["%"]})
 }

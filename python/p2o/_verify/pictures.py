@@ -1,0 +1,96 @@
+"""Pictures as a model's input: the user's own, and drawn ones."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
+
+from .._errors import refusal
+from .._inference_yml import Normalisation
+from .in_child import Array
+
+if TYPE_CHECKING:
+    from .._core import TensorFields
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_SMALLEST_SIDE = 8
+_LINE_HEIGHT = 40
+_WORDS = "Paddle model Invoice total 2048 exact WATER street No.317 quickly Zebra 5.96 jumps over the Fox".split()  # noqa: SIM905
+
+
+def is_channels_last(shape: Sequence[int | str | None]) -> bool:
+    return shape[-1] in _MODES and shape[1] not in _MODES
+
+
+def is_image(tensor: TensorFields) -> bool:
+    shape = tensor["shape"]
+    if shape is None or len(shape) != 4 or not tensor["dtype"].startswith(("float", "uint8")):
+        return False
+    channels, *sides = shape[:0:-1] if is_channels_last(shape) else shape[1:]
+    is_large = all(isinstance(side, str) or side >= _SMALLEST_SIDE for side in sides)
+    return is_large and (channels in _MODES or isinstance(channels, str))
+
+
+def size_of(shape: Sequence[int]) -> tuple[int, int]:
+    """An image input's width and height."""
+    return (shape[2], shape[1]) if is_channels_last(shape) else (shape[3], shape[2])
+
+
+def read(path: str) -> Image.Image:
+    """The picture as a viewer shows it: turned upright, and on white where it is transparent."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            with Image.open(path, formats=("PNG", "JPEG", "BMP", "WEBP", "TIFF")) as stored:
+                picture = ImageOps.exif_transpose(stored)
+    except UnidentifiedImageError:
+        message = f"{path} is not a .npy or .npz file of plain arrays, nor a PNG or JPEG picture"
+        raise refusal("bad-inputs", message, "write arrays with numpy.save or numpy.savez", file=path) from None
+    except (Image.DecompressionBombWarning, Image.DecompressionBombError):
+        message = f"{path} has more than {Image.MAX_IMAGE_PIXELS} pixels"
+        raise refusal("past-limit", message, "scale it down", file=path) from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise refusal("bad-inputs", f"the picture {path} is damaged: {error}", file=path) from None
+    if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+
+
+def as_input(picture: Image.Image, shape: Sequence[int], normalisation: Normalisation) -> Array:
+    """The picture, resized and normalised, for each item of the batch."""
+    last = is_channels_last(shape)
+    channels = shape[-1 if last else 1]
+    resized = picture.convert(_MODES.get(channels, "L")).resize(size_of(shape), Image.Resampling.BILINEAR)
+    pixels = np.atleast_3d(np.asarray(resized, np.float32))
+    if normalisation.order == "BGR" and channels == 3:
+        pixels = pixels[..., ::-1]
+    values = (pixels - np.resize(normalisation.mean, channels)) / np.resize(normalisation.std, channels)
+    return np.broadcast_to(values if last else values.transpose(2, 0, 1), shape)
+
+
+def drawn_text(size: tuple[int, int], random: np.random.Generator) -> Image.Image:
+    """A page, or a single line where the input is as low as a text recogniser's."""
+    width, height = size
+    page = Image.new("RGB", size, tuple(random.integers(215, 256, 3)))
+    line = height if height < 2 * _LINE_HEIGHT else _LINE_HEIGHT
+    for top in range(0, height - line + 1, line * 3 // 2):
+        text = " ".join(random.choice(_WORDS, max(1, width // (3 * line))))
+        ink, font = tuple(random.integers(0, 70, 3)), ImageFont.load_default(line * 0.7)
+        ImageDraw.Draw(page).text((line // 4, top + line // 8), text, fill=ink, font=font)
+    return page
+
+
+def drawn_shapes(size: tuple[int, int], random: np.random.Generator) -> Image.Image:
+    """Coloured ellipses and rectangles, the larger ones behind."""
+    scene = Image.new("RGB", size, tuple(random.integers(0, 256, 3)))
+    pen = ImageDraw.Draw(scene)
+    for number, share in enumerate(np.geomspace(0.4, 0.04, 24)):
+        middle, half = random.random(2) * size, random.uniform(0.5, 1, 2) * share * size
+        draw = pen.ellipse if number % 2 else pen.rectangle
+        draw([*middle - half, *middle + half], fill=tuple(random.integers(0, 256, 3)), outline="black")
+    return scene

@@ -43,7 +43,7 @@ def operands(model: onnx.ModelProto, positions: dict[str, int]) -> list[tuple[on
 
 def zero_output(position: int, model: onnx.ModelProto) -> str:
     output = model.graph.output[position]
-    for node in model.graph.node:
+    for node in (node for graph in graphs(model.graph) for node in graph.node):
         for names in (node.input, node.output):
             names[:] = ["unspoilt" if name == output.name else name for name in names]
     model.graph.node.append(helper.make_node("Sub", ["unspoilt", "unspoilt"], [output.name]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,10 @@ from . import _core, _inference_yml
 from ._declaring import spelt_out
 from ._errors import bad_option, refusal, require_packages
 from ._files import ModelFiles, checked_path
-from ._options import DEFAULT_OPSET, ConvertKeywords, Options, PathArg, ToOnnxKeywords, checked
+from ._options import DEFAULT_OPSET, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
 from ._output import Destination, Progress
 from ._results import Report, RuleRecord, Tensor, Verification
+from ._sources import opened
 from ._text import byte_size
 
 if TYPE_CHECKING:
@@ -21,18 +23,20 @@ if TYPE_CHECKING:
 
 
 @spelt_out(ConvertKeywords)
-def convert(model: PathArg, output: PathArg | None = None, **options: Unpack[ConvertKeywords]) -> Report:
+def convert(model: ModelArg, output: PathArg | None = None, **options: Unpack[ConvertKeywords]) -> Report:
     """Convert a saved Paddle model to an ONNX file, or raise `ConversionError` and leave `output` as it was.
 
     Args:
-        model: A .json or .pdmodel file, the prefix given to `paddle.jit.save`, or a folder with one model.
-        output: By default, `model`'s name with `.onnx`.
+        model: A .json or .pdmodel file, the prefix given to `paddle.jit.save`, a folder or an archive with one model,
+            or the bytes of the graph file or the archive.
+        output: By default, `model`'s name with `.onnx`. A folder, which exists or ends in a slash, gets
+            `inference.onnx` and the model's other files.
     """
     return convert_to_file(model, output, checked(ConvertKeywords, options))
 
 
 @spelt_out(ToOnnxKeywords)
-def to_onnx(model: PathArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelProto:
+def to_onnx(model: ModelArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelProto:
     """Convert a saved Paddle model in memory.
 
     Args:
@@ -41,7 +45,7 @@ def to_onnx(model: PathArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelProt
     import onnx
 
     chosen = checked(ToOnnxKeywords, options)
-    with ModelFiles(model, chosen["params"]) as files:
+    with opened(model, chosen["params"]) as files:
         conversion = _Conversion(files, chosen)
         if conversion.plan.needs_external_data:
             message = f"{files.source} comes to {byte_size(conversion.plan.size)}, and a ModelProto holds only 2 GiB"
@@ -53,18 +57,21 @@ def to_onnx(model: PathArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelProt
 
 
 def convert_to_file(
-    model: PathArg,
+    model: ModelArg,
     output: PathArg | None,
     options: Options,
     progress: Progress | None = None,
     lowest_opset: int | None = None,
 ) -> Report:
     """Unless the options name an opset, it is the first from `lowest_opset` up that the model allows."""
-    files = ModelFiles(model, options["params"])
-    path = files.default_output if output is None else checked_path("--output", output)
-    texts = [os.fspath(value) for value in (options["metadata"] or {}).values() if not isinstance(value, str)]
-    destination = Destination(path, [files.source, files.params, _inference_yml.path_beside(files.source), *texts])
-    with files:
+    with opened(model, options["params"]) as files:
+        path = files.default_output if output is None else checked_path("--output", output)
+        if path is None:
+            raise bad_option("--output", "a model given as bytes has no name to give its file", "name the output")
+        texts = [os.fspath(value) for value in (options["metadata"] or {}).values() if not isinstance(value, str)]
+        pictures = [os.fspath(own) for own in _leaves(options["inputs"]) if isinstance(own, (str, os.PathLike))]
+        sources = [files.source, files.params, _inference_yml.path_beside(files.source), *texts, *pictures]
+        destination = Destination(path, [*sources, *filter(None, [files.archive])], files.side_files)
         conversion = _Conversion(files, options, lowest_opset)
         plan = conversion.plan
         if plan.needs_external_data and not options["external_data"]:
@@ -73,7 +80,7 @@ def convert_to_file(
         external_data = options["external_data"] or plan.needs_external_data
         size, data_path = destination.write(plan, external_data, examine, progress)
     return Report(
-        path=path,
+        path=destination.path,
         data_path=data_path,
         size=size,
         opset=plan.opset,
@@ -81,9 +88,10 @@ def convert_to_file(
         inputs=[Tensor(**fields) for fields in plan.inputs],
         outputs=[Tensor(**fields) for fields in plan.outputs],
         notes=conversion.notes,
-        warnings=conversion.warnings,
+        warnings=[files.shown(warning) for warning in conversion.warnings],
         verification=conversion.verification,
         rules=[RuleRecord(**fields) for fields in plan.rules],
+        copied=[*destination.copies],
     )
 
 
@@ -140,6 +148,10 @@ class _Conversion:
             from ._verify import verify_conversion
 
             self.verification = verify_conversion(self._files, written, self._options)
+
+
+def _leaves(value: object) -> Iterable[object]:
+    return value.values() if isinstance(value, Mapping) else value if isinstance(value, (list, tuple)) else [value]
 
 
 def _text_of(value: PathArg) -> str:

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from ._errors import ConversionError, Problem
 from ._results import Tensor
+from ._text import quoted
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -120,14 +121,14 @@ class CustomOp:
             try:
                 node.attribute.append(helper.make_attribute(key, value, attr_type=empty_kind))
             except (TypeError, ValueError):
-                raise self._fault(f"{value!r} cannot be the attribute `{key}` of its {op_type} node") from None
+                raise self._fault(f"{quoted(value)} cannot be the attribute `{key}` of its {op_type} node") from None
         return node
 
     def _own(self, value: object, role: str) -> Tensor:
         if isinstance(value, Tensor) and self._known.get(value.name) is value:
             return value
         advice = "use the tensors in `op.inputs`, and those that `op.node` and `op.constant` return"
-        raise self._fault(f"{role} is {value!r}, not a tensor of this op", advice)
+        raise self._fault(f"{role} is {quoted(value)}, not a tensor of this op", advice)
 
     def _answer(self, returned: object) -> CustomAnswer:
         values = [*returned] if isinstance(returned, (list, tuple)) else [returned]

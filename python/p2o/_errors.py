@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from ._text import escaped
+from ._text import escaped, shortened
+
+_LONGEST_QUOTE = 300
 
 
 @dataclass(kw_only=True)
@@ -23,6 +26,12 @@ class Problem:
     count: int = 1
     lowest_opset: int | None = None
 
+    def __post_init__(self) -> None:
+        """A name or a path of any length may be quoted, also by the core."""
+        if self.file and len(self.file) > _LONGEST_QUOTE:
+            self.message = self.message.replace(self.file, shortened(self.file))
+        self.message, self.help = _brief(self.message), self.help and _brief(self.help)
+
     def __str__(self) -> str:
         lines = [f"error[{self.code}]: {self.message}"]
         if place := _place(self):
@@ -32,12 +41,20 @@ class Problem:
         return "\n".join(map(escaped, lines))
 
 
+def _brief(text: str) -> str:
+    def short(quote: re.Match[str]) -> str:
+        return shortened(quote[0]) if len(quote[0]) > _LONGEST_QUOTE else quote[0]
+
+    return re.sub(r"`[^`]*`|[^\s`]+", short, text)
+
+
 def _place(problem: Problem) -> str:
     parts = [problem.op] if problem.op else []
+    file = problem.file and shortened(problem.file, _LONGEST_QUOTE)
     if problem.index is not None:
-        parts.append(f"op {problem.index} of {problem.file}" if problem.file else f"op {problem.index}")
-    elif problem.file and problem.file not in problem.message:
-        parts.append(problem.file)
+        parts.append(f"op {problem.index} of {file}" if file else f"op {problem.index}")
+    elif file and file not in problem.message and file == problem.file:
+        parts.append(file)
     if problem.layer:
         parts.append(f"layer {problem.layer}")
     place = ", ".join(parts)

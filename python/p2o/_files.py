@@ -5,13 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
 
 from . import _core, _option_values, _sniff
 from ._declaring import attempt
 from ._errors import ConversionError, Problem, refusal, unreadable
 from ._options import PathArg
-from ._text import listed
+from ._text import listed, replaced
 
+_SIDE_SUFFIXES = (".yml", ".yaml", ".json", ".txt", ".pkl", ".model")
+_PADDLEX_FILES = ("inference.yml", "scaler.pkl")
+_MOST_DEPTH = 3
+_MOST_FOLDERS = 1000
 _GRAPH_SUFFIXES = (".json", ".pdmodel")
 
 
@@ -24,7 +30,9 @@ class ModelFiles:
 
     def __init__(self, model: PathArg, params: PathArg | None = None, *, needs_weights: bool = True) -> None:
         model = checked_path("MODEL", model)
-        self.default_output = _default_output(model)
+        self.default_output: str | None = _default_output(model)
+        self.archive: str | None = None
+        self.aliases: dict[str, str] = {}  # what to call each temporary path
         self.source = self.graph = _find_graph(model)
         self.params = os.fspath(params or _params_beside(self.source))
         self.is_paddle2 = _check_graph(self.source, self.params) == _sniff.PADDLE2_GRAPH
@@ -44,6 +52,21 @@ class ModelFiles:
         self._scratch.close()
         if isinstance(error, _core.Refusal):
             raise ConversionError(self.problems(error.args[0])) from None
+
+    def shown(self, text: str) -> str:
+        return replaced(text, self.aliases)
+
+    def side_files(self) -> list[str]:
+        """The settings, dictionaries and scalers that came with the model."""
+        folder = os.path.dirname(self.source)
+        try:
+            names = sorted(os.listdir(folder or "."))
+        except OSError:
+            names = [*_PADDLEX_FILES]
+        if len(_models_among(folder, names)) > 1:  # no other name tells whose it is
+            names = [*_PADDLEX_FILES]
+        paths = [os.path.join(folder, name) for name in names if name.endswith(_SIDE_SUFFIXES) and name[0] != "."]
+        return [path for path in paths if os.path.isfile(path) and not _is_graph(path) and path != self.source]
 
     def problems(self, found: Iterable[_core.ProblemFields]) -> list[Problem]:
         """The core's problems, with what only the folder can tell."""
@@ -94,15 +117,30 @@ def _only_model_in(folder: str) -> str:
         names = sorted(os.listdir(folder))
     except OSError as error:
         raise unreadable(folder, error) from None
-    models = _models_among(folder, names)
+    models = _models_among(folder, names) or _models_below(folder)
     if len(models) == 1:
         return models[0]
     if models:
-        raise refusal("several-models", f"{folder} holds several models: {listed(models)}", "name one", file=folder)
+        raise refusal(
+            "several-models",
+            f"{folder} holds several models: {listed(models)}",
+            "name one, or name each and give -o DIR/",
+            file=folder,
+        )
     if checkpoint := next((name for name in names if name.endswith(".pdparams")), None):
         return os.path.join(folder, checkpoint)  # for its own message
     advice = "paddle.jit.save writes a model as NAME.json and NAME.pdiparams"
     raise refusal("not-a-model", f"{folder} holds no Paddle model (.json or .pdmodel)", advice, file=folder)
+
+
+def _models_below(top: str) -> list[str]:
+    """A download wraps the model's folder in one or two more."""
+    models = []
+    for folder, inner, names in islice(os.walk(top), _MOST_FOLDERS):
+        is_deepest = len(Path(folder).relative_to(top).parts) == _MOST_DEPTH
+        inner[:] = [] if is_deepest else sorted(name for name in inner if not name.startswith((".", "__MACOSX")))
+        models += _models_among(folder, sorted(names))
+    return models
 
 
 def _models_among(folder: str, names: list[str]) -> list[str]:

@@ -7,26 +7,29 @@ from typing import TYPE_CHECKING
 
 from . import _core
 from ._declaring import spelt_out
-from ._files import ModelFiles
-from ._options import InspectKeywords, PathArg, checked
+from ._options import InspectKeywords, ModelArg, checked
 from ._results import InnerValue, Inspection, Tensor
+from ._sources import opened
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
 @spelt_out(InspectKeywords)
-def inspect(model: PathArg, **options: Unpack[InspectKeywords]) -> Inspection:
+def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
     """Describe a saved Paddle model, and what would stop its conversion. Needs neither Paddle nor the weights.
 
     Args:
         model: As for `convert`.
     """
     chosen = checked(InspectKeywords, options)
-    with ModelFiles(model, needs_weights=False) as files:
+    with opened(model, needs_weights=False) as files:
         found = _core.survey(files.graph, chosen)
+        problems = files.problems(found["problems"])
+    for problem in problems:
+        problem.file = problem.file and files.shown(problem.file)
     return Inspection(
-        model=files.source,
+        model=files.shown(files.source),
         inputs=[Tensor(**fields) for fields in found["inputs"]],
         outputs=[Tensor(**fields) for fields in found["outputs"]],
         values=[
@@ -37,6 +40,6 @@ def inspect(model: PathArg, **options: Unpack[InspectKeywords]) -> Inspection:
         weight_count=found["weight_count"],
         weight_bytes=found["weight_bytes"],
         lowest_opset=found["lowest_opset"],
-        problems=files.problems(found["problems"]),
+        problems=problems,
         warnings=found["warnings"],
     )

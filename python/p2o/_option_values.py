@@ -3,6 +3,8 @@
 import math
 import numbers
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,15 +12,32 @@ from typing import Any
 
 from . import _core
 from ._declaring import Unfit
+from ._text import quoted, shortened
+
+_LONGEST_PATH = 4096
+_COMMA = "[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]"
 
 
 def path(value: Any) -> str:
     if not isinstance(value, (str, bytes, os.PathLike)):
         raise Unfit(f"expected a path, not {type(value).__name__}")
     text = os.fsdecode(value)
-    if not text or "\0" in text:
-        raise Unfit(f"{text!r} is not a path")
+    if not text or "\0" in text or len(text) > _LONGEST_PATH:
+        raise Unfit(f"{quoted(text)} is not a path")
     return text
+
+
+def path_or_content(value: object) -> str | bytes:
+    """Bytes are a file's content, unless they name a file, or are short and read like a name."""
+    if isinstance(value, (bytearray, memoryview)):
+        return bytes(value)
+    if isinstance(value, bytes):
+        is_short = len(value) <= _LONGEST_PATH
+        if not (
+            is_short and (re.fullmatch(rb"[^\0-\x1f{]+", value) or (b"\0" not in value and os.path.lexists(value)))
+        ):
+            return value
+    return path(value)
 
 
 def _whole(value: Any, lowest: int, highest: float) -> int | None:
@@ -31,26 +50,26 @@ def _whole(value: Any, lowest: int, highest: float) -> int | None:
 
 def opset(value: object) -> int:
     if (number := _whole(value, _core.LOWEST_OPSET, _core.HIGHEST_OPSET)) is None:
-        raise Unfit(f"{value!r} is not a number from {_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}")
+        raise Unfit(f"{quoted(value)} is not a number from {_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}")
     return number
 
 
 def count(value: object) -> int:
     if (number := _whole(value, 0, math.inf)) is None:
-        raise Unfit(f"{value!r} is not a whole number from 0 up")
+        raise Unfit(f"{quoted(value)} is not a whole number from 0 up")
     return number
 
 
 def magnitude(value: object) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-        raise Unfit(f"{value!r} is not a number from 0 up")
+        raise Unfit(f"{quoted(value)} is not a number from 0 up")
     return float(value)
 
 
 def one_of(*choices: str) -> Callable[[object], object]:
     def check(value: object) -> object:
         if value not in choices:
-            raise Unfit(f"{value!r} is not one of {', '.join(choices)}")
+            raise Unfit(f"{quoted(value)} is not one of {', '.join(choices)}")
         return value
 
     return check
@@ -58,13 +77,13 @@ def one_of(*choices: str) -> Callable[[object], object]:
 
 def name(value: object) -> str:
     if not isinstance(value, str) or not value:
-        raise Unfit(f"{value!r} is not a name")
+        raise Unfit(f"{quoted(value)} is not a name")
     return _unicode(value)
 
 
 def names(value: object) -> list[str]:
     if not isinstance(value, Iterable):
-        raise Unfit(f"expected a list of names, not {value!r}")
+        raise Unfit(f"expected a list of names, not {quoted(value)}")
     if not (found := [*_once((name(item), None) for item in ([value] if isinstance(value, str) else value))]):
         raise Unfit("name at least one")
     return found
@@ -78,7 +97,7 @@ def text_or_file(value: object) -> object:
 
 def function(value: object) -> object:
     if not callable(value):
-        raise Unfit(f"{value!r} is not a function")
+        raise Unfit(f"{quoted(value)} is not a function")
     return value
 
 
@@ -102,7 +121,7 @@ def shapes(value: object) -> dict[str | None, list[int | str]]:
 
 def _dims(dims: object) -> list[int | str]:
     if isinstance(dims, (str, bytes)) or not isinstance(dims, Iterable):
-        raise Unfit(f"expected a list of sizes, such as [1, 3, 'h', 'w'], not {dims!r}")
+        raise Unfit(f"expected a list of sizes, such as [1, 3, 'h', 'w'], not {quoted(dims)}")
     return [_dim(-1 if dim is None else dim) for dim in dims]
 
 
@@ -110,14 +129,14 @@ def _dim(dim: object) -> int | str:
     if size := dim if isinstance(dim, str) and dim.isidentifier() else _whole(dim, -1, 2**63 - 1):
         return size
     advice = "a size is a positive number, a name such as `batch`, or -1 for an unknown size"
-    raise Unfit(f"{dim!r} is not a size", advice)
+    raise Unfit(f"{quoted(dim)} is not a size", advice)
 
 
 def _unicode(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise Unfit(f"{text[:80]!a} is not valid Unicode") from None
+        raise Unfit(f"{shortened(ascii(text))} is not valid Unicode") from None
     return text
 
 
@@ -139,7 +158,7 @@ def parse_number(words: list[str]) -> object:
 
 
 def parse_list(words: list[str]) -> list[str]:
-    return ",".join(words).split(",")
+    return [name.strip() for name in re.split(_COMMA, ",".join(words))]
 
 
 def parse_pairs(words: list[str]) -> dict[str, str]:
@@ -154,13 +173,17 @@ def parse_metadata(words: list[str]) -> dict[str, object]:
 
 
 def parse_shapes(words: list[str]) -> dict[str | None, list[object]]:
-    parts = [word.rpartition("=") for word in words]
-    return _once((key if equals else None, _parse_dims(dims)) for key, equals, dims in parts)
+    parts = [word.replace("\N{FULLWIDTH EQUALS SIGN}", "=").rpartition("=") for word in words]
+    return _once((key.strip() if equals else None, parse_numbers([dims])) for key, equals, dims in parts)
 
 
-def _parse_dims(text: str) -> list[object]:
-    words = [word.strip() for word in text.strip("[]() ").split(",")] if text else []
-    return [None if word in ("?", "None") else word if word.isidentifier() else parse_number([word]) for word in words]
+def parse_numbers(words: list[str]) -> list[object]:
+    """Sizes too. Commas or spaces part them, brackets may stand around, and a Chinese keyboard may have typed all."""
+    text = unicodedata.normalize("NFKC", words[-1]).replace("\N{MINUS SIGN}", "-").strip(" '\"")
+    if text.startswith(("[", "(", "\N{LEFT BLACK LENTICULAR BRACKET}")):
+        text = text[1:].rstrip("]) \N{RIGHT BLACK LENTICULAR BRACKET}").removesuffix(",")
+    items = [item.strip("'\"[]()") for item in re.split(rf"\s*{_COMMA}\s*|\s+", text.strip())] if text.strip() else []
+    return [None if item in ("?", "None") else item if item.isidentifier() else parse_number([item]) for item in items]
 
 
 def parse_inputs(words: list[str]) -> object:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._custom import CustomOp
 
 PathArg: TypeAlias = str | os.PathLike[str]
+ModelArg: TypeAlias = PathArg | bytes
 Dims: TypeAlias = Sequence[int | str | None]
 
 DEFAULT_OPSET = 17
@@ -39,7 +40,12 @@ class InspectKeywords(TypedDict, total=False):
 
 class _Weights(TypedDict, total=False):
     params: Annotated[
-        PathArg | None, Option("--params FILE", "The weights, if they are not beside the graph.", check=values.path)
+        ModelArg | None,
+        Option(
+            "--params FILE",
+            "The weights, if they are not beside the graph. Python also takes the file's bytes.",
+            check=values.path_or_content,
+        ),
     ]
 
 

@@ -7,11 +7,14 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from ._core import Plan
 from ._errors import ConversionError, refusal
+
+MODEL_IN_FOLDER = "inference.onnx"  # the name that PaddleX and PaddleOCR look for
 
 Progress = Callable[[int, int], None]
 Examine = Callable[[str], None]
@@ -20,15 +23,25 @@ Examine = Callable[[str], None]
 class Destination:
     """Where a model goes. Checked before the work starts."""
 
-    def __init__(self, path: str, inputs: Iterable[str]) -> None:
-        self.path = path
+    def __init__(self, path: str, inputs: Iterable[str], side_files: Callable[[], list[str]]) -> None:
         self._inputs = list(inputs)
+        self._new_folders: list[Path] = []  # the innermost first
+        self.copies: dict[str, str] = {}  # each side file's source, by its new path
+        self.path = os.path.join(path, MODEL_IN_FOLDER) if is_folder(path) else path
+        if is_folder(path):
+            self._new_folders = [own for own in (Path(path), *Path(path).parents) if not os.path.lexists(own)]
+            for source in side_files():
+                copy = os.path.join(path, os.path.basename(source))
+                if not (os.path.exists(copy) and os.path.samefile(source, copy)):
+                    self._check_plain_file(copy)
+                    self.copies[copy] = source
+        path = self.path
         existing = self._checked(path)
         self._is_stream = existing is not None and (not stat.S_ISREG(existing.st_mode) or is_standard_output(path))
         # A link stays a link: the file that it points at is replaced.
         self._target = os.path.realpath(path) if os.path.islink(path) else path
         folder = os.path.dirname(self._target) or "."
-        if not self._is_stream and not os.path.isdir(folder):
+        if not (self._is_stream or self._new_folders or os.path.isdir(folder)):
             raise refusal(
                 "unwritable-file", f"cannot write {path}: there is no folder {folder}", "create it", file=path
             )
@@ -43,14 +56,20 @@ class Destination:
             data_path = self._target + ".data" if external_data else None
             if data_path:
                 self._check_data_path(data_path)
+            for folder in reversed(self._new_folders):
+                folder.mkdir(exist_ok=True)
             with _Staging(*os.path.split(self._target)) as staging:
                 size = staging.fill(plan, external_data, progress)
                 if examine:
                     examine(staging.model)
-                staging.place(self._target, data_path)
+                staging.place(self._target, data_path, self.copies)
             return size, data_path
         except OSError as error:
             raise self._unwritable(error) from None
+        finally:
+            for folder in self._new_folders:
+                with suppress(OSError):  # it holds the new model
+                    folder.rmdir()
 
     def _write_stream(self, plan: Plan, external_data: bool, examine: Examine | None, progress: Progress | None) -> int:
         if external_data and os.path.realpath(self.path) != os.path.realpath(os.devnull):
@@ -71,7 +90,7 @@ class Destination:
         except OSError as error:
             raise self._unwritable(error) from None
         if stat.S_ISDIR(existing.st_mode):
-            advice = f"name a file, such as {os.path.join(path, 'model.onnx')}"
+            advice = "move it away, or choose another output path"
             raise refusal("unwritable-file", f"cannot write {path}: it is a folder", advice, file=path)
         for source in self._inputs:
             if os.path.exists(source) and os.path.samestat(existing, os.stat(source)):
@@ -79,10 +98,13 @@ class Destination:
                 raise refusal("output-is-input", message, "choose another output path", file=path)
         return existing
 
-    def _check_data_path(self, path: str) -> None:
+    def _check_plain_file(self, path: str) -> None:
         existing = self._checked(path)
         if existing and not stat.S_ISREG(existing.st_mode):
             raise refusal("unwritable-file", f"cannot write {path}: it is a pipe or a device", file=path)
+
+    def _check_data_path(self, path: str) -> None:
+        self._check_plain_file(path)
         try:
             os.path.basename(path).encode()
         except UnicodeEncodeError:
@@ -98,6 +120,10 @@ class Destination:
         return refusal(
             "unwritable-file", f"cannot write {self.path}: {error.strerror or error}", advice, file=self.path
         )
+
+
+def is_folder(path: str) -> bool:
+    return path.endswith(("/", os.sep)) or os.path.isdir(path)
 
 
 def is_standard_output(path: str) -> bool:
@@ -132,15 +158,21 @@ class _Staging:
         plan.write(self.model, (self._data, os.path.basename(self._data)) if external_data else None, progress)
         return sum(map(os.path.getsize, paths))
 
-    def place(self, model: str, data: str | None) -> None:
+    def place(self, model: str, data: str | None, copies: Mapping[str, str]) -> None:
         _keep_permissions(model, self.model)
-        if data is None:
+        if data is None and not copies:
             os.replace(self.model, model)
             return
-        _keep_permissions(data if os.path.exists(data) else model, self._data)
-        # The old model leaves first and the new one comes last, so that neither ever meets the other's data.
-        aside = [(model, self.model + ".old"), (data, self._data + ".old")]
-        moves = [move for move in aside if os.path.lexists(move[0])] + [(self._data, data), (self.model, model)]
+        new = {path: shutil.copyfile(source, f"{self.model}.{i}") for i, (path, source) in enumerate(copies.items())}
+        for path, staged in new.items():
+            _keep_permissions(path, staged)
+        if data:
+            _keep_permissions(data if os.path.exists(data) else model, self._data)
+            new[data] = self._data
+        new[model] = self.model
+        # The old model leaves first and the new one comes last, so that neither ever meets the other's files.
+        aside = [(path, staged + ".old") for path, staged in reversed(new.items()) if os.path.lexists(path)]
+        moves = aside + [(staged, path) for path, staged in new.items()]
         self._holds_old_files = True  # if undoing fails too, they must not be cleared away
         try:
             for source, target in moves:

@@ -92,7 +92,7 @@ class RuleRecord:
 
 @dataclass(kw_only=True)
 class Report:
-    """A finished conversion. `size` counts the bytes of both files."""
+    """A finished conversion. `size` counts the bytes of both files. `copied` are the side files put beside them."""
 
     path: str
     data_path: str | None
@@ -105,3 +105,4 @@ class Report:
     warnings: list[str]
     verification: Verification | None
     rules: list[RuleRecord] = field(default_factory=list)
+    copied: list[str] = field(default_factory=list)

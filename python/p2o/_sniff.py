@@ -9,6 +9,7 @@ GRAPH = "graph"
 PADDLE2_GRAPH = "paddle 2 graph"
 WEIGHTS = "weights"
 CHECKPOINT = "checkpoint"
+ARCHIVE = "archive"
 UNKNOWN = "unknown"
 
 _EXPORT = "export the model first: load the checkpoint into its layer, then call paddle.jit.save or p2o.export"
@@ -18,7 +19,7 @@ MISTAKES = {
     CHECKPOINT: ("is a training checkpoint (a pickle), which holds no graph", _EXPORT),
     "lfs": ("is a Git LFS pointer: the real file was not downloaded", "run `git lfs pull`, or download it again"),
     "empty": ("is empty", "download or export it again"),
-    "archive": ("is an archive", "unpack it, and give the folder inside"),
+    ARCHIVE: ("is an archive", "give the archive itself as the model, or unpack it"),
     "html": ("is a web page, saved in place of the file", "download it again, from the link to the raw file"),
     "onnx": ("is an ONNX file already", "give the Paddle model: a .json or .pdmodel file"),
 }
@@ -37,8 +38,8 @@ def kind_of(path: str) -> str:
         return CHECKPOINT
     if head[0] == 0x0A and b"\x08\x00\x10" in head[2:9]:  # a ProgramDesc's first block: its length, then index 0
         return PADDLE2_GRAPH
-    if head.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ")) or head[257:262] == b"ustar":
-        return "archive"
+    if head.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xfd7zXZ", b"BZh")) or head[257:262] == b"ustar":
+        return ARCHIVE
     if head[0] == 0x08 and head[2:3] in (b"\x12", b"\x3a"):  # the IR version, then the producer or the graph
         return "onnx"
     text = head.replace(b"\0", b"")  # UTF-16 spells ASCII with zeros between

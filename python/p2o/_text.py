@@ -1,6 +1,7 @@
 """Small pieces of text for people."""
 
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Mapping, Sequence
 
 
 def escaped(text: str) -> str:
@@ -34,3 +35,18 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
     cells = [[escaped(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells]
+
+
+def replaced(text: str, replacements: Mapping[str, str]) -> str:
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return text
+
+
+def shortened(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[3 - most // 2 :]}"
+
+
+def quoted(value: object) -> str:
+    """A value of the user's, in less than a line."""
+    return shortened(repr(value) if isinstance(value, str) and len(value) < 80 else reprlib.repr(value))

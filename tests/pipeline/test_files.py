@@ -51,7 +51,8 @@ def test_a_folder_with_two_models_or_none(classifier):
     shutil.copy(classifier / "model.json", classifier / "other.json")
     problem = refused(p2o.convert, classifier)
     assert problem.code == "several-models" and "model.json" in problem.message and "other.json" in problem.message
-    assert "holds no Paddle model" in refused(p2o.convert, ".").message
+    Path("empty/inner").mkdir(parents=True)
+    assert "holds no Paddle model" in refused(p2o.convert, "empty").message
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,7 @@ def test_a_link_to_an_input_is_refused(classifier, link):
 
 
 def test_a_folder_or_a_missing_folder_for_an_output(classifier):
+    Path("inference.onnx").mkdir()
     assert "it is a folder" in refused(p2o.convert, classifier, ".").message
     assert "there is no folder absent" in refused(p2o.convert, classifier, "absent/out.onnx").message
 

@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 from .. import _core
 from .._declaring import attempt, declared
 from .._errors import refusal
-from .._options import ConvertKeywords, InspectKeywords, VerifyKeywords
-from . import commands, terminal
+from .._options import ConvertKeywords, InspectKeywords, Options, VerifyKeywords
+from .._text import shortened
+from . import commands, habits, terminal
 
 _EXAMPLES = """examples:
   p2o convert inference.json -o model.onnx
@@ -23,9 +24,13 @@ exit status: 0 done, 1 refused or not equal, 2 a wrong call"""
 _CONVERT_EXAMPLES = """examples:
   p2o convert inference.json -o model.onnx
   p2o convert model_folder --verify
+  p2o convert det_infer.tar rec_infer.tar -o onnx/
   p2o convert inference.json --input-shape x=1,3,640,640 --opset 13
   p2o convert inference.json --input-shape batch,3,h,w --rename x=image --fp16
   p2o convert inference.json --metadata character=@dictionary.txt"""
+
+_OUTPUT_HELP = """A file, or DIR/ for DIR/inference.onnx with the model's other files beside it. Several models each get
+a folder in DIR. Default: MODEL's name with .onnx."""
 
 _INSPECT_EXAMPLES = """examples:
   p2o inspect inference.json
@@ -46,7 +51,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)
 
     def error(self, message: str) -> NoReturn:
-        raise refusal("bad-option", message.removeprefix("argument "), f"see `{self.prog} --help`")
+        raise refusal("bad-option", shortened(message.removeprefix("argument "), 160), f"see `{self.prog} --help`")
 
     def _print_message(self, message: str, file: object = None) -> None:
         terminal.show(message.rstrip("\n"))
@@ -54,7 +59,8 @@ class Parser(argparse.ArgumentParser):
 
 def parse(words: list[str]) -> argparse.Namespace:
     """The call that `words` ask for: `run` is its function in `commands`, and `options` its keywords."""
-    call = _parser().parse_args(words)
+    habits.refuse_old_flags(words, declared(Options))
+    call = _parser().parse_args(habits.joined(words, declared(Options)))
     call.options = {}
     for name, option in call.declared.items():
         if (given := getattr(call, name, None)) is not None:
@@ -73,8 +79,8 @@ def _parser() -> Parser:
         options = declared(keywords) if keywords else {}
         own.set_defaults(run=getattr(commands, name), declared=options)
         if keywords:
-            forms = "A .json or .pdmodel file, the prefix given to jit.save, or a folder with one model."
-            own.add_argument("model", metavar="MODEL", help=forms)
+            forms = "A .json or .pdmodel file, the prefix given to jit.save, or a folder or an archive with one model."
+            own.add_argument("model", metavar="MODEL", help=forms, nargs="+" if name == "convert" else None)
         for keyword, option in options.items():
             flag, _, value = option.usage.partition(" ")
             if value:
@@ -87,7 +93,7 @@ def _parser() -> Parser:
         return own
 
     convert = command("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, ConvertKeywords)
-    convert.add_argument("-o", "--output", metavar="OUT", help="Default: MODEL's name with .onnx.")
+    convert.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
     convert.add_argument("-q", "--quiet", action="store_true", help="Prints only warnings and errors.")
     inspect = command(
         "inspect", "describe a Paddle model, and what would be refused", _INSPECT_EXAMPLES, InspectKeywords

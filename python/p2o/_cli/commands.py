@@ -1,12 +1,17 @@
 """One function for each command. Each returns whether it succeeded."""
 
+import os
 from argparse import Namespace
 
 from .. import _core, _inspect
 from .._convert import convert_to_file
-from .._options import ConvertKeywords, checked
-from .._output import is_standard_output
-from .._text import escaped
+from .._errors import ConversionError, bad_option
+from .._files import checked_path
+from .._options import ConvertKeywords, Options, checked
+from .._output import is_folder, is_standard_output
+from .._results import Report
+from .._sources import name_of
+from .._text import escaped, shortened
 from . import summaries, terminal
 from .progress import ProgressBar
 
@@ -15,14 +20,58 @@ NAMES = ("convert", "inspect", "verify", "ops")
 
 def convert(call: Namespace) -> bool:
     options = checked(ConvertKeywords, call.options)
-    checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
-    with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        report = convert_to_file(call.model, call.output, options, bar.update, getattr(call, "lowest_opset", None))
-    _warn(report.warnings)
+    _warn(getattr(call, "warnings", []))
+    if len(call.model) > 1:
+        return _convert_each(call, options)
+    report = _convert(call, call.model[0], call.output, options)
     aside = is_standard_output(report.path) and report.path != "/dev/null"
     if call.json or not call.quiet:
         _show(call, report, summaries.of_report(report), aside=aside)
     return True
+
+
+def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
+    checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
+    with ProgressBar("converting", checks, quiet=call.quiet) as bar:
+        report = convert_to_file(model, output, options, bar.update, getattr(call, "lowest_opset", None))
+    _warn(report.warnings)
+    return report
+
+
+def _convert_each(call: Namespace, options: Options) -> bool:
+    """One failure does not stop the others."""
+    results: list[dict[str, object]] = []
+    for model, output in _outputs(call.model, call.output, options):
+        try:
+            report = _convert(call, model, output, options)
+        except ConversionError as error:
+            terminal.tell(f"{escaped(shortened(model))} is not converted:\n{error}")
+            results.append({"model": model, "problems": error.problems})
+            continue
+        results.append({"model": model, "problems": [], **vars(report)})
+        if not (call.json or call.quiet):
+            terminal.show(summaries.of_report(report))
+    done = sum(not result["problems"] for result in results)
+    if call.json or not call.quiet:
+        _show(call, results, f"{done} of {len(results)} models are converted")
+    return done == len(results)
+
+
+def _outputs(models: list[str], folder: str | None, options: Options) -> list[tuple[str, str | None]]:
+    for model in models[1:]:
+        if flag := {".pdiparams": "--params", ".onnx": "-o"}.get(os.path.splitext(model)[1]):
+            raise bad_option("MODEL", f"`{model}` is not a model", f"write {flag} before it")
+    if options["params"]:
+        raise bad_option("--params", "it names one model's weights, and several models are given")
+    if folder is None:
+        return [(model, None) for model in models]
+    if not is_folder(checked_path("--output", folder)) and (os.path.lexists(folder) or folder.endswith(".onnx")):
+        raise bad_option("--output", "several models need a folder", "write -o DIR/")
+    names = [name_of(model) for model in models]
+    if len(set(names)) < len(names):
+        twice = os.path.join(folder, max(names, key=names.count))
+        raise bad_option("MODEL", f"two of the models would both go to {twice}", "convert one of them on its own")
+    return [(model, os.path.join(folder, name, "")) for model, name in zip(models, names, strict=True)]
 
 
 def inspect(call: Namespace) -> bool:

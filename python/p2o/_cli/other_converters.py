@@ -2,13 +2,19 @@
 
 import argparse
 import os
+import re
+import unicodedata
 
 from .. import _core, _option_values
 from .._declaring import attempt
 from .._options import DEFAULT_OPSET
-from . import commands
+from . import commands, habits
 from .arguments import Parser
 
+_NOT_HEEDED = {
+    "save_calibration_file": "--save_calibration_file writes nothing: a quantised model's scales are in the ONNX file",
+    "external_filename": "--external_filename is not used: past 2 GiB, the weights go to the output's name with .data",
+}
 _OWN_FLAGS = ("-h", "--help", "-v", "--version")
 
 
@@ -18,7 +24,12 @@ def parse(words: list[str]) -> argparse.Namespace | None:
         return None
     paddle2onnx = _paddle2onnx_parser()
     if any(word.split("=")[0] in paddle2onnx._option_string_actions and word not in _OWN_FLAGS for word in words):
-        return _paddle2onnx_call(paddle2onnx.parse_args(words))
+        older, rest = _older_flags_parser().parse_known_args(words)
+        given, unknown = paddle2onnx.parse_known_args(rest, older)
+        habits.refuse_old_flags(unknown, {})
+        if unknown:
+            paddle2onnx.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return _paddle2onnx_call(given)
     is_mistyped_command = words[0].isalpha() and not os.path.exists(words[0])
     if len(words) < 3 or is_mistyped_command or "-o" in words:
         return None
@@ -51,12 +62,31 @@ def _paddle2onnx_parser() -> Parser:
     return parser
 
 
+def _older_flags_parser() -> Parser:
+    """Flags from tutorials for paddle2onnx 1. They are read apart, so that `--save` still abbreviates `--save_file`."""
+    parser = Parser(prog="p2o", add_help=False)
+    parser.add_argument("--input_shape_dict", "-isd", type=_shapes)
+    parser.add_argument("--save_calibration_file")
+    parser.add_argument("--external_filename")
+    return parser
+
+
+def _shapes(text: str) -> object:
+    """Windows's shell keeps single quotes, and a careless call loses the inner ones."""
+    found = re.findall(r"""['"]?([^\s'"{},:]+)['"]?\s*:\s*([\[(].*?[\])])""", unicodedata.normalize("NFKC", text))
+    if not found and text.strip("{} ") not in ("", "None"):
+        raise argparse.ArgumentTypeError("""write it as "{'x': [-1, 3, 640, 640]}\"""")
+    return {name: _option_values.parse_numbers([dims]) for name, dims in found}
+
+
 def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
     model = os.path.join(given.model_dir, given.model_filename or "") or "."
     params = os.path.join(given.model_dir, given.params_filename) if given.params_filename else None
     call = _conversion(
         model, given.save_file, params=params, fp16=given.export_fp16_model, check=given.enable_onnx_checker
     )
+    call.options["input_shapes"] = given.input_shape_dict
+    call.warnings = [warning for flag, warning in _NOT_HEEDED.items() if getattr(given, flag)]
     opset = given.opset_version
     # paddle2onnx takes 7 and 8, which only raising can make good.
     if opset is not None and not (given.enable_auto_update_opset and opset in (7, 8)):
@@ -70,7 +100,7 @@ def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
 
 def _conversion(model: str, output: str, **options: object) -> argparse.Namespace:
     return argparse.Namespace(
-        run=commands.convert, model=model, output=output, options=options, json=False, quiet=False
+        run=commands.convert, model=[model], output=output, options=options, json=False, quiet=False
     )
 
 

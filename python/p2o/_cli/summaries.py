@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from .._results import Inspection, Report, RuleRecord, Tensor, Verification
-from .._text import byte_size, counted, escaped, table, tensor_type
+from .._text import byte_size, counted, escaped, listed, table, tensor_type
 
 if TYPE_CHECKING:
     from .._core import OpFields
@@ -15,6 +16,8 @@ def of_report(report: Report) -> str:
     files = f"{report.path} and {report.data_path}" if report.data_path else report.path
     lines = [escaped(f"{files}: {byte_size(report.size)}, opset {report.opset}, {counted(report.node_count, 'node')}")]
     lines += _interface(report.inputs, report.outputs)
+    if report.copied:
+        lines.append(escaped(f"beside it: {listed([os.path.basename(path) for path in report.copied])}"))
     lines += [f"note: {escaped(note)}" for note in report.notes]
     if report.verification is not None:
         lines.append(of_verification(report.verification))

@@ -16,8 +16,10 @@ from .._child import Child
 from .._declaring import spelt_out
 from .._errors import ConversionError, Problem, bad_option, refusal, require_packages, unreadable
 from .._files import ModelFiles, checked_path
-from .._options import Options, PathArg, VerifyKeywords, checked
+from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked
+from .._output import MODEL_IN_FOLDER
 from .._results import Difference, Verification
+from .._sources import opened
 from .._text import listed
 from . import first_difference, given_inputs
 from .inputs import InputSet, Maker, Shape
@@ -36,7 +38,7 @@ Shapes = Mapping[str | None, list[int | str]]
 
 
 @spelt_out(VerifyKeywords)
-def verify(model: PathArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyKeywords]) -> Verification:
+def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyKeywords]) -> Verification:
     """Run Paddle and ONNX Runtime on the same inputs, and compare. The ONNX file may be from any converter.
 
     A mismatch is a result that is not `ok`. `ConversionError` means that nothing could be compared.
@@ -46,9 +48,10 @@ def verify(model: PathArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyK
         onnx: An ONNX file, or a ModelProto.
     """
     chosen = checked(VerifyKeywords, options)
-    files = ModelFiles(model, chosen["params"])
-    source = onnx.SerializeToString() if hasattr(onnx, "SerializeToString") else _existing(checked_path("ONNX", onnx))
-    with files:
+    with opened(model, chosen["params"]) as files:
+        source = (
+            onnx.SerializeToString() if hasattr(onnx, "SerializeToString") else _existing(checked_path("ONNX", onnx))
+        )
         return _compare(files, source, source if isinstance(source, str) else "the ONNX model", chosen)
 
 
@@ -70,6 +73,8 @@ def verify_conversion(files: ModelFiles, written: str | bytes, options: Options)
 
 
 def _existing(path: str) -> str:
+    if os.path.isfile(inner := os.path.join(path, MODEL_IN_FOLDER)):
+        return inner
     try:
         os.stat(path)
     except OSError as error:

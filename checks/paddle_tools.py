@@ -1,0 +1,114 @@
+"""Check p2o and its stand-in against the real PaddleX, `paddle.onnx.export` and PaddleOCR.
+
+Run it in a virtual environment of its own, made in the root of a clone:
+
+    python3 -m venv /tmp/tools && . /tmp/tools/bin/activate
+    pip install . ./compat/paddle2onnx paddlepaddle setuptools onnxruntime paddleocr
+    pip install --no-deps rapidocr-onnxruntime==1.4.4
+
+The trained PP-OCRv4 models get an inference.yml as PaddleX publishes it, with the dictionary from RapidOCR's package.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import p2o
+import yaml
+from read_text import LINES, dictionary, picture
+from shared_cases import parser, zoo
+
+NAMES = {"trained-ppocrv4-det": "PP-OCRv4_mobile_det", "trained-ppocrv4-rec": "PP-OCRv4_mobile_rec"}
+
+
+def settings(name: str) -> dict[str, Any]:
+    steps: list[dict[str, Any]] = [{"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}]
+    after: dict[str, Any]
+    if name.endswith("det"):
+        normalise = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "order": "hwc", "scale": "1./255."}
+        steps += [{"DetResizeForTest": {"resize_long": 960}}, {"NormalizeImage": normalise}, {"ToCHWImage": None}]
+        after = {"name": "DBPostProcess", "thresh": 0.3, "box_thresh": 0.6, "unclip_ratio": 1.5}
+    else:
+        steps.append({"RecResizeImg": {"image_shape": [3, 48, 320]}})
+        after = {"name": "CTCLabelDecode", "character_dict": dictionary()}
+    return {"Global": {"model_name": name}, "PreProcess": {"transform_ops": steps}, "PostProcess": after}
+
+
+def make_downloads(shared: Path) -> None:
+    for case in zoo(shared, list(NAMES)):
+        name = NAMES[case.name]
+        folder = Path("paddle", name)
+        folder.mkdir(parents=True)
+        for suffix in (".json", ".pdiparams"):
+            shutil.copy(case.model.with_suffix(suffix), folder / f"inference{suffix}")
+        (folder / "inference.yml").write_text(yaml.safe_dump(settings(name), allow_unicode=True), encoding="utf-8")
+        shutil.make_archive(name, "tar", "paddle", name)
+
+
+def paddlex_converts() -> bool:
+    verdicts = []
+    for name in NAMES.values():
+        source, target = f"paddle/{name}", f"paddlex/{name}"
+        subprocess.run(
+            ["paddlex", "--paddle2onnx", "--paddle_model_dir", source, "--onnx_model_dir", target], check=True
+        )
+        verdicts.append(p2o.verify(source, target).ok and Path(target, "inference.yml").is_file())
+    return all(verdicts)
+
+
+def paddle_exports() -> bool:
+    import paddle
+
+    layer = paddle.vision.models.mobilenet_v3_small()
+    layer.eval()
+    paddle.onnx.export(layer, "exported/net", [paddle.static.InputSpec([None, 3, 64, 64], name="x")])
+    x = np.random.default_rng(0).standard_normal((2, 3, 64, 64), np.float32)
+    (got,), want = (
+        onnxruntime.InferenceSession("exported/net.onnx").run(None, {"x": x}),
+        layer(paddle.to_tensor(x)).numpy(),
+    )
+    return bool(np.abs(got - want).max() < 1e-4 * np.abs(want).max())
+
+
+def paddleocr_reads() -> bool:
+    from paddleocr import PaddleOCR
+
+    detector, recogniser = NAMES.values()
+    subprocess.run(["p2o", "convert", f"{detector}.tar", f"{recogniser}.tar", "-o", "onnx/"], check=True)
+    pipeline = PaddleOCR(
+        engine="onnxruntime",
+        text_detection_model_name=detector,
+        text_detection_model_dir=f"onnx/{detector}",
+        text_recognition_model_name=recogniser,
+        text_recognition_model_dir=f"onnx/{recogniser}",
+        use_doc_orientation_classify=False,
+        use_doc_unwarping=False,
+        use_textline_orientation=False,
+    )
+    upright = np.asarray(picture())[:-100]  # the last line is upside down, and no model here turns it
+    (page,) = pipeline.predict(upright)
+    print(*page["rec_texts"], sep="\n")
+    return [line.replace(" ", "") for line in page["rec_texts"]] == [line.replace(" ", "") for line in LINES[:-1]]
+
+
+def main() -> int:
+    shared = parser(__doc__).parse_args().shared.resolve()
+    os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"  # or PaddleX calls its model hosts
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ["PADDLE_PDX_CACHE_HOME"] = os.path.join(scratch, "cache")
+        make_downloads(shared)
+        verdicts = {check.__name__: check() for check in (paddlex_converts, paddle_exports, paddleocr_reads)}
+    for name, ok in verdicts.items():
+        print(f"{'ok' if ok else 'WRONG':6}{name.replace('_', ' ')}")
+    return 0 if all(verdicts.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

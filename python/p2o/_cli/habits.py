@@ -1,0 +1,64 @@
+"""Reads a command line as people type it: with negative sizes, with spaces in lists, and with paddle2onnx's flags."""
+
+import re
+from collections.abc import Mapping
+
+from .._declaring import Option
+from .._errors import ConversionError, Problem
+
+_TODAY = {
+    "--model_dir": "give the folder as MODEL, without a flag",
+    "--model_filename": "give the file's path as MODEL, without a flag",
+    "--params_filename": "write --params FILE",
+    "--save_file": "write -o OUT",
+    "--opset_version": "write --opset N",
+    "--input_shape_dict": "write --input-shape x=-1,3,640,640, once for each input",
+    "--enable_onnx_checker": "write --check",
+    "--export_fp16_model": "write --fp16",
+    "--deploy_backend": "write --target NAME",
+    "--external_filename": "write --external-data, which puts the weights in OUT.data",
+    "--output_names": "write --rename OLD=NEW to rename an output, or --outputs A,B to keep only some",
+    "--custom_ops": "pass `custom_ops` to p2o.convert in Python",
+    "--optimize_tool": "leave it out: p2o's own passes run unless --no-optimize is given",
+    "--enable_auto_update_opset": "leave it out, and --opset too: the opset then rises as far as the model needs",
+    "--save_calibration_file": "leave it out: a quantised model's scales are in the ONNX file",
+    **dict.fromkeys(("--enable_dev_version", "--enable_dist_prim_all", "--enable_verbose"), "leave it out"),
+}
+_COMMAS = tuple(",\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}")
+_NUMBER = re.compile(r"-?[\d.]+|\?")
+
+
+def refuse_old_flags(words: list[str], options: Mapping[str, Option]) -> None:
+    """Names today's spelling for each of paddle2onnx's flags, and for each of ours that is spelt with underscores."""
+    spellings = _TODAY | {
+        spelling: f"write {option.usage}"
+        for name, option in options.items()
+        for spelling in ("--" + name, "--" + option.flag[2:].replace("-", "_"))
+        if option.flag not in ("", spelling)
+    }
+    old = [flag for word in words if (flag := word.partition("=")[0]) in spellings]
+    if old:
+        raise ConversionError(
+            Problem(code="bad-option", message=f"{flag}: this command has no such option", help=spellings[flag])
+            for flag in dict.fromkeys(old)
+        )
+
+
+def joined(words: list[str], options: Mapping[str, Option]) -> list[str]:
+    """`words` with each list as one `--flag=value`. The shell splits `[1, 3]`, and argparse takes `-1,3` for a flag."""
+    lists = {option.flag for option in options.values() if "," in option.usage or "DIMS" in option.usage}
+    result: list[str] = []
+    for word in words:
+        flag, equals, value = (result[-1] if result else "").partition("=")
+        is_flag = bool(re.match(r"-[-a-z]", word))
+        if flag not in lists or is_flag or (equals and not _goes_on(value, word)):
+            result.append(word)
+        else:
+            result[-1] += f" {word}" if equals else f"={word}"
+    return result
+
+
+def _goes_on(value: str, word: str) -> bool:
+    is_open = sum(map(value.count, "[(")) > sum(map(value.count, "])"))
+    is_split = value.endswith((*_COMMAS, "=")) or word.startswith((*_COMMAS, "="))
+    return is_open or is_split or (bool(_NUMBER.fullmatch(word)) and not any(map(value.count, _COMMAS)))

@@ -65,5 +65,6 @@ def test_usage_names_every_field():
 
 
 def test_the_table_names_every_paddle2onnx_flag():
-    flags = other_converters._paddle2onnx_parser()._option_string_actions.keys() - {"-h", "--help"}
+    parsers = other_converters._paddle2onnx_parser(), other_converters._older_flags_parser()
+    flags = {flag for parser in parsers for flag in parser._option_string_actions} - {"-h", "--help"}
     assert [flag for flag in flags if f"`{flag}`" not in page("from-paddle2onnx.md")] == []

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 # These are read when the libraries are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -12,3 +13,7 @@ import pytest
 paddle.disable_signal_handler()
 
 pytest.register_assert_rewrite("support")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--save-cases", type=Path, help="save the op tests' models in this folder, and check nothing")

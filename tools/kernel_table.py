@@ -1,6 +1,7 @@
-"""Print rust/core/src/targets/onnxruntime.txt: the element types that ONNX Runtime computes each op in.
+"""Print a table of rust/core/src/targets/: the element types that each op has at each opset.
 
-python tools/kernel_table.py OLD_PYTHON
+    python tools/kernel_table.py > onnx.txt
+    python tools/kernel_table.py OLD_PYTHON > onnxruntime.txt
 
 This Python has onnx and the newest ONNX Runtime; OLD_PYTHON has the oldest supported one, 1.20.
 """
@@ -8,7 +9,7 @@ This Python has onnx and the newest ONNX Runtime; OLD_PYTHON has the oldest supp
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import onnx.defs
 
@@ -49,9 +50,13 @@ def serves(kernel: Kernel, schema: onnx.defs.OpSchema, newest_opset: int) -> boo
     return op == schema.name and first <= schema.since_version <= (first if is_open else last)
 
 
-def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel], newest_opset: int) -> set[str]:
+def allowed_types(schema: onnx.defs.OpSchema) -> set[str]:
     name = main_type(schema)
-    allowed = plain(next((c.allowed_type_strs for c in schema.type_constraints if c.type_param_str == name), [name]))
+    return plain(next((c.allowed_type_strs for c in schema.type_constraints if c.type_param_str == name), [name]))
+
+
+def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel], newest_opset: int) -> set[str]:
+    name, allowed = main_type(schema), allowed_types(schema)
     own = [kernel[3] for kernel in kernels if serves(kernel, schema, newest_opset)]
     found = {kind for types in own for kind in (plain(types[name]) if name in types else allowed)}
     # An op without a kernel runs as its function body, and the runtime casts float16 by itself.
@@ -64,20 +69,15 @@ def positions(parameters: Sequence[onnx.defs.OpSchema.FormalParameter], name: st
     return "".join("T" if parameter.type_str == name else "-" for parameter in parameters) or "-"
 
 
-def main() -> None:
-    old, new = kernels_of(sys.argv[1]), kernels_of(sys.executable)
-    print(
-        "# Made by tools/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),"
-    )
-    print("# then the types from each opset on. A type with + is computed only by ONNX Runtimes newer than 1.20.")
+def print_table(note: str, types_of: Callable[[onnx.defs.OpSchema], str]) -> None:
+    print("# Made by tools/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),")
+    print(f"# then the types from each opset on. {note}")
     rows: dict[str, list[str]] = {}
     for op in sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}):
         schemas = {opset: onnx.defs.get_schema(op, opset) for opset in OPSETS if onnx.defs.has(op, opset)}
         steps: dict[int, str] = {}
         for opset, schema in schemas.items():
-            everywhere, newer = computed_types(schema, old, 21), computed_types(schema, new, OPSETS[-1])
-            types = ",".join(kind + "+" * (kind not in everywhere) for kind in TYPES if kind in newer)
-            if [types] != list(steps.values())[-1:]:
+            if [types := types_of(schema)] != list(steps.values())[-1:]:
                 steps[opset] = types
         if any(steps.values()):
             newest = schemas[max(schemas)]
@@ -87,5 +87,20 @@ def main() -> None:
         print(",".join(ops), row)
 
 
+def print_standard() -> None:
+    note = "These are all that the specification allows."
+    print_table(note, lambda schema: ",".join(kind for kind in TYPES if kind in allowed_types(schema)))
+
+
+def print_computed(old_python: str) -> None:
+    old, new = kernels_of(old_python), kernels_of(sys.executable)
+
+    def types_of(schema: onnx.defs.OpSchema) -> str:
+        everywhere, newer = computed_types(schema, old, 21), computed_types(schema, new, OPSETS[-1])
+        return ",".join(kind + "+" * (kind not in everywhere) for kind in TYPES if kind in newer)
+
+    print_table("A type with + is computed only by ONNX Runtimes newer than 1.20.", types_of)
+
+
 if __name__ == "__main__":
-    main()
+    print_computed(sys.argv[1]) if sys.argv[1:] else print_standard()

@@ -105,7 +105,7 @@ def serve() -> None:
         try:
             function, args, kwargs = pickle.load(requests)
             answer = (True, function(*args, **kwargs))
-        except Exception as error:
+        except BaseException as error:  # a panic in a Rust toolchain is no Exception
             answer = (False, gist(str(error)) or type(error).__name__)
         pickle.dump(answer, answers)
         answers.flush()

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from . import _core, _inference_yml
 from ._declaring import spelt_out
-from ._errors import bad_option, refusal, require_packages
+from ._errors import bad_option, refusal
 from ._files import ModelFiles, checked_path
-from ._options import DEFAULT_OPSET, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
+from ._options import TARGET_KEY, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
 from ._output import Destination, Progress
 from ._results import Report, RuleRecord, Tensor, Verification
 from ._sources import opened
@@ -84,6 +84,7 @@ def convert_to_file(
         data_path=data_path,
         size=size,
         opset=plan.opset,
+        target=options["target"] or _core.TARGETS[0],
         node_count=plan.node_count,
         inputs=[Tensor(**fields) for fields in plan.inputs],
         outputs=[Tensor(**fields) for fields in plan.outputs],
@@ -100,7 +101,9 @@ class _Conversion:
 
     def __init__(self, files: ModelFiles, options: Options, lowest_opset: int | None = None) -> None:
         if options["verify"]:
-            require_packages("verifying", "paddle", "onnxruntime")
+            from ._verify.toolchains import installed
+
+            installed(options["target"])
         elif options["inputs"] is not None or options["tolerance"] is not None:
             option = "--tolerance" if options["inputs"] is None else "--inputs"
             raise bad_option(option, "it has no effect without --verify", "add --verify")
@@ -115,7 +118,9 @@ class _Conversion:
             if key not in given:
                 count = text.count("\n") + 1
                 self.notes.append(f"metadata `{key}` holds {count} entries from {_inference_yml.FILE_NAME}")
-        self.plan = self._prepare(found | given, options["opset"] or lowest_opset or DEFAULT_OPSET)
+        self._target = _core.target(options["target"] or _core.TARGETS[0])
+        found = found if self._target["name"] == _core.TARGETS[0] else found | {TARGET_KEY: self._target["name"]}
+        self.plan = self._prepare(found | given, options["opset"] or lowest_opset or self._target["default_opset"])
         self.notes += self.plan.notes
         self.warnings += self.plan.warnings
 
@@ -125,7 +130,8 @@ class _Conversion:
             from ._custom import lowering
 
             for_core["custom_ops"] = {op: lowering(function) for op, function in custom_ops.items()}
-        opset = max(first, _core.LOWEST_OPSET)
+        lowest, highest = self._target["opsets"]
+        opset = self._options["opset"] or max(first, lowest)
         while True:
             try:
                 plan = _core.prepare(self._files.graph, self._files.params, for_core | {"opset": opset})
@@ -133,7 +139,7 @@ class _Conversion:
             except _core.Refusal as refused:
                 needed = max(problem["lowest_opset"] or 0 for problem in refused.args[0])
                 only_opset = all(problem["code"] == "opset-too-low" for problem in refused.args[0])
-                if self._options["opset"] or not (only_opset and opset < needed <= _core.HIGHEST_OPSET):
+                if self._options["opset"] or not (only_opset and opset < needed <= highest):
                     raise
                 opset = needed
         if opset != first:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict, final
 __version__: str
 LOWEST_OPSET: int
 HIGHEST_OPSET: int
+TARGETS: list[str]  # the first is the default
 
 class ProblemFields(TypedDict):
     code: str  # such as "unsupported-op", "not-a-model", "bad-weights", "opset-too-low", "bad-option"
@@ -71,6 +72,17 @@ class RuleFields(TypedDict):
     fired: int
     declined: dict[str, int]
     needed_for: str | None
+
+class TargetFields(TypedDict):
+    name: str
+    title: str
+    run_with: str | None  # None if p2o's files were never run in it
+    opsets: list[int]  # the lowest and the highest
+    default_opset: int
+    needs_fixed_sizes: bool
+    lacks: list[str]
+    limits: list[str]
+    rules: list[dict[str, str]]  # each one's `name`, `seen` and `why`
 
 class CustomCall(TypedDict):
     op: str
@@ -155,4 +167,5 @@ def flow(model: str, params: str, /) -> Flow:
 def probing(model: str, values: Sequence[int], /) -> str:
     """A graph that Paddle can run on a CPU, and whose outputs are these values."""
 
+def target(name: str, /) -> TargetFields: ...
 def supported_ops() -> list[OpFields]: ...

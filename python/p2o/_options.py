@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, TypedDict, Unio
 from . import _core
 from . import _option_values as values
 from ._declaring import Option, check_all, declared
+from ._errors import bad_option
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -22,9 +23,21 @@ ModelArg: TypeAlias = PathArg | bytes
 Dims: TypeAlias = Sequence[int | str | None]
 
 DEFAULT_OPSET = 17
+TARGET_KEY = "p2o.target"  # in the metadata of a file that is not for the default target
 
 
-class InspectKeywords(TypedDict, total=False):
+class _Reader(TypedDict, total=False):
+    target: Annotated[
+        str | None,
+        Option(
+            "--target NAME",
+            f"The toolchain that reads the file: {', '.join(f'`{name}`' for name in _core.TARGETS)}. "
+            "Default: the first; for `verify`, the one recorded in the file.",
+            check=values.one_of(*_core.TARGETS),
+            parse=lambda words: words[-1].strip().lower(),
+            example='"ncnn"',
+        ),
+    ]
     input_shapes: Annotated[
         Mapping[str, Dims] | Mapping[str | None, Dims] | Dims | None,
         Option(
@@ -35,6 +48,13 @@ class InspectKeywords(TypedDict, total=False):
             parse=values.parse_shapes,
             example='{"x": [1, 3, "h", "w"]}',
         ),
+    ]
+
+
+class InspectKeywords(_Reader, total=False):
+    no_nms: Annotated[
+        bool,
+        Option("--no-nms", "Ends a detector at the `boxes` and `scores` that its NMS would get.", False),
     ]
 
 
@@ -78,7 +98,7 @@ class _Graph(InspectKeywords, _Comparing, total=False):
         Option(
             "--opset N",
             f"{_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}, and never raised. "
-            f"Default: {DEFAULT_OPSET}, or the lowest higher one that the model needs.",
+            f"Default: the target's own, which is {DEFAULT_OPSET} unless `p2o targets` says otherwise, or the lowest higher one that the model needs.",
             check=values.opset,
             parse=values.parse_number,
         ),
@@ -155,7 +175,7 @@ class ToOnnxKeywords(_Weights, _Graph, total=False): ...
 class ConvertKeywords(_Weights, ExportKeywords, total=False): ...
 
 
-class VerifyKeywords(_Weights, InspectKeywords, _Comparing, total=False):
+class VerifyKeywords(_Weights, _Reader, _Comparing, total=False):
     seed: Annotated[int, Option("--seed N", "For the seeded inputs. Default: 0.", 0, values.count, values.parse_number)]
 
 
@@ -167,4 +187,7 @@ def checked(keywords: type, given: Mapping[str, object]) -> Options:
     """The options of a call to a function that takes `keywords`."""
     for name in given.keys() - declared(keywords).keys():
         raise TypeError(f"got an unexpected keyword argument {name!r}")
-    return cast(Options, check_all(Options, given))
+    options = cast(Options, check_all(Options, given))
+    if options["target"] and options["profile"] == "portable":
+        raise bad_option("--profile", "`portable` is for all readers at once, and --target for one", "leave one of them out")
+    return options

@@ -104,5 +104,6 @@ class Report:
     notes: list[str]
     warnings: list[str]
     verification: Verification | None
+    target: str = "onnxruntime"
     rules: list[RuleRecord] = field(default_factory=list)
     copied: list[str] = field(default_factory=list)

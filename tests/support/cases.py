@@ -86,7 +86,10 @@ def table(**cases):
     ]
 
     @pytest.mark.parametrize(("one", "dynamic"), rows)
-    def test(one, dynamic, tmp_path):
+    def test(one, dynamic, tmp_path, request):
+        if folder := request.config.getoption("--save-cases"):
+            save_as_case(one, folder / f"{request.node.originalname[5:]}-{request.node.callspec.id}", dynamic)
+            pytest.skip("saved, and not checked")
         check(one, tmp_path, dynamic=dynamic)
 
     return test
@@ -130,6 +133,15 @@ def save(function, inputs, folder, *, dynamic=False, feeds=()):
         copies = ({name: array.copy() for name, array in one.items()} for one in feeds)
         answers = [[np.array(out) for out in executor.run(main, feed=one, fetch_list=outputs)] for one in copies]
     return folder / "model.json", answers
+
+
+def save_as_case(one, folder, dynamic):
+    """Save the model with Paddle's answer, for `checks/probe_target.py`, if a plain comparison can judge it."""
+    if not (one.refused or one.reference or one.compare):
+        inputs = feed(one.inputs)
+        _, (answer,) = save(one.function, one.inputs, folder, dynamic=dynamic, feeds=[inputs])
+        arrays = {f"in/{name}": array for name, array in inputs.items()}
+        np.savez(folder / "ref.npz", **arrays, **{f"out/{i}": array for i, array in enumerate(answer)})
 
 
 def run(proto, inputs):

@@ -104,4 +104,5 @@ def _parser() -> Parser:
     )
     verify.add_argument("onnx", metavar="ONNX", help="The ONNX file.")
     command("ops", "list the supported ops, and each one's limits", "example:\n  p2o ops | grep pool")
+    command("targets", "list what --target can name, and what each lacks", "example:\n  p2o targets --json")
     return parser

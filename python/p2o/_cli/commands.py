@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from functools import partial
 
 from .. import _core, _inspect
 from .._convert import convert_to_file
@@ -15,7 +16,7 @@ from .._text import escaped, shortened
 from . import summaries, terminal
 from .progress import ProgressBar
 
-NAMES = ("convert", "inspect", "verify", "ops")
+NAMES = ("convert", "inspect", "verify", "ops", "targets")
 
 
 def convert(call: Namespace) -> bool:
@@ -33,7 +34,14 @@ def convert(call: Namespace) -> bool:
 def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
     checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
     with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        report = convert_to_file(model, output, options, bar.update, getattr(call, "lowest_opset", None))
+        attempt = partial(convert_to_file, model, output, progress=bar.update, lowest_opset=getattr(call, "lowest_opset", None))
+        try:
+            report = attempt(options)
+        except ConversionError as error:
+            if not getattr(call, "is_target_a_wish", False):
+                raise
+            report = attempt(options | {"target": None})
+            report.warnings.append(f"the file is the default one, and not for {options['target']}: {error.problems[0].message}")
     _warn(report.warnings)
     return report
 
@@ -93,6 +101,12 @@ def verify(call: Namespace) -> bool:
 def ops(call: Namespace) -> bool:
     supported = _core.supported_ops()
     _show(call, supported, summaries.of_ops(supported))
+    return True
+
+
+def targets(call: Namespace) -> bool:
+    known = [_core.target(name) for name in _core.TARGETS]
+    _show(call, known, summaries.of_targets(known))
     return True
 
 

@@ -57,7 +57,7 @@ def _paddle2onnx_parser() -> Parser:
     add("--optimize_tool", choices=("polygraphy", "onnxoptimizer", "None"), help="not needed")
     add("--enable_verbose", type=_boolean, help="not needed")
     add("--enable_dev_version", type=_boolean, help="not needed")
-    add("--deploy_backend", "-d", choices=("onnxruntime", "tensorrt", "rknn", "others"), help="not needed")
+    add("--deploy_backend", "-d", choices=("onnxruntime", "tensorrt", "rknn", "others"), help="the target")
     add("--version", "-v", action="version", version=f"p2o {_core.__version__}")
     return parser
 
@@ -87,6 +87,10 @@ def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
     )
     call.options["input_shapes"] = given.input_shape_dict
     call.warnings = [warning for flag, warning in _NOT_HEEDED.items() if getattr(given, flag)]
+    if given.deploy_backend == "others":
+        call.warnings.append("the file is the default one: `p2o targets` lists what `p2o convert --target` can name")
+    elif given.deploy_backend in ("tensorrt", "rknn"):
+        call.options["target"], call.is_target_a_wish = given.deploy_backend, True
     opset = given.opset_version
     # paddle2onnx takes 7 and 8, which only raising can make good.
     if opset is not None and not (given.enable_auto_update_opset and opset in (7, 8)):

@@ -9,12 +9,13 @@ from .._results import Inspection, Report, RuleRecord, Tensor, Verification
 from .._text import byte_size, counted, escaped, listed, table, tensor_type
 
 if TYPE_CHECKING:
-    from .._core import OpFields
+    from .._core import OpFields, TargetFields
 
 
 def of_report(report: Report) -> str:
     files = f"{report.path} and {report.data_path}" if report.data_path else report.path
-    lines = [escaped(f"{files}: {byte_size(report.size)}, opset {report.opset}, {counted(report.node_count, 'node')}")]
+    reader = "" if report.target == "onnxruntime" else f" for {report.target}"
+    lines = [escaped(f"{files}: {byte_size(report.size)}, opset {report.opset}{reader}, {counted(report.node_count, 'node')}")]
     lines += _interface(report.inputs, report.outputs)
     if report.copied:
         lines.append(escaped(f"beside it: {listed([os.path.basename(path) for path in report.copied])}"))
@@ -78,6 +79,18 @@ def of_ops(ops: list[OpFields]) -> str:
     ordered = sorted(ops, key=lambda op: (op["family"], op["name"]))
     rows = [("Op", "Family", "Limits"), *((op["name"], op["family"], op["limits"]) for op in ordered)]
     return "\n".join([*table(rows, indent=""), "", counted(len(ops), "op")])
+
+
+def of_targets(targets: list[TargetFields]) -> str:
+    lines = []
+    for target in targets:
+        run = f"run with {target['run_with']}" if target["run_with"] else "never run"
+        opsets = "opsets {} to {}".format(*target["opsets"]) + f", by default {target['default_opset']}"
+        lines.append(f"{target['name']}: {target['title']}, {run}; {opsets}")
+        lines += ["  needs every input's sizes, from --input-shape"] * target["needs_fixed_sizes"]
+        lines += [f"  lacks {what}" for what in target["lacks"]]
+        lines += [f"  limit: {limit}" for limit in target["limits"]]
+    return "\n".join(lines)
 
 
 def _interface(inputs: list[Tensor], outputs: list[Tensor]) -> list[str]:

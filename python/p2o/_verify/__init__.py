@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from .. import _core, _inference_yml
 from .._child import Child
 from .._declaring import spelt_out
-from .._errors import ConversionError, Problem, bad_option, refusal, require_packages, unreadable
+from .._errors import ConversionError, Problem, bad_option, refusal, unreadable
 from .._files import ModelFiles, checked_path
 from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked
 from .._output import MODEL_IN_FOLDER
@@ -26,7 +27,7 @@ from .inputs import InputSet, Maker, Shape
 from .judging import Judge
 from .pairing import Pairing, pair
 from .runners import OnnxRunner, PaddleRunner
-from .toolchains import ONNX_RUNTIME
+from .toolchains import installed
 from .trial import Trial
 from .wording import describe_difference, describe_error, describe_inputs
 
@@ -39,7 +40,7 @@ Shapes = Mapping[str | None, list[int | str]]
 
 @spelt_out(VerifyKeywords)
 def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyKeywords]) -> Verification:
-    """Run Paddle and ONNX Runtime on the same inputs, and compare. The ONNX file may be from any converter.
+    """Run Paddle and the target's toolchain on the same inputs, and compare. The ONNX file may be from any converter.
 
     A mismatch is a result that is not `ok`. `ConversionError` means that nothing could be compared.
 
@@ -89,8 +90,8 @@ def _survey(files: ModelFiles, shapes: object = None) -> _core.Survey:
 
 
 def _compare(files: ModelFiles, source: str | bytes, label: str, options: Options) -> Verification:
-    toolchain = ONNX_RUNTIME
-    require_packages("verifying", "paddle", *toolchain.modules)
+    if options["target"] or not find_spec("paddle"):
+        installed(options["target"])
     given = [] if options["inputs"] is None else given_inputs.read(options["inputs"])
     shapes = cast(Shapes, options["input_shapes"] or {})
     if shapes and any(all(isinstance(value, np.ndarray) for value in own.values()) for own in given):
@@ -98,7 +99,7 @@ def _compare(files: ModelFiles, source: str | bytes, label: str, options: Option
     model = _survey(files)
     with tempfile.TemporaryDirectory(prefix="p2o-") as scratch, Child() as for_paddle, Child() as for_onnx:
         paddle = PaddleRunner(for_paddle, files, scratch)
-        onnx = OnnxRunner(for_onnx, toolchain, source, label, scratch)
+        onnx = OnnxRunner(for_onnx, options["target"], source, label, scratch)
         pairing = pair(model, paddle.flow, onnx.file, {new: old for old, new in (options["rename"] or {}).items()})
         given = [given_inputs.fit(own, model["inputs"], pairing.inputs) for own in given]
         narrowed = _narrowed_shapes(model, onnx, pairing, shapes)
@@ -113,9 +114,9 @@ def _compare(files: ModelFiles, source: str | bytes, label: str, options: Option
 
         # Both seeded rounds draw on one series of sizes, so they take the first two that Paddle accepts.
         usual = [maker.around(own) for own in given] or [maker.seeded()] * 2
-        judge = Judge(trial, partial(_first_difference, files), [*pairing.notes])
+        judge = Judge(trial, partial(_first_difference, files), [*pairing.notes, *filter(None, [onnx.toolchain.note])])
         verification = judge.verdict(usual, maker.waking(), given=bool(given), file=files.source)
-    verification.runtime = toolchain.title
+    verification.runtime = onnx.toolchain.title
     return verification
 
 

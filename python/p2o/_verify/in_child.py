@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._options import TARGET_KEY
+
 Array = NDArray[Any]
 HELD = ".held"
 
@@ -54,6 +56,7 @@ class OnnxFile:
     values: set[str]
     has_half_precision: bool
     is_ours: bool
+    target: str | None
 
 
 def describe_onnx(source: str) -> OnnxFile:
@@ -72,6 +75,7 @@ def describe_onnx(source: str) -> OnnxFile:
         values={*producers},
         has_half_precision=onnx.TensorProto.FLOAT16 in {*casts, *(weight.data_type for weight in graph.initializer)},
         is_ours=model.producer_name == "p2o",
+        target=next((entry.value for entry in model.metadata_props if entry.key == TARGET_KEY), None),
     )
 
 

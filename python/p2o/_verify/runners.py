@@ -9,7 +9,7 @@ from .._errors import refusal
 from .._files import ModelFiles
 from . import in_child
 from .in_child import Array
-from .toolchains import Toolchain
+from .toolchains import installed
 
 
 class PaddleRunner:
@@ -34,12 +34,11 @@ class PaddleRunner:
 
 
 class OnnxRunner:
-    def __init__(self, child: Child, toolchain: Toolchain, source: str | bytes, label: str, scratch: str) -> None:
+    def __init__(self, child: Child, target: str | None, source: str | bytes, label: str, scratch: str) -> None:
         if isinstance(source, bytes):
             content, source = source, os.path.join(scratch, "model.onnx")
             with open(source, "wb") as file:
                 file.write(content)
-        self.toolchain = toolchain
         self._child = child
         self._source = source
         self._label = label
@@ -51,6 +50,7 @@ class OnnxRunner:
             raise refusal("bad-onnx", f"{label} is not an ONNX file, or is damaged: {error}") from None
         if not self.file.outputs:
             raise refusal("bad-onnx", f"{label} is not an ONNX model: it has no outputs")
+        self.toolchain = installed(target or self.file.target)
 
     def run(self, names: list[str], feeds: Mapping[str, Array], held: dict[str, Array] | None = None) -> list[Array]:
         """Raises `ChildError` if the model fails on the inputs.

@@ -7,7 +7,7 @@ mod plan;
 
 use std::path::PathBuf;
 
-use p2o_core::{InputShape, OPSETS, Options};
+use p2o_core::{InputShape, OPSETS, Options, Target};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -20,10 +20,13 @@ use plan::Plan;
 fn options<'a>(given: &Bound<PyAny>) -> PyResult<Options<'a>> {
     let shape =
         |(input, sizes): (_, Vec<PySize>)| InputShape { input, sizes: sizes.into_iter().map(Into::into).collect() };
+    let usual = if field::<String>(given, "profile")? == "portable" { "portable" } else { Options::default().target };
+    let target = field::<Option<String>>(given, "target")?.unwrap_or(usual.to_owned());
     Ok(Options {
         opset: field::<Option<u32>>(given, "opset")?.unwrap_or(Options::default().opset),
         optimize: field(given, "optimize")?,
-        target: if field::<String>(given, "profile")? == "portable" { "portable" } else { "onnxruntime" },
+        target: Target::named(&target).map_err(|problem| refusal(given.py(), problem))?.name,
+        no_nms: field(given, "no_nms")?,
         explain: field(given, "explain")?,
         fp16: field(given, "fp16")?,
         input_shapes: pairs(given, "input_shapes")?.into_iter().map(shape).collect(),
@@ -51,7 +54,7 @@ fn prepare(py: Python, model: PathBuf, params: PathBuf, given: Py<PyAny>) -> PyR
 fn survey(py: Python<'_>, model: PathBuf, given: Py<PyAny>) -> PyResult<Bound<'_, PyDict>> {
     let survey = detached(py, || {
         let options = Python::attach(|py| options(given.bind(py)))?;
-        PyResult::Ok(p2o_core::survey(&model, options.input_shapes))
+        PyResult::Ok(p2o_core::survey(&model, &options))
     })??;
     fields::survey(py, survey.map_err(|problem| refusal(py, problem))?)
 }
@@ -73,6 +76,18 @@ fn supported_ops(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
         .collect()
 }
 
+#[pyfunction]
+fn target<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyDict>> {
+    let target = Target::named(name).map_err(|problem| refusal(py, problem))?;
+    let rules = target.rules.iter().map(|(name, own)| dict!(py, "name": name, "seen": &own.seen, "why": &own.why));
+    dict!(py,
+        "name": target.name, "title": &target.title, "run_with": &target.run_with, "opsets": target.opsets,
+        "default_opset": target.default_opset, "needs_fixed_sizes": target.needs_fixed_sizes,
+        "lacks": Vec::from_iter(target.lacks.iter().map(|lack| &lack.what)), "limits": &target.limits,
+        "rules": rules.collect::<PyResult<Vec<_>>>()?,
+    )
+}
+
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     // `detached` reports a panic, so nothing may print it. The hook is this library's alone.
@@ -80,6 +95,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("LOWEST_OPSET", OPSETS.start())?;
     module.add("HIGHEST_OPSET", OPSETS.end())?;
+    module.add("TARGETS", Vec::from_iter(Target::names()))?;
+    module.add_function(wrap_pyfunction!(target, module)?)?;
     module.add("Refusal", module.py().get_type::<Refusal>())?;
     module.add_class::<Plan>()?;
     module.add_function(wrap_pyfunction!(prepare, module)?)?;

@@ -32,6 +32,7 @@ pub use pipeline::Stage;
 pub use pir::{Flow, Origin, flow, probing};
 pub use problem::{Code, Problem, Problems};
 pub use survey::{Survey, SurveyedValue, survey};
+pub use targets::Target;
 pub use tensor::{DType, Size, TensorInfo};
 
 /// A converted model that is ready to be written.

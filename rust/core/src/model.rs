@@ -13,6 +13,8 @@ pub struct Model {
     pub inner_values: Vec<InnerValue>,
     /// The version of each custom domain.
     pub domains: Vec<(String, i64)>,
+    /// Whether the file states the shapes that p2o inferred.
+    pub declares_shapes: bool,
     /// What the user should know, such as a renamed output.
     pub notes: Vec<String>,
 }

@@ -27,6 +27,8 @@ pub struct Options<'a> {
     pub input_shapes: Vec<InputShape>,
     pub rename: Vec<(String, String)>,
     pub outputs: Option<Vec<String>>,
+    /// Ends a detector at the boxes and scores that its NMS would get.
+    pub no_nms: bool,
     pub metadata: Vec<(String, String)>,
     pub custom_ops: Option<&'a dyn CustomOps>,
     /// Asked often; `true` stops the work.
@@ -44,6 +46,7 @@ impl Default for Options<'_> {
             input_shapes: Vec::new(),
             rename: Vec::new(),
             outputs: None,
+            no_nms: false,
             metadata: Vec::new(),
             custom_ops: None,
             is_cancelled: &|| false,

@@ -4,8 +4,9 @@ use crate::graph::{Driver, Graph, RuleRecord};
 use crate::model::Model;
 use crate::options::Options;
 use crate::pir::Program;
-use crate::problem::Problems;
+use crate::problem::{Code, Problem, Problems};
 use crate::targets::{self, Target};
+use crate::tensor::{Size, TensorInfo};
 use crate::{legalize, lower, passes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,9 +24,11 @@ pub fn run(
     after: &mut dyn FnMut(Stage, &Model),
 ) -> Result<(Model, Vec<RuleRecord>), Problems> {
     let target = Target::named(options.target)?;
+    let fit = &target.fit(options.opset, options.fp16)?;
     let (mut model, problems) = lower::lower(g, program, options)?;
     after(Stage::Lower, &model);
     problems.into_result()?;
+    check_sizes(target, &model.inputs(g))?;
 
     let driver = &mut Driver::new(g, options.is_cancelled, options.explain);
     if options.optimize {
@@ -33,7 +36,7 @@ pub fn run(
     }
     after(Stage::Tidy, &model);
 
-    let (body, fit) = (&mut model.body, &target.fit(options.opset, options.fp16));
+    let body = &mut model.body;
     let has_changed = legalize::come_down(driver, body, &target.chosen(targets::EARLY), fit)?;
     if options.optimize {
         if has_changed {
@@ -44,8 +47,11 @@ pub fn run(
     if options.fp16 {
         passes::to_half_precision(g, driver, body, options.is_cancelled)?;
     }
-    driver.once(body, &target.chosen(targets::WINDOWS), fit)?;
-    legalize::into_opset(g, driver, body, &target.chosen(targets::LATE), fit)?;
+    driver.once(body, &target.chosen(targets::FORMS), fit)?;
+    let fitted =
+        legalize::into_opset(g, driver, body, [targets::LATE, targets::LAST].map(|step| target.chosen(step)), fit);
+    fitted.map_err(|problems| problems.map(with_way_round_nms))?;
+    model.declares_shapes = !target.infers_own_shapes;
     after(Stage::Fit, &model);
 
     let mut record = driver.record.take().unwrap_or_default();
@@ -54,4 +60,30 @@ pub fn run(
         one.needed_for = target.rules.get(one.rule).map(|reason| format!("{}: {}", reason.seen, reason.why));
     }
     Ok((model, record))
+}
+
+fn check_sizes(target: &Target, inputs: &[TensorInfo]) -> Result<(), Problem> {
+    for TensorInfo { name, shape, .. } in inputs {
+        let (fault, remedy) = match shape.as_deref().unwrap_or_default() {
+            sizes if target.needs_fixed_sizes && sizes.iter().any(|size| matches!(size, Size::Named(_))) => {
+                (format!("takes only fixed sizes, and the input `{name}` has an unknown one"), "give all its sizes")
+            }
+            [Size::Fixed(batch @ 2..), _, ..] if target.has_no_batch => {
+                (format!("has no batch axis, and the input `{name}` has a batch of {batch}"), "make that 1")
+            }
+            _ => continue,
+        };
+        return Err(Problem::unsupported(format!("{} {fault}", target.title))
+            .help(format!("{remedy} with --input-shape {name}=DIMS")));
+    }
+    Ok(())
+}
+
+fn with_way_round_nms(problem: Problem) -> Problem {
+    match problem.place.as_ref().is_some_and(|place| lower::is_final_nms(&place.op))
+        && problem.code == Code::UnsupportedUse
+    {
+        true => problem.help("convert with --no-nms, and suppress the boxes in your own code"),
+        false => problem,
+    }
 }

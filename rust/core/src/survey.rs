@@ -6,10 +6,11 @@ use std::path::Path;
 use crate::graph::Graph;
 use crate::graph::ops::*;
 use crate::model::{InnerValue, Model};
-use crate::options::{InputShape, OPSETS, Options};
+use crate::options::Options;
 use crate::pipeline::{self, Stage};
 use crate::pir;
 use crate::problem::{Code, Place, Problems, Result};
+use crate::targets::Target;
 use crate::tensor::TensorInfo;
 
 /// A result of an op outside any branch or loop, named by its label.
@@ -38,18 +39,16 @@ pub struct Survey {
     pub warnings: Vec<String>,
 }
 
-pub fn survey(model: &Path, input_shapes: Vec<InputShape>) -> Result<Survey> {
-    pir::read_text(model)
-        .and_then(|text| survey_text(&text, model, input_shapes))
-        .map_err(|problem| problem.in_file(model))
+pub fn survey(model: &Path, options: &Options) -> Result<Survey> {
+    pir::read_text(model).and_then(|text| survey_text(&text, model, options)).map_err(|problem| problem.in_file(model))
 }
 
-fn survey_text(text: &str, path: &Path, input_shapes: Vec<InputShape>) -> Result<Survey> {
+fn survey_text(text: &str, path: &Path, options: &Options) -> Result<Survey> {
     let program = pir::parse(text)?;
     let parameters = pir::stored_parameters(&program)?;
     let mut op_counts = BTreeMap::new();
     program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);
-    let options = Options { opset: *OPSETS.start(), input_shapes, ..Options::default() };
+    let options = Options { opset: Target::named(options.target)?.opsets[0], ..options.clone() };
     let (g, mut lowered) = (Graph::new(None, program.op_count), None);
     let converted = pipeline::run(&g, &program, &options, &mut |stage, model| {
         if stage == Stage::Lower {

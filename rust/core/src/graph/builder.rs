@@ -60,6 +60,12 @@ impl Graph {
         Ok(node.typed(types).emit_all(count))
     }
 
+    /// Moves the nodes of a block that has no inputs into the one being built, and gives its outputs.
+    pub fn inline(&self, block: &Block) -> Vec<Val<'_>> {
+        self.open_nodes.borrow_mut().extend(&block.nodes);
+        block.outputs.iter().map(|&id| self.val(id)).collect()
+    }
+
     /// Computes one of two lists of values. A constant condition needs no `If`.
     pub fn branch<'g>(
         &'g self,

@@ -129,6 +129,12 @@ impl<'g> Val<'g> {
         self.graph().node(Gather, [self, indices]).axis(axis).emit()
     }
 
+    /// These indices, with `sizes` added to the negative ones.
+    #[expect(clippy::wrong_self_convention, reason = "it is no conversion")]
+    pub fn from_front(self, sizes: Val<'g>) -> Val<'g> {
+        self - self.min(0).max(-1) * sizes
+    }
+
     /// One position of an axis, which is dropped.
     pub fn pick(self, axis: i64, index: i64) -> Val<'g> {
         self.gather(axis, self.graph().int(index))

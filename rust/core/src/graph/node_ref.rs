@@ -54,6 +54,12 @@ impl<'g> NodeRef<'g> {
         self.optional(position).unwrap_or_else(|| self.g.fail(lacking()))
     }
 
+    /// By its name in the table.
+    pub fn operand_named(&self, name: &str) -> Option<Val<'g>> {
+        let operands = &self.op.facts().operands;
+        self.optional(operands.required.iter().chain(operands.optional).position(|own| *own == name)?)
+    }
+
     /// The first operand.
     pub fn x(&self) -> Val<'g> {
         self.arg(0)

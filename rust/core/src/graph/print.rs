@@ -1,5 +1,7 @@
 //! A graph as text. Values and unknown sizes are numbered as they appear, so equal graphs print alike.
 
+use std::fmt;
+
 use rustc_hash::FxHashMap;
 
 use super::arena::Graph;
@@ -46,7 +48,7 @@ impl Printer<'_> {
             let node = self.g.node_at(id);
             let mut arguments: Vec<_> =
                 node.inputs.iter().map(|input| input.map_or("_".into(), |id| self.value(id))).collect();
-            arguments.extend(node.attrs.iter().map(|(name, value)| format!("{name}={}", attribute(value))));
+            arguments.extend(node.attrs.iter().map(|(name, value)| format!("{name}={value}")));
             let (results, types) =
                 (joined(&node.outputs, |&id| self.value(id)), joined(&node.outputs, |&id| self.type_of(id)));
             let op = node.custom.as_ref().map_or(node.op.name(), |custom| &custom.op);
@@ -104,15 +106,17 @@ fn constant(tensor: &Tensor) -> String {
     shown + &suffix(tensor.dtype())
 }
 
-fn attribute(value: &Attr) -> String {
-    match value {
-        Attr::Int(value) => value.to_string(),
-        Attr::Ints(values) => format!("{values:?}"),
-        Attr::Float(value) => format!("{value:?}"),
-        Attr::Type(dtype) => dtype.to_string(),
-        Attr::Word(word) => word.to_string(),
-        Attr::Words(words) => format!("[{}]", words.join(", ")),
-        Attr::Text(text) => format!("{text:?}"),
-        Attr::Tensor(tensor) => constant(tensor),
+impl fmt::Display for Attr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Attr::Int(value) => value.fmt(f),
+            Attr::Ints(values) => write!(f, "{values:?}"),
+            Attr::Float(value) => write!(f, "{value:?}"),
+            Attr::Type(dtype) => dtype.fmt(f),
+            Attr::Word(word) => word.fmt(f),
+            Attr::Words(words) => write!(f, "[{}]", words.join(", ")),
+            Attr::Text(text) => write!(f, "{text:?}"),
+            Attr::Tensor(tensor) => constant(tensor).fmt(f),
+        }
     }
 }

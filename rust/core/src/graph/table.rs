@@ -58,6 +58,7 @@ macro_rules! op_table {
         PRelu(x, slope) {} [PRelu: scaled, ELEMENTWISE | HALF, Never;]
         Clip(x; low, high) {} [Clip: clip, ELEMENTWISE | SELECTS | HALF, Own;]
         Cast(x) { ; to } [Cast: cast, ELEMENTWISE, Own;]
+        CastLike(x, like) {} [CastLike: cast_like, ELEMENTWISE, Never;]
         Where(condition, then, otherwise) {} [Where: choice, ELEMENTWISE | SELECTS, Own;]
 
         Binary(a, b) {} [

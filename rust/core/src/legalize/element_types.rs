@@ -1,10 +1,18 @@
-//! Casts around an op that lacks an element type, where that is exact.
+//! Casts around an op that lacks an element type, where that is exact, and refuses what is still lacking.
 
 use super::fit::{Fit, needs_opset};
 use super::kernels::Row;
 use crate::graph::prelude::*;
-use crate::options::OPSETS;
 use crate::problem::Problem;
+
+pub fn refuse_lacking<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
+    let lack = fit.lack(&node).ok_or(Skip("the target takes this use of the op"))?;
+    let message = format!("{} lacks {}, which this layer needs for a {}", fit.kernels.title, lack.what, node.op);
+    refuse(
+        Problem::unsupported(message)
+            .help("cut the model before this layer with --outputs, or choose another --target"),
+    )
+}
 
 pub fn cast_around<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
     let Some(row) = fit.kernels.row(node.op) else { return refuse(refusal(node.op, node.result().dtype(), fit)) };
@@ -39,7 +47,8 @@ fn recast<'g>(node: &NodeRef<'g>, row: &Row, dtype: DType, working: DType) -> Ve
 fn refusal(op: OpType, dtype: DType, fit: &Fit) -> Problem {
     let (opset, reader) = (fit.opset, fit.kernels.title);
     let works_at = |&opset: &u32| Fit { opset, ..*fit }.working_type(op, dtype).is_some();
-    match ((opset + 1..=*OPSETS.end()).find(works_at), (*OPSETS.start()..opset).rfind(works_at)) {
+    match ((opset + 1..=*fit.kernels.opsets.end()).find(works_at), (*fit.kernels.opsets.start()..opset).rfind(works_at))
+    {
         (Some(later), _) if fit.kernels.row(op).is_some_and(|row| row.first_opset() > opset) => {
             needs_opset(op.name(), later)
         }

@@ -1,6 +1,7 @@
 //! What the rules of this stage may ask about the file's reader.
 
 use super::kernels::{Kernels, Support};
+use super::lacks::Lack;
 use crate::graph::prelude::*;
 use crate::problem::{Code, Problem};
 
@@ -19,8 +20,22 @@ impl Fit {
         first(Support::AllVersions).or_else(|| first(Support::NewerVersions))
     }
 
+    /// What the reader lacks for this node, which no cast can make good.
+    pub fn lack(&self, node: &NodeRef) -> Option<&'static Lack> {
+        let is_final = |lack: &&Lack| !lack.is_plain() || lack.types.is_empty();
+        self.kernels.lacks.iter().filter(is_final).find(|lack| lack.matches(node))
+    }
+
+    pub fn lacks(&self, node: &NodeRef) -> bool {
+        self.working_type(node.op, node.x().dtype()).is_none() || self.lack(node).is_some()
+    }
+
     pub fn require_lacking(&self, node: &NodeRef) -> Checked<()> {
-        require(self.working_type(node.op, node.x().dtype()).is_none(), "the target has the op")
+        require(self.lacks(node), "the target has the op")
+    }
+
+    pub fn require_lacking_or_before(&self, node: &NodeRef, opset: u32) -> Checked<()> {
+        self.lack(node).map_or_else(|| self.require_before(opset), |_| Ok(()))
     }
 
     pub fn require_before(&self, opset: u32) -> Checked<()> {

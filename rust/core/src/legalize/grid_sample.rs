@@ -6,7 +6,7 @@ use crate::problem::Problem;
 
 pub fn spell_out_grid_sample<'g>(node: GridSample<'g>, fit: &Fit) -> Planned<'g> {
     let is_plain = matches!(node.x().rank(), Ok(4)) && node.x().dtype() != DType::F64;
-    fit.require_before(if is_plain { 16 } else { 20 })?;
+    fit.require_lacking_or_before(&node, if is_plain { 16 } else { 20 })?;
     plan(move || by_gathers(&node))
 }
 

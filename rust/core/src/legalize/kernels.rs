@@ -1,7 +1,10 @@
 //! Which element types a reader computes each op in, at each opset. A table's head describes its format.
 
+use std::ops::RangeInclusive;
+
 use rustc_hash::FxHashMap;
 
+use super::lacks::Lack;
 use crate::graph::ops::OpType;
 use crate::tensor::DType;
 
@@ -15,6 +18,8 @@ pub enum Support {
 pub struct Kernels {
     /// The reader's name, for refusals.
     pub title: &'static str,
+    pub opsets: RangeInclusive<u32>,
+    pub lacks: &'static [Lack],
     rows: FxHashMap<OpType, Row>,
 }
 
@@ -45,7 +50,12 @@ impl Row {
 }
 
 impl Kernels {
-    pub fn parse(title: &'static str, table: &'static str) -> Self {
+    pub fn parse(
+        title: &'static str,
+        table: &'static str,
+        opsets: RangeInclusive<u32>,
+        lacks: &'static [Lack],
+    ) -> Self {
         let listed = |name: &str| match name.strip_suffix('+') {
             Some(name) => Some((DType::from_name(name)?, Support::NewerVersions)),
             None => Some((DType::from_name(name)?, Support::AllVersions)),
@@ -60,7 +70,13 @@ impl Kernels {
             let row = Row { inputs, outputs, steps: fields.filter_map(step).collect() };
             Some(ops.split(',').filter_map(OpType::named).map(move |op| (op, row.clone())))
         };
-        Kernels { title, rows: table.lines().filter_map(rows).flatten().collect() }
+        let mut rows: FxHashMap<_, Row> = table.lines().filter_map(rows).flatten().collect();
+        for lack in lacks.iter().filter(|lack| lack.is_plain()) {
+            for (&op, row) in &mut rows {
+                row.steps.iter_mut().for_each(|(_, types)| types.retain(|&(dtype, _)| !lack.covers(op, dtype)));
+            }
+        }
+        Kernels { title, opsets, lacks, rows }
     }
 
     pub fn row(&self, op: OpType) -> Option<&Row> {

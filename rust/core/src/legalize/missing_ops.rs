@@ -36,6 +36,9 @@ formulas! {
     Mish: |_, x| x * x.apply(Softplus).apply(Tanh);
     Softplus: |_, x| x.max(0.0) + ((-x.apply(Abs)).apply(Exp) + 1.0).apply(Log);
     Softsign: |_, x| x / (x.apply(Abs) + 1.0);
+    Reciprocal: |_, x| 1.0 / x;
+    Sigmoid: |_, x| 1.0 / ((-x).apply(Exp) + 1.0);
+    Xor: |node| node.a().or(node.b()).and(!node.a().and(node.b()));
     Tan: |_, x| x.apply(Sin) / x.apply(Cos);
     Cosh: |_, x| (x.apply(Exp) + (-x).apply(Exp)) * 0.5;
     Sinh: |_, x| x.apply(Tanh) * x.apply(Cosh);
@@ -46,6 +49,7 @@ formulas! {
     GlobalAveragePool: |_, x| x.reduce(ReduceMean, &Vec::from_iter(2..x.rank()? as i64), true);
     GlobalMaxPool: |_, x| x.reduce(ReduceMax, &Vec::from_iter(2..x.rank()? as i64), true);
     InstanceNormalization: |node, x| standardize(x, 2, node.epsilon())?.scale_and_shift(1, Some(node.scale()), Some(node.bias()))?;
+    BatchNormalization: |node| batch_norm(&node)?;
     LayerNormalization: |node| layer_norm(&node)?;
     LessOrEqual: |node| or_equal(node.b(), node.a());
     GreaterOrEqual: |node| or_equal(node.a(), node.b());
@@ -91,6 +95,11 @@ fn gelu(x: Val, approximation: Approximation) -> Val {
         Approximation::Tanh => x * 0.5 * (((x + x.with(Pow, 3.0) * 0.044715) * FRAC_2_PI.sqrt()).apply(Tanh) + 1.0),
         Approximation::None => x * ((x / SQRT_2).apply(Erf) + 1.0) * 0.5,
     }
+}
+
+pub fn batch_norm<'g>(node: &BatchNormalization<'g>) -> Result<Val<'g>> {
+    let factors = node.scale() / (node.variance() + node.epsilon()).apply(Sqrt);
+    node.x().scale_and_shift(1, Some(factors), Some(node.bias() - node.mean() * factors))
 }
 
 fn layer_norm<'g>(node: &LayerNormalization<'g>) -> Result<Val<'g>> {

@@ -7,16 +7,21 @@ mod element_types;
 mod fit;
 mod grid_sample;
 mod kernels;
+mod lacks;
 mod missing_ops;
 mod narrower_ops;
 mod outputs;
 pub mod padding;
+mod resampling;
+mod scatters;
 mod signatures;
 #[cfg(test)]
 mod tests;
 
 pub use fit::Fit;
 pub use kernels::Kernels;
+pub use lacks::Lack;
+pub use missing_ops::batch_norm;
 
 use crate::graph::ops::*;
 use crate::graph::rule::{Rule, rules};
@@ -36,6 +41,8 @@ const SPELLING: &[Rule<Fit>] = rules! {
     missing_ops::spell_out_range(fit),
     bitwise::spell_out_masking(fit) for BitwiseAnd | BitwiseOr | BitwiseXor,
     grid_sample::spell_out_grid_sample(fit),
+    resampling::resize_as_gathers(fit),
+    scatters::scatter_by_mask(fit),
     narrower_ops::softmax_on_last_axis(fit),
     narrower_ops::split_as_slices(fit),
     narrower_ops::reshape_to_empty(fit),
@@ -47,7 +54,10 @@ const SPELLING: &[Rule<Fit>] = rules! {
     narrower_ops::pad_without_operands(fit),
 };
 
-const CASTING: &[Rule<Fit>] = rules! { element_types::cast_around(fit) for op if !matches!(op, If | Loop), };
+const CASTING: &[Rule<Fit>] = rules! {
+    element_types::refuse_lacking(fit),
+    element_types::cast_around(fit) for op if !matches!(op, If | Loop),
+};
 
 const UNTYPING: &[Rule<Fit>] = rules! { outputs::drop_identity, };
 
@@ -70,17 +80,18 @@ pub fn come_down(driver: &mut Driver, body: &mut Block, early: &[Rule<Fit>], fit
     driver.once(body, &[COMPOSITES, early].concat(), fit)
 }
 
-/// The target's `late` rules settle together with the spelling out of what it lacks.
+/// The target's `late` rules settle together with the spelling out of what it lacks, and its `last` ones follow the casts.
 pub fn into_opset(
     g: &Graph,
     driver: &mut Driver,
     body: &mut Block,
-    late: &[Rule<Fit>],
+    [late, last]: [Vec<Rule<Fit>>; 2],
     fit: &Fit,
 ) -> Result<(), Problems> {
-    driver.settle(body, &[Group { rules: &[SPELLING, late].concat(), sees_all: false }], fit)?;
+    driver.settle(body, &[Group { rules: &[SPELLING, &late].concat(), sees_all: false }], fit)?;
     // The last step runs in any case, so that the refusal knows the lowest opset for the whole model.
     let mut problems = driver.once(body, CASTING, fit).err().unwrap_or_default();
+    driver.once(body, &last, fit)?;
     driver.once(body, UNTYPING, fit)?;
     driver.once(body, SEALING, fit)?;
     outputs::seal(g, body);

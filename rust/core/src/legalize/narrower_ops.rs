@@ -19,7 +19,7 @@ pub fn softmax_on_last_axis<'g>(node: AnySoftmax<'g>, fit: &Fit) -> Planned<'g> 
 }
 
 pub fn split_as_slices<'g>(node: Split<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(13)?;
+    fit.require_lacking_or_before(&node, 13)?;
     require(!has_constant_settings(&node), "the old form can state the settings")?;
     plan(move || {
         let (mut pieces, mut start) = (Vec::new(), Dim::Known(0));
@@ -66,7 +66,7 @@ pub fn depth_to_space_as_reshapes<'g>(node: DepthToSpace<'g>, fit: &Fit) -> Plan
 
 /// The old `Slice` has fixed bounds and no steps.
 pub fn slice_as_gather<'g>(node: Slice<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(10)?;
+    fit.require_lacking_or_before(&node, 10)?;
     require(node.steps().is_some() || !has_constant_settings(&node), "the old form can state the settings")?;
     let axes = node.axes().as_ints();
     let steps = node.steps().map_or(axes.as_ref().map(|axes| vec![1; axes.len()]), Val::as_ints);
@@ -91,7 +91,7 @@ pub fn slice_as_gather<'g>(node: Slice<'g>, fit: &Fit) -> Planned<'g> {
 
 /// The old `Pad` has fixed amounts, and fills only floats, with a fixed value.
 pub fn pad_without_operands<'g>(node: Pad<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(11)?;
+    fit.require_lacking_or_before(&node, 11)?;
     let Some(pads) = node.pads().as_ints() else { return plan(move || pad_by_gather(&node)) };
     let can_fill = has_constant_settings(&node) && node.x().dtype().is_float();
     require(node.mode() == Mode::Constant && !can_fill, "the old form can state the settings")?;

@@ -8,8 +8,10 @@ use crate::graph::testing::*;
 use crate::graph::{Dim, Type, Val};
 use crate::tensor::DType::{BF16, Bool, F16, F32, F64, I32, I64};
 
+static LACKS: LazyLock<[Lack; 1]> =
+    LazyLock::new(|| [toml::from_str("what = 'a cumulative sum backwards'\nwith = { reverse = '1' }").unwrap()]);
 static KERNELS: LazyLock<Kernels> =
-    LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt")));
+    LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt"), 9..=24, &*LACKS));
 
 #[test]
 fn reads_the_table_of_kernels() {
@@ -155,6 +157,11 @@ snapshots! {
         computed @ 9: |g| vector(g).with(Pad, sizes(g, 2));
         newest: |g| vector(g).with(Pad, sizes(g, 2)) => "the opset has the newest form";
         floats @ 9: |g| border(image(g), 1.0) => "the old form can state the settings";
+    }
+
+    refuse_lacking {
+        backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The reader lacks a cumulative sum backwards, which this layer needs for a CumSum";
+        forwards: |g| vector(g).with(CumSum, g.int(0)) => "the target takes this use of the op";
     }
 
     cast_around {

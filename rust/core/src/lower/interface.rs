@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Aliases;
 use super::freed_batch::FreedBatch;
+use super::nms_inputs;
 use super::walk::Walk;
 use crate::graph::{Extent, Extents, Type, Val};
 use crate::limits;
@@ -58,10 +59,11 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(body: &Block, aliases: &mut Aliases, options: &Options) -> Result<Self> {
-        let mut taken = by_column(body, is_input)
+        let inputs = by_column(body, is_input)
             .into_iter()
             .map(|(_, op)| name_of(op).map(str::to_owned))
             .collect::<Result<FxHashSet<_>>>()?;
+        let mut taken = inputs.clone();
         let (mut outputs, mut notes, mut suffix) = (Vec::new(), Vec::new(), FxHashMap::default());
         for (position, op) in by_column(body, is_output) {
             let (own, &[id]) = (name_of(op)?, &op.operands[..]) else {
@@ -77,15 +79,20 @@ impl Selection {
             // The fetch's own result follows the same path as any other op's.
             outputs.push(Output { name, position, id: op.results.first().map_or(id, |result| result.id) });
         }
-        let mut needed = None;
+        if options.no_nms {
+            let cuts = ["boxes", "scores"].into_iter().zip(nms_inputs::find(body, aliases)?);
+            // An input of that name keeps it.
+            let free = |name: &str| if inputs.contains(name) { format!("{name}_1") } else { name.to_owned() };
+            outputs = cuts.map(|(name, (position, id))| Output { name: free(name), position, id }).collect();
+        }
         if let Some(wanted) = &options.outputs {
             outputs = wanted.iter().map(|name| find_output(body, &outputs, name)).collect::<Result<_>>()?;
             if let Some(twice) = wanted.iter().enumerate().find(|(at, name)| wanted[..*at].contains(name)) {
                 return Err(Problem::new(Code::BadOption, format!("--outputs names `{}` twice", twice.1)));
             }
-            let wanted: Vec<_> = outputs.iter().map(|output| (output.position, output.id)).collect();
-            needed = Some(aliases.needed_ops(body, &wanted));
         }
+        let wanted: Vec<_> = outputs.iter().map(|output| (output.position, output.id)).collect();
+        let needed = (options.no_nms || options.outputs.is_some()).then(|| aliases.needed_ops(body, &wanted));
         if outputs.is_empty() {
             return Err(Problem::new(Code::BadGraph, "the model has no outputs")
                 .help("save it with paddle.jit.save and an input_spec"));

@@ -6,6 +6,7 @@ mod custom;
 mod freed_batch;
 mod interface;
 mod item;
+mod nms_inputs;
 mod op;
 mod ops;
 mod prelude;
@@ -15,6 +16,7 @@ mod walk;
 
 use aliases::Aliases;
 use item::{Array, Item};
+pub use nms_inputs::is_final_nms;
 use op::Op;
 pub use table::supported_ops;
 
@@ -86,6 +88,7 @@ fn lower_body<'g>(
         output_names,
         inner_values,
         domains: walk.domains.clone(),
+        declares_shapes: true,
         notes: selection.notes.clone(),
     };
     if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {

@@ -23,7 +23,13 @@ pub struct EncodedGraph {
 }
 
 pub fn encode_graph(g: &Graph, model: &Model) -> EncodedGraph {
-    let mut encoder = Encoder { g, names: Names::new(g), initializers: Vec::new(), node_count: 0 };
+    let mut encoder = Encoder {
+        g,
+        names: Names::new(g),
+        declares_shapes: model.declares_shapes,
+        initializers: Vec::new(),
+        node_count: 0,
+    };
     let interface =
         model.body.inputs.iter().zip(&model.input_names).chain(model.body.outputs.iter().zip(&model.output_names));
     for (&id, name) in interface {
@@ -41,6 +47,7 @@ pub fn tensor_head(name: &str, dtype: DType, shape: &[usize]) -> TensorProto {
 struct Encoder<'g> {
     g: &'g Graph,
     names: Names<'g>,
+    declares_shapes: bool,
     initializers: Vec<Initializer>,
     node_count: usize,
 }
@@ -59,7 +66,7 @@ impl Encoder<'_> {
             let node = self.g.node_at(id);
             graph.node.push(self.node(&node).encode_to_vec());
             for &result in node.outputs.iter().filter(|result| !outputs.contains(result)) {
-                if self.g.value(result).ty.shape.is_some() {
+                if self.declares_shapes && self.g.value(result).ty.shape.is_some() {
                     graph.value_info.push(self.value_info(result));
                 }
             }
@@ -105,9 +112,10 @@ impl Encoder<'_> {
 
     fn value_info(&mut self, id: ValueId) -> Vec<u8> {
         let own = self.g.val(id).ty();
+        let names_sizes = self.declares_shapes || self.g.val(id).producer().is_none();
         let dimension = |size| match size {
             Size::Fixed(size) => proto::Dimension { dim_value: Some(size), dim_param: None },
-            Size::Named(name) => proto::Dimension { dim_value: None, dim_param: Some(name) },
+            Size::Named(name) => proto::Dimension { dim_value: None, dim_param: Some(name).filter(|_| names_sizes) },
         };
         let shape = self
             .g

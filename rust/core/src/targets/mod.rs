@@ -1,30 +1,63 @@
-//! The toolchains that read p2o's files. Each is one file of data here, which names the rules that it needs.
+//! The toolchains that read p2o's files. Each is one file of data here, which says what it takes and names the rules
+//! that it needs.
 
 mod rules;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 
 use serde::Deserialize;
 
 use crate::graph::rule::Rule;
-use crate::legalize::{Fit, Kernels};
+use crate::legalize::{Fit, Kernels, Lack};
 use crate::problem::{Code, Problem, Result};
-pub use rules::{EARLY, LATE, TUNING, WINDOWS};
+pub use rules::{EARLY, FORMS, LAST, LATE, TUNING};
 
+macro_rules! files {
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!($name, ".toml")))),+] };
+}
+
+/// The last is a profile, and no `--target`.
 const FILES: &[(&str, &str)] =
-    &[("onnxruntime", include_str!("onnxruntime.toml")), ("portable", include_str!("portable.toml"))];
-
-static KERNELS: LazyLock<Kernels> = LazyLock::new(|| Kernels::parse("ONNX Runtime", include_str!("onnxruntime.txt")));
+    files!["onnxruntime", "onnx", "openvino", "opencv", "tract", "mnn", "ncnn", "rknn", "ezkl", "tensorrt", "portable"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Target {
-    /// A target whose rules this one needs too.
-    extends: Option<String>,
+    #[serde(skip)]
+    pub name: &'static str,
+    pub title: String,
+    /// The version with which p2o's files were run, if they ever were.
+    pub run_with: Option<String>,
+    /// The lowest and the highest.
+    pub opsets: [u32; 2],
+    pub default_opset: u32,
+    /// Whether every input's sizes must be known.
+    #[serde(default)]
+    pub needs_fixed_sizes: bool,
+    /// Whether the first axis of each input is a batch of one, which the reader leaves out.
+    #[serde(default)]
+    pub has_no_batch: bool,
+    /// Whether the file must leave out the types of inner values, and the names of computed sizes.
+    #[serde(default)]
+    pub infers_own_shapes: bool,
+    /// Whether it has every type that ONNX allows. If not, it is taken to have those that ONNX Runtime computes.
+    #[serde(default)]
+    has_standard_types: bool,
+    #[serde(default)]
+    pub lacks: Vec<Lack>,
+    /// What may go wrong that the graph cannot show.
+    #[serde(default)]
+    pub limits: Vec<String>,
+    /// Targets whose rules this one needs too.
+    #[serde(default)]
+    extends: Vec<String>,
+    #[serde(default)]
     pub rules: BTreeMap<String, Reason>,
+    #[serde(skip)]
+    kernels: OnceLock<Kernels>,
 }
 
 /// Why a target needs a rule.
@@ -37,28 +70,42 @@ pub struct Reason {
 }
 
 impl Target {
+    /// Those that `--target` takes.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        FILES[..FILES.len() - 1].iter().map(|(name, _)| *name)
+    }
+
     pub fn named(name: &str) -> Result<&'static Target> {
         static TARGETS: [OnceLock<Result<Target>>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
         let unknown = || Problem::new(Code::BadOption, format!("there is no target named `{name}`"));
         let position = FILES.iter().position(|(own, _)| *own == name).ok_or_else(unknown)?;
-        TARGETS[position].get_or_init(|| Target::parse(FILES[position].1)).as_ref().map_err(Problem::clone)
+        TARGETS[position].get_or_init(|| Target::parse(FILES[position])).as_ref().map_err(Problem::clone)
     }
 
-    fn parse(text: &str) -> Result<Target> {
-        let mut target: Target =
-            toml::from_str(text).map_err(|error| Problem::new(Code::Internal, error.to_string()))?;
-        if let Some(base) = &target.extends {
+    fn parse((name, text): (&'static str, &str)) -> Result<Target> {
+        let parsed = toml::from_str(text).map_err(|error| Problem::new(Code::Internal, error.to_string()))?;
+        let mut target = Target { name, ..parsed };
+        for base in &target.extends {
             target.rules.extend(Target::named(base)?.rules.clone());
         }
         Ok(target)
     }
 
-    pub fn fit(&self, opset: u32, is_half: bool) -> Fit {
-        Fit { opset, kernels: &KERNELS, is_half }
+    pub(crate) fn fit(&'static self, opset: u32, is_half: bool) -> Result<Fit> {
+        let (title, [lowest, highest]) = (&self.title, self.opsets);
+        if !(lowest..=highest).contains(&opset) {
+            let message = format!("{title} takes the opsets {lowest} to {highest}, and not {opset}");
+            return Err(
+                Problem::new(Code::BadOption, message).help(format!("use --opset {}", opset.clamp(lowest, highest)))
+            );
+        }
+        let table = if self.has_standard_types { include_str!("onnx.txt") } else { include_str!("onnxruntime.txt") };
+        let kernels = self.kernels.get_or_init(|| Kernels::parse(title, table, lowest..=highest, &self.lacks));
+        Ok(Fit { opset, kernels, is_half })
     }
 
     /// The rules of one step that this target names, in the step's order.
-    pub fn chosen(&self, step: &[Rule<Fit>]) -> Vec<Rule<Fit>> {
+    pub(crate) fn chosen(&self, step: &[Rule<Fit>]) -> Vec<Rule<Fit>> {
         step.iter().filter(|rule| self.rules.contains_key(rule.name)).copied().collect()
     }
 }

@@ -9,13 +9,20 @@ use crate::graph::{Dim, Extent, Graph, Type, Val};
 use crate::tensor::DType::{F16, F32, I8, I64, U8};
 
 fn all_rules() -> Vec<Rule<Fit>> {
-    [EARLY, TUNING, WINDOWS, LATE].concat()
+    [EARLY, TUNING, FORMS, LATE, LAST].concat()
 }
 
 #[test]
 fn the_targets_name_every_rule_and_no_other() {
     let named = FILES.iter().flat_map(|(name, _)| Target::named(name).unwrap().rules.keys().map(String::as_str));
     assert_eq!(BTreeSet::from_iter(named), BTreeSet::from_iter(all_rules().iter().map(|rule| rule.name)));
+}
+
+#[test]
+fn what_a_target_lacks_is_spelt_rightly() {
+    for lack in FILES.iter().flat_map(|(name, _)| &Target::named(name).unwrap().lacks) {
+        assert!(lack.misspelt().is_empty() && !lack.what.is_empty(), "{lack:?}");
+    }
 }
 
 fn matrix(g: &Graph) -> Val<'_> {
@@ -71,7 +78,7 @@ fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::graph::NodeBuilder<'g> {
 
 /// No opset is 0, so here it stands for half precision.
 fn fit(_: &Graph, _: &mut crate::graph::Block, opset: u32) -> Fit {
-    Target::named("onnxruntime").unwrap().fit(opset, opset == 0)
+    Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap()
 }
 
 snapshots! {

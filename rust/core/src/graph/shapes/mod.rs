@@ -123,6 +123,10 @@ fn cast(node: &NodeRef) -> Types {
     same_as(node, named(node, node.attrs.get(key::to))?)
 }
 
+fn cast_like(node: &CastLike) -> Types {
+    same_as(node, node.like().dtype())
+}
+
 fn clip(node: &NodeRef) -> Types {
     same_as(node, common_dtype(node, 0)?)
 }

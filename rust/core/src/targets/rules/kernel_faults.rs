@@ -1,17 +1,13 @@
 //! Steers round kernels that are missing or wrong.
 
+use super::plain_forms::{resizes_second_axis, with_channels_first};
+use super::run_time_sizes::chooses_boxes;
 use crate::graph::prelude::*;
 use crate::graph::sizes::{is_size, reshaped};
 
 /// Passes the boxes that a branch chose through an `Abs`, which changes no index.
 pub fn refresh_selection(node: If) -> Planned {
-    let unchanged = node.blocks.last().and_then(|(_, block)| block.outputs.first()).map(|&id| node.g.val(id));
-    let is_selection =
-        |val: Val| val.is_made_by(NonMaxSuppression) || val.made_by::<Abs>().is_some_and(|abs| abs.x().is_made_by(If));
-    require(
-        node.outputs.len() == 1 && node.result().dtype() == DType::I64 && unchanged.is_some_and(is_selection),
-        "the branch does not choose boxes",
-    )?;
+    require(chooses_boxes(&node), "the branch does not choose boxes")?;
     plan(move || {
         let again =
             node.blocks.iter().fold(node.rebuild(node.args()), |again, (name, block)| again.block(name, block.clone()));
@@ -36,19 +32,10 @@ pub fn bound_backward_slice(slice: Slice) -> Planned {
 }
 
 pub fn resize_channels_first(resize: Resize) -> Planned {
-    let (x, rank) = (resize.x(), resize.x().rank().unwrap_or(0) as i64);
-    let scale =
-        resize.scales().and_then(Val::made_by::<Concat>).and_then(|scales| scales.operands().nth(1)?.as_float());
-    require(scale != Some(1.0) && x.extent(1).ok() != resize.result().extent(1).ok(), "the channels come first")?;
-    require(
-        !matches!((resize.mode(), rank), (Mode::Nearest, _) | (Mode::Linear, 4)),
-        "there is a kernel for this resize",
-    )?;
-    plan(move || {
-        let order = resize.g.ints(&Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)));
-        let [scales, sizes] = [resize.scales(), resize.sizes()].map(|own| own.map(|own| own.gather(0, order)));
-        resize.rebuild([Some(x.move_axis(-1, 1)?), None, scales, sizes]).emit().move_axis(1, -1)
-    })
+    require(resizes_second_axis(&resize), "the channels come first")?;
+    let has_kernel = matches!((resize.mode(), resize.x().rank()), (Mode::Nearest, _) | (Mode::Linear, Ok(4)));
+    require(!has_kernel, "there is a kernel for this resize")?;
+    with_channels_first(resize)
 }
 
 /// Flattens the indexed axes into one, along which whole slices are added.

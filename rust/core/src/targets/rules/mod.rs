@@ -1,11 +1,16 @@
 //! The rules that only some targets need, by the step in which they run. A target's file gives the reason for each.
 
 mod convolutions;
+mod einsum;
+mod few_layers;
+mod fusions;
 mod kernel_faults;
 mod optimizer_faults;
+mod plain_forms;
 mod pools;
 mod quantized;
 mod residual_norms;
+mod run_time_sizes;
 mod windows;
 
 use crate::graph::ops::*;
@@ -19,18 +24,34 @@ pub const EARLY: &[Rule<Fit>] = rules! {
     kernel_faults::bound_backward_slice,
     kernel_faults::resize_channels_first,
     kernel_faults::scatter_sums_by_elements,
+    plain_forms::resize_only_last_axes,
+    plain_forms::multiply_as_matrices,
+    plain_forms::spell_out_other_slopes,
+    plain_forms::quantize_in_floats for DequantizeLinear | Cast,
+    einsum::spell_out_einsum,
+    few_layers::split_before_heads,
+    few_layers::labels_by_arithmetic,
+    few_layers::retype_labels,
+    run_time_sizes::select_without_branches,
 };
 
 /// For speed alone, and so off with `--no-optimize`.
 pub const TUNING: &[Rule<Fit>] = rules! { residual_norms::keep_residual_apart(fit), };
 
 /// Each node is offered once, after half precision.
-pub const WINDOWS: &[Rule<Fit>] = rules! {
+pub const FORMS: &[Rule<Fit>] = rules! {
     convolutions::plain_convolution,
     convolutions::plain_transposed_convolution,
     pools::pool_without_padding,
+    pools::pad_uneven_pool,
     windows::plain_pad,
+    plain_forms::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
+    fusions::hide_attention_of_equal_sizes,
+    run_time_sizes::count_for_size,
 };
+
+/// Each node is offered once, after the casts for missing types.
+pub const LAST: &[Rule<Fit>] = rules! { run_time_sizes::cast_like_int64, };
 
 /// These settle together with the spelling out, and so see the nodes that the file will have.
 pub const LATE: &[Rule<Fit>] = rules! {
@@ -45,4 +66,9 @@ pub const LATE: &[Rule<Fit>] = rules! {
     quantized::shield_from_levels for Clip | AveragePool,
     kernel_faults::widen_half_scatter,
     kernel_faults::widen_dft,
+    pools::count_absent_padding,
+    plain_forms::crop_by_slice,
+    plain_forms::compare_for_bool,
+    few_layers::gather_by_slices,
+    fusions::hide_erf,
 };

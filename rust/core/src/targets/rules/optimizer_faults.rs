@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::graph::prelude::*;
-use crate::legalize::Fit;
 use crate::legalize::padding::pad_by_concat;
+use crate::legalize::{Fit, batch_norm};
 
 pub fn negate_integer_reciprocal(div: Div) -> Planned {
     require(div.a().as_int() == Some(1), "the dividend is not the integer 1")?;
@@ -40,10 +40,7 @@ pub fn batch_norm_as_arithmetic(norm: BatchNormalization) -> Planned {
     let mut products = x.ancestors(|op| matches!(op, Reshape | Transpose)).take(3).filter_map(Val::made_by::<MatMul>);
     require(products.any(|product| product.b().is_stored()), "no product with a weight comes before")?;
     require(!x.is_made_by(MatMul) || x.rank().ok() != Some(2), "a product of matrices is fused rightly")?;
-    plan(move || {
-        let factors = norm.scale() / (norm.variance() + norm.epsilon()).apply(Sqrt);
-        Ok(x * factors.along_axis_of(x, 1)? + (norm.bias() - norm.mean() * factors).along_axis_of(x, 1)?)
-    })
+    plan(move || batch_norm(&norm))
 }
 
 /// A cubic resize has a kernel only for the last two axes, and a linear one also for the middle two. No `Transpose` is

@@ -1,0 +1,39 @@
+//! A scatter with a reduction that the reader lacks, as a reduction over a mask.
+
+use super::fit::Fit;
+use crate::graph::prelude::*;
+use crate::graph::sizes::along;
+
+/// The mask pairs each update with each place along the axis.
+const LARGEST_MASK: usize = 1 << 26;
+
+pub fn scatter_by_mask<'g>(node: ScatterElements<'g>, fit: &Fit) -> Planned<'g> {
+    let reduction = node.reduction().filter(|_| fit.lack(&node).is_some()).ok_or(Skip("the target has the op"))?;
+    let (g, x, dtype) = (node.g, node.x(), node.x().dtype());
+    let shapes = x.fixed_shape().zip(node.indices().fixed_shape()).zip(x.axis(node.axis().unwrap_or(0)).ok());
+    let ((own, given), axis) = shapes.ok_or(Skip("a size is unknown"))?;
+    require(
+        given.iter().fold(own[axis], |all, &size| all.saturating_mul(size)) <= LARGEST_MASK,
+        "the mask would be too large",
+    )?;
+    plan(move || {
+        let [lowest, highest] = if dtype.is_float() {
+            [f64::NEG_INFINITY, f64::INFINITY]
+        } else {
+            [-1.0, 1.0].map(|sign| sign * dtype.highest().min(i32::MAX.into()))
+        };
+        let (combine, reduce, neutral) = match reduction {
+            Reduction::Add => (Add, ReduceSum, 0.0),
+            Reduction::Mul => (Mul, ReduceProd, 1.0),
+            Reduction::Max => (Max, ReduceMax, lowest),
+            Reduction::Min => (Min, ReduceMin, highest),
+        };
+        let (at, size) = (axis as i64, own[axis] as i64);
+        let indices = node.indices().cast(DType::I64).from_front(g.int(size)).unsqueeze(&[at + 1]);
+        let is_own = indices.equal(along(g.positions(size.into()), axis + 1, own.len() + 1));
+        let joined = is_own.select(node.updates().unsqueeze(&[at + 1]), neutral).reduce(reduce, &[at], false);
+        let rest = (0..own.len())
+            .map(|other| Dim::Known(if other == axis { 0 } else { own[other] as i64 - given[other] as i64 }));
+        Ok(x.with(combine, joined.pad(&vec![Dim::Known(0); own.len()], &Vec::from_iter(rest), x.like(neutral))))
+    })
+}

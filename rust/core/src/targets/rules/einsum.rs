@@ -1,0 +1,63 @@
+//! An `Einsum` as transposes, products and sums.
+
+use crate::graph::prelude::*;
+
+/// A tensor, with a letter for each axis.
+type Term<'g> = (Val<'g>, Vec<char>);
+
+pub fn spell_out_einsum(node: Einsum) -> Planned {
+    plan(move || {
+        let equation = node.equation();
+        let (given, wanted) = equation.split_once("->").unwrap_or((&equation, ""));
+        let (given, wanted): (Vec<&str>, Vec<char>) = (given.split(',').collect(), wanted.chars().collect());
+        let mut joined = None;
+        for (at, (operand, letters)) in node.operands().zip(&given).enumerate() {
+            let kept: Vec<char> = given[at + 1..].concat().chars().chain(wanted.iter().copied()).collect();
+            let term = diagonal((operand, letters.chars().collect()))?;
+            joined = Some(joined.map_or(Ok(summed(term.clone(), &kept)), |earlier| product(earlier, term, &kept))?);
+        }
+        Ok(ordered(&joined.unwrap_or((node.x(), Vec::new())), &wanted).assume_shape(node.result().shape()?))
+    })
+}
+
+/// Where a letter repeats, keeps the elements at equal positions.
+fn diagonal((mut x, mut letters): Term) -> Result<Term> {
+    let repeat = |letters: &[char]| {
+        (1..letters.len()).find_map(|b| Some((letters[..b].iter().position(|&own| own == letters[b])?, b)))
+    };
+    while let Some((first, second)) = repeat(&letters) {
+        let positions = x.graph().positions(x.dim(first as i64)?);
+        let is_own = positions.along_axis_of(x, first as i64)?.equal(positions.along_axis_of(x, second as i64)?);
+        x = is_own.select(x, 0).reduce(ReduceSum, &[second as i64], false);
+        letters.remove(second);
+    }
+    Ok((x, letters))
+}
+
+fn summed<'g>((x, letters): Term<'g>, kept: &[char]) -> Term<'g> {
+    let axes: Vec<i64> =
+        (0..).zip(&letters).filter(|(_, letter)| !kept.contains(letter)).map(|(axis, _)| axis).collect();
+    (x.reduce(ReduceSum, &axes, false), letters.into_iter().filter(|letter| kept.contains(letter)).collect())
+}
+
+fn ordered<'g>((x, letters): &Term<'g>, order: &[char]) -> Val<'g> {
+    let axes = order.iter().filter_map(|letter| letters.iter().position(|own| own == letter));
+    x.transpose(&Vec::from_iter(axes.map(|axis| axis as i64)))
+}
+
+/// One batched product of matrices.
+fn product<'g>(a: Term<'g>, b: Term<'g>, kept: &[char]) -> Result<Term<'g>> {
+    let (a, b) = (summed(a.clone(), &[kept, &b.1].concat()), summed(b, &[kept, &a.1].concat()));
+    let (shared, rows): (Vec<char>, Vec<char>) = a.1.iter().partition(|letter| b.1.contains(letter));
+    let (batch, inner): (Vec<char>, Vec<char>) = shared.iter().partition(|letter| kept.contains(letter));
+    let columns: Vec<char> = b.1.iter().copied().filter(|letter| !shared.contains(letter)).collect();
+    let (left, right) =
+        (ordered(&a, &[&batch[..], &rows, &inner].concat()), ordered(&b, &[&batch[..], &inner, &columns].concat()));
+    let (left_dims, right_dims) = (left.dims()?, right.dims()?);
+    let (outer, inner_dims) = left_dims.split_at(batch.len() + rows.len());
+    let column_dims = &right_dims[batch.len() + inner.len()..];
+    let [count, height, depth, width] =
+        [&outer[..batch.len()], &outer[batch.len()..], inner_dims, column_dims].map(Dim::product);
+    let flat = left.reshape_to(&[count, height, depth]).matmul(right.reshape_to(&[count, depth, width]));
+    Ok((flat.reshape_to(&[outer, column_dims].concat()), [batch, rows, columns].concat()))
+}

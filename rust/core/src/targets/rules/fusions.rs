@@ -1,0 +1,22 @@
+//! Hides patterns from a reader that fuses them into something else.
+
+use crate::graph::prelude::*;
+
+/// `Erf` is odd, and a negation on each side breaks the pattern of a GELU.
+pub fn hide_erf(erf: Erf) -> Planned {
+    require(!erf.x().is_made_by(Neg), "the input is negated already")?;
+    plan(move || Ok(-(-erf.x()).apply(Erf)))
+}
+
+/// Where the axes that a transpose swaps are equally long, their sizes do not tell the reader which is which.
+pub fn hide_attention_of_equal_sizes(transpose: Transpose) -> Planned {
+    let product = transpose.x().made_by::<MatMul>().filter(|product| product.a().is_made_by(Softmax));
+    let shape = product.ok_or(Skip("the input is not attention"))?.result().ty().shape.unwrap_or_default();
+    require(
+        (0..).zip(transpose.perm()).any(|(to, from)| {
+            to != from as usize && shape[to].known().zip(shape[from as usize].known()).is_none_or(|(a, b)| a == b)
+        }),
+        "the swapped axes differ in size",
+    )?;
+    plan(move || Ok(transpose.rebuild_on(transpose.x().max(f64::NEG_INFINITY)).emit()))
+}

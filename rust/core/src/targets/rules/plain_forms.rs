@@ -1,0 +1,111 @@
+//! Writes the rarer uses of an op in its commoner ones.
+
+use crate::graph::prelude::*;
+use crate::legalize::padding::fill_of;
+
+/// Spells out what a reader does with an index that counts from the back.
+pub fn indices_from_front<'g>(node: NodeRef<'g>) -> Planned<'g> {
+    let (g, x, mut operands) = (node.g, node.x(), node.args());
+    let indices = node.operand_named("indices").ok_or(Skip("no index can be negative"))?;
+    require(may_be_negative(indices), "no index can be negative")?;
+    plan(move || {
+        let sizes = match node.attrs.get(key::axis) {
+            Some(axis) => x.dim(axis)?.scalar(g),
+            None => g.sizes(x.dims()?.get(..indices.known_size(-1)? as usize).unwrap_or_default()),
+        };
+        operands[1] = Some(indices.from_front(sizes.cast(indices.dtype())));
+        Ok(node.rebuild(operands).emit())
+    })
+}
+
+fn may_be_negative(indices: Val) -> bool {
+    !indices.ancestors(|op| op.is(MOVES) || op == Cast).take(REACH).any(|source| {
+        let is_position = |maker: NodeRef| {
+            matches!(maker.op, NonZero | NonMaxSuppression | ArgMax | ArgMin | Abs)
+                || (maker.op == TopK && source != maker.result())
+        };
+        source.as_ints().is_some_and(|known| known.iter().all(|&index| index >= 0))
+            || source.producer().is_some_and(is_position)
+    })
+}
+
+pub fn crop_by_slice(pad: Pad) -> Planned {
+    let pads =
+        pad.pads().as_ints().filter(|pads| pads.iter().any(|&pad| pad < 0)).ok_or(Skip("the Pad does not crop"))?;
+    plan(move || {
+        let (before, after) = pads.split_at(pads.len() / 2);
+        let mut x = pad.x();
+        for (axis, (&before, &after)) in (0..).zip(before.iter().zip(after)) {
+            x = x.slice(axis, before.min(0).saturating_neg(), if after < 0 { after } else { i64::MAX });
+        }
+        let grown = pad.g.ints(&Vec::from_iter(pads.iter().map(|&pad| pad.max(0))));
+        Ok(pad.rebuild([x, grown, fill_of(&pad)]).emit())
+    })
+}
+
+pub fn multiply_as_matrices(product: MatMul) -> Planned {
+    let (a, b) = (product.a(), product.b());
+    require(product.operands().all(|factor| factor.rank().ok() == Some(1)), "a factor has several axes")?;
+    plan(move || Ok(a.unsqueeze(&[0]).matmul(b.unsqueeze(&[1])).reshape(&[])))
+}
+
+pub fn compare_for_bool(cast: Cast) -> Planned {
+    require(cast.to() == Some(DType::Bool), "the cast is not to bool")?;
+    plan(move || Ok(!cast.x().equal(0)))
+}
+
+/// A reader that knows only a slope for each channel takes any vector for one.
+pub fn spell_out_other_slopes(node: PRelu) -> Planned {
+    let (x, slope) = (node.x(), node.slope());
+    let is_along_channels = |shape: Vec<usize>| {
+        shape.iter().rev().enumerate().all(|(from_back, &size)| size == 1 || x.rank().ok() == Some(from_back + 2))
+    };
+    require(
+        !slope.is_stored() || !slope.fixed_shape().is_some_and(is_along_channels),
+        "there is a slope for each channel",
+    )?;
+    plan(move || Ok(x.max(0.0) + x.min(0.0) * slope))
+}
+
+pub fn resize_only_last_axes(resize: Resize) -> Planned {
+    require(resizes_second_axis(&resize), "the channels come first")?;
+    with_channels_first(resize)
+}
+
+/// Computed scales are joined from one for each axis.
+pub fn resizes_second_axis(resize: &Resize) -> bool {
+    let scale =
+        resize.scales().and_then(Val::made_by::<Concat>).and_then(|scales| scales.operands().nth(1)?.as_float());
+    scale != Some(1.0) && resize.x().extent(1).ok() != resize.result().extent(1).ok()
+}
+
+pub fn with_channels_first(resize: Resize) -> Planned {
+    plan(move || {
+        let rank = resize.x().rank()? as i64;
+        let order = resize.g.ints(&Vec::from_iter([0, rank - 1].into_iter().chain(1..rank - 1)));
+        let [scales, sizes] = [resize.scales(), resize.sizes()].map(|own| own.map(|own| own.gather(0, order)));
+        resize.rebuild([Some(resize.x().move_axis(-1, 1)?), None, scales, sizes]).emit().move_axis(1, -1)
+    })
+}
+
+/// Keeps quantised values in floats throughout. The node is a dequantise, or a cast of the levels.
+pub fn quantize_in_floats<'g>(node: NodeRef<'g>) -> Planned<'g> {
+    let (x, quantize) = (node.x(), node.x().made_by::<Quantization>().filter(|own| own.op == QuantizeLinear));
+    require(quantize.is_some() || node.op == DequantizeLinear, "the input is not quantised")?;
+    let beside = |node: &Quantization<'g>, setting: Val<'g>| {
+        let setting = setting.cast(node.scale().dtype());
+        node.axis().map_or(Ok(setting), |axis| setting.along_axis_of(node.x(), axis))
+    };
+    plan(move || {
+        let levels = match &quantize {
+            Some(own) => {
+                let unbounded = (own.x() / beside(own, own.scale())?).apply(Round) + beside(own, own.zero_point())?;
+                unbounded.clip(x.dtype().lowest(), x.dtype().highest())
+            }
+            None => x,
+        };
+        let levels = levels.cast(node.result().dtype());
+        node.view::<Quantization>()
+            .map_or(Ok(levels), |own| Ok((levels - beside(&own, own.zero_point())?) * beside(&own, own.scale())?))
+    })
+}

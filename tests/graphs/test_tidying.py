@@ -69,7 +69,7 @@ def test_tidied_graph(name, dynamic, tmp_path):
 
 def test_nhwc_layers_keep_one_transpose_at_each_end(tmp_path):
     proto = check(case(nhwc_block, floats(2, 8, 8, 4)), tmp_path)
-    assert ops(proto) == "Transpose Conv Relu GlobalAveragePool Sigmoid Mul Add Conv Transpose"
+    assert ops(proto) == "Transpose Conv Relu GlobalAveragePool Sigmoid Add Mul Conv Transpose"
 
 
 def test_no_optimize_keeps_the_layers_apart(tmp_path):

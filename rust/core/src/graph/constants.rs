@@ -70,6 +70,14 @@ impl Graph {
     }
 }
 
+impl<'g> Val<'g> {
+    /// `matmul` of float32 matrices, done while writing if both are stored and the right one is small.
+    pub fn stored_product(self, right: Val<'g>) -> Val<'g> {
+        let product = self.as_weight().zip(right.as_weight()).and_then(|(left, right)| Weight::product(left, right));
+        product.map_or_else(|| self.matmul(right), |product| self.graph().weight(product))
+    }
+}
+
 fn check_elements(tensor: &Tensor) -> Result<()> {
     limits::within(tensor.shape().len(), limits::RANK, "a constant's rank")?;
     let (count, shape) = (tensor.len(), tensor.shape());

@@ -4,6 +4,7 @@
 //! folded away where its result is already known. A node that breaks a rule leaves its problem in the graph, so that
 //! formulas need no `?` at each step; whoever drives the building collects it with [`Graph::take_problem`].
 
+mod affine;
 mod arena;
 mod attrs;
 mod builder;
@@ -12,6 +13,7 @@ mod contents;
 mod dim;
 mod driver;
 mod evaluate;
+pub mod filters;
 mod fold;
 mod layout;
 mod node;
@@ -33,7 +35,9 @@ mod tests;
 mod val;
 mod verify;
 mod weight;
+mod weight_product;
 
+pub use affine::Affine;
 pub use arena::{Graph, Scope};
 pub use attrs::Attr;
 pub use builder::NodeBuilder;

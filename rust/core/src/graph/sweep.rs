@@ -33,6 +33,16 @@ impl Graph {
         self.uses.borrow_mut().clear();
     }
 
+    pub fn node_ref(&self, id: NodeId) -> NodeRef<'_> {
+        NodeRef { g: self, node: self.node_at(id) }
+    }
+
+    /// Puts a node that is taken out of a nested block into the open one. Paddle has no value there for it to equal.
+    pub fn adopt(&self, id: NodeId) {
+        self.node_at(id).outputs.iter().for_each(|&output| self.value_mut(output).label = None);
+        self.open_nodes.borrow_mut().push(id);
+    }
+
     /// Drops the nodes that no output needs, and counts each value's uses.
     pub fn prune(&self, block: &mut Block) {
         let mut uses = vec![0; self.value_count()];

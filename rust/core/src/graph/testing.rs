@@ -33,6 +33,13 @@ pub fn conv(x: Val) -> Val {
     window(Conv, &[x, weight(x.graph(), &[4, 4, 3, 3]).cast(x.dtype())], 0).emit()
 }
 
+/// A convolution with a bias, which keeps the map's size.
+pub fn layer(x: Val, outputs: usize, side: usize) -> NodeBuilder {
+    let (g, inputs) = (x.graph(), x.known_size(1).unwrap() as usize);
+    let node = g.node(Conv, [x, weight(g, &[outputs, inputs, side, side]), weight(g, &[outputs])]);
+    node.kernel_shape([side as i64; 2]).strides([1, 1]).pads([side as i64 / 2; 4])
+}
+
 pub fn padded(x: Val, pads: [i64; 4], fill: f64) -> Val {
     x.pad(&pads.map(Dim::Known), &pads.map(Dim::Known), x.like(fill))
 }

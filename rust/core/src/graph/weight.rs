@@ -10,6 +10,7 @@ use super::attrs::{Attrs, key};
 use super::evaluate::{Call, SliceRange, evaluate, is_total_elementwise};
 use super::op_type::OpType::{self, *};
 use super::op_type::{Fold, traits};
+use super::weight_product;
 use crate::problem::{Code, Problem, Result};
 use crate::tensor::{DType, Tensor, WeightStore, broadcast_strides, normalize_axis, strided_indices};
 
@@ -35,6 +36,8 @@ enum Recipe {
     Literal(Arc<Tensor>),
     /// Runs of other weights' elements, end to end.
     Joined(Vec<(Arc<Weight>, Range<usize>)>),
+    /// A matrix of any size times a small one, in float32.
+    Product([Arc<Weight>; 2]),
     /// An op whose inputs are small, or are as large as its result and are read at the same positions.
     Computed {
         op: OpType,
@@ -118,6 +121,21 @@ impl Weight {
         Some(Weight { dtype, shape, recipe: Arc::new(recipe), name, steps })
     }
 
+    pub(super) fn product(left: Arc<Weight>, right: Arc<Weight>) -> Option<Weight> {
+        let (&[rows, inner], &[right_rows, columns]) = (&left.shape[..], &right.shape[..]) else { return None };
+        let (steps, name) = (left.steps + right.steps + 2, left.name.clone().or(right.name.clone()));
+        let fits = inner == right_rows && rows * inner * columns > 0 && right.is_small() && steps <= MOST_STEPS;
+        (fits && [left.dtype, right.dtype] == [DType::F32; 2]).then(|| {
+            let recipe = Arc::new(Recipe::Product([left, right]));
+            Weight { dtype: DType::F32, shape: vec![rows, columns], recipe, name, steps }
+        })
+    }
+
+    /// Whether these recipes are short enough to be combined with those of another layer.
+    pub fn leave_room(weights: &[Arc<Weight>]) -> bool {
+        weights.iter().map(|weight| weight.steps).sum::<usize>() <= MOST_STEPS / 2 - 8
+    }
+
     fn literal_ints(&self) -> Option<&[i64]> {
         if let Recipe::Literal(tensor) = &*self.recipe { tensor.ints() } else { None }
     }
@@ -161,6 +179,16 @@ impl Weight {
                     start += own.len();
                 }
                 return Ok(());
+            }
+            Recipe::Product([left, right]) => {
+                let sizes = [right.shape[0], right.shape[1]];
+                return weight_product::read(
+                    &|at, to| left.read(file, at, to),
+                    &|at, to| right.read(file, at, to),
+                    sizes,
+                    first,
+                    out,
+                );
             }
             Recipe::Literal(tensor) => tensor.pick(&[run.len()], run),
             Recipe::Computed { op, attrs, shape, inputs, is_elementwise, factors } => {

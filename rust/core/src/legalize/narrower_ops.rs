@@ -56,6 +56,7 @@ pub fn cast_exponent<'g>(node: Pow<'g>, fit: &Fit) -> Planned<'g> {
 /// The old form takes the channels of a block in another order.
 pub fn depth_to_space_as_reshapes<'g>(node: DepthToSpace<'g>, fit: &Fit) -> Planned<'g> {
     fit.require_before(11)?;
+    require(node.mode().is_some(), "the old form has this order of channels")?;
     plan(move || {
         let (x, side) = (node.x(), Dim::Known(node.blocksize()));
         let [batch, channels, height, width] = [x.dim(0)?, x.dim(1)? / (side * side), x.dim(2)?, x.dim(3)?];

@@ -134,6 +134,7 @@ snapshots! {
 
     depth_to_space_as_reshapes {
         old @ 9: blocks;
+        channels_last @ 9: |g| g.node(DepthToSpace, [image(g)]).blocksize(2).emit() => "the old form has this order of channels";
         newest: blocks => "the opset has the newest form";
     }
 

@@ -3,11 +3,16 @@
 
 mod channel_affine;
 mod duplicates;
+mod gates;
 mod gemm;
 mod half;
 mod identities;
+mod input_affine;
+mod linear_layers;
+mod loops;
 mod pads;
 mod reshapes;
+mod smaller_maps;
 #[cfg(test)]
 mod tests;
 mod transposes;
@@ -36,7 +41,17 @@ const TIDYING: &[Rule<Seen>] = rules! {
     pads::fold_pad for Conv | MaxPool | AveragePool,
     reshapes::simplify_reshape for op if op.is(RESHAPES) && op != Identity,
     channel_affine::fold_into_convolution for Add | Sub | Mul | Div | BatchNormalization,
+    input_affine::move_affine_before_clip for Add | Sub | Mul | Div,
+    input_affine::fold_into_next_convolution for Conv,
     gemm::fuse_gemm,
+    linear_layers::join_convolutions for Conv,
+    linear_layers::join_products,
+    linear_layers::merge_branches,
+    gates::fold_residual_into_gate,
+    smaller_maps::pool_before_convolution for AveragePool | GlobalAveragePool,
+    smaller_maps::fold_crop_into_padding,
+    loops::hoist_invariants,
+    loops::flag_without_branch,
 };
 
 const HALVING: &[Rule<Magnitudes>] = rules! { half::halve(magnitudes) for op if op.is(HALF), };

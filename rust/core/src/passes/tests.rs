@@ -32,6 +32,29 @@ fn looped(g: &Graph, goes_on_by_third: bool) -> Vec<Val<'_>> {
     results.unwrap()
 }
 
+fn linear(x: Val, outputs: usize) -> Val {
+    let (g, inputs) = (x.graph(), x.known_size(1).unwrap() as usize);
+    g.node(Gemm, [x, weight(g, &[inputs, outputs]), weight(g, &[outputs])]).emit()
+}
+
+fn gate(g: &Graph) -> Val<'_> {
+    input(g, &[1, 4, 1, 1])
+}
+
+fn halving(x: Val) -> Val {
+    window(AveragePool, &[x], 0).strides([2, 2]).emit()
+}
+
+/// Adds `term` to a matrix in each round.
+fn adding<'g>(g: &'g Graph, count: Val<'g>, term: impl Fn(Val<'g>) -> Val<'g>) -> Vec<Val<'g>> {
+    let outer = input(g, &[4, 4]);
+    g.repeat(Some(count), None, &[input(g, &[4, 4])], |_, own| Ok((None, vec![own[0] + term(outer)]))).unwrap()
+}
+
+fn flag(g: &Graph) -> Val<'_> {
+    g.input(Type::fixed(DType::Bool, &[]))
+}
+
 fn from_half(g: &Graph) -> Val<'_> {
     g.input(Type::fixed(F16, &[2])).cast(F32)
 }
@@ -158,6 +181,82 @@ snapshots! {
         shared_filter: |g| { let w = weight(g, &[4, 4, 3, 3]); let one = || window(Conv, &[image(g), w], 0).emit(); vec![one() * 2.0, one()] } => "another node shares the filter";
         half_precision: |g| conv(image(g).cast(F16)) * 2.0 => "a scaled filter may leave the range of its type";
         infinite_factor: |g| conv(image(g)) / 0.0 => "the factor is not finite";
+    }
+
+    move_affine_before_clip {
+        shifted_relu: |g| conv(image(g)).apply(Relu) * 2.0 + 0.5;
+        negated_clip: |g| conv(image(g)).clip(0.0, 6.0) * -2.0;
+        no_clip: |g| image(g) * 2.0 => "the input is not clipped";
+        no_conv: |g| image(g).apply(Relu) * 2.0 => "no convolution comes before";
+        shared: |g| { let y = conv(image(g)).apply(Relu); vec![y * 2.0, y] } => "a value on the way has other users";
+        by_channel: |g| conv(image(g)).apply(Relu) * g.vector(F32, &[1.0, 2.0, 3.0, 4.0]).reshape(&[4, 1, 1]) => "not one stored scale and shift for all channels";
+        crossed_bounds: |g| conv(image(g)).clip(1.0, -1.0) * 2.0 => "the bounds are not an interval of known numbers";
+    }
+
+    fold_into_next_convolution {
+        scale_and_shift: |g| conv(image(g) * 2.0 + g.vector(F32, &[1.0, 2.0, 3.0, 4.0]).reshape(&[4, 1, 1]));
+        scale_through_padding: |g| layer(image(g) / 4.0, 2, 3).emit();
+        along_the_width: |g| conv(image(g) * g.vector(F32, &[2.0; 8])) => "the input is not scaled or shifted by stored numbers";
+        shared: |g| { let x = image(g) * 2.0; vec![conv(x), x] } => "the input has other users";
+        computed_filter: |g| window(Conv, &[image(g) * 2.0, input(g, &[4, 4, 3, 3])], 0).emit() => "the filter is not a float32 weight of this node alone";
+        shift_through_padding: |g| layer(image(g) + 1.0, 2, 3).emit() => "the padding would be shifted too";
+        large_shift: |g| conv(image(g) - 1e4) => "the sums would lose digits to a large shift";
+    }
+
+    join_convolutions {
+        narrowing: |g| layer(layer(image(g), 8, 3).emit(), 2, 1).emit();
+        alone: |g| conv(image(g)) => "the input is not a convolution of one group";
+        wide_second: |g| conv(conv(image(g))) => "the second convolution is not pointwise";
+        shared: |g| { let y = conv(image(g)); vec![layer(y, 2, 1).emit(), y] } => "the first layer has other users";
+        bottleneck: |g| layer(layer(image(g), 1, 1).emit(), 4, 1).emit() => "the two layers have less to compute than one would";
+    }
+
+    join_products {
+        narrowing: |g| linear(linear(input(g, &[-1, 4]), 4), 2);
+        alone: |g| linear(input(g, &[2, 4]), 4) => "the input is not a linear layer";
+        shared: |g| { let y = linear(input(g, &[2, 4]), 4); vec![linear(y, 2), y] } => "the first layer has other users";
+        computed_matrix: |g| linear(g.node(Gemm, [input(g, &[2, 4]), input(g, &[4, 4])]).emit(), 2) => "a layer is not a float32 matrix of its own and a bias";
+        large: |g| linear(linear(input(g, &[2, 1024]), 1024), 1024) => "the layers are too large to multiply when converting";
+    }
+
+    merge_branches {
+        as_in_repvgg: |g| { let x = image(g); layer(x, 2, 1).emit() + layer(x, 2, 3).emit() };
+        two_inputs: |g| conv(image(g)) + conv(image(g)) => "the terms are not convolutions of one input";
+        shared: |g| { let x = image(g); let y = conv(x); vec![y + conv(x), y] } => "a term has other users";
+        shifted: |g| { let x = image(g); layer(x, 2, 3).pads([2, 2, 0, 0]).emit() + layer(x, 2, 3).emit() } => "neither window lies within the other";
+    }
+
+    fold_residual_into_gate {
+        residual: |g| { let x = image(g); x + x * gate(g) };
+        whole_map: |g| { let x = image(g); x + x * image(g) } => "not a map plus the same map times a gate";
+        shared: |g| { let x = image(g); let y = x * gate(g); vec![x + y, y] } => "the gated map has other users";
+    }
+
+    pool_before_convolution {
+        strided: |g| halving(layer(image(g), 2, 1).emit());
+        global: |g| { let y = layer(image(g), 8, 1).emit(); vec![y.apply(GlobalAveragePool), y] };
+        wide_kernel: |g| halving(conv(image(g))) => "the input is not a pointwise convolution by a stored float32 filter";
+        narrowing: |g| layer(image(g), 2, 1).emit().apply(GlobalAveragePool) => "there would be no less to compute";
+    }
+
+    fold_crop_into_padding {
+        first_row: |g| layer(image(g), 2, 3).emit().slice(2, 1, i64::MAX);
+        no_conv: |g| image(g).slice(2, 1, 8) => "not the only use of a convolution";
+        two_rows: |g| layer(image(g), 2, 3).emit().slice(2, 2, 8) => "it cuts more than the results of the first pads";
+        last_row: |g| layer(image(g), 2, 3).emit().slice(2, 1, 7) => "it cuts more than the results of the first pads";
+    }
+
+    hoist_invariants {
+        some_rounds: |g| adding(g, g.int(3), |x| x.gather(0, g.ints(&[3, 2, 1, 0])).apply(Exp));
+        perhaps_none: |g| adding(g, sizes(g, 1), |x| (x.matmul(weight(g, &[4, 4])) + 1.0).gather(0, sizes(g, 4)));
+        random: |g| adding(g, g.int(3), |x| x.apply(RandomNormalLike)) => "no node can leave the loop";
+    }
+
+    flag_without_branch {
+        as_a_break_leaves_it: |g| { let before = flag(g); either(|| vec![g.scalar(DType::Bool, 1.0)], || vec![before], g) };
+        two_flags: |g| either(|| vec![flag(g)], || vec![flag(g)], g);
+        computing: branch => "a branch computes something";
+        tensors: |g| either(|| vec![image(g)], || vec![image(g)], g) => "a result is not a single flag";
     }
 
     fuse_gemm {

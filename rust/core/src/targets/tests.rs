@@ -76,6 +76,17 @@ fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::graph::NodeBuilder<'g> {
     window(op, &[x, weight(x.graph(), &[4, 4, 3, 3])], 1)
 }
 
+fn spread(x: Val, outputs: usize) -> Val {
+    let (g, inputs) = (x.graph(), x.known_size(1).unwrap() as usize);
+    let node = g.node(ConvTranspose, [x, weight(g, &[inputs, outputs, 2, 2]), weight(g, &[outputs])]);
+    node.kernel_shape([2, 2]).strides([2, 2]).pads([0; 4]).emit()
+}
+
+fn gated(g: &Graph, outputs: usize) -> Val<'_> {
+    let map = window(Conv, &[image(g), weight(g, &[outputs, 4, 1, 1])], 0).kernel_shape([1, 1]).emit();
+    map * input(g, &[1, outputs as i64, 1, 1])
+}
+
 /// No opset is 0, so here it stands for half precision.
 fn fit(_: &Graph, _: &mut crate::graph::Block, opset: u32) -> Fit {
     Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap()
@@ -129,6 +140,25 @@ snapshots! {
         no_sum: |g| layer_norm(image(g)) => "the input is not a sum";
         shared: |g| { let x = residual(g); vec![layer_norm(x), x] } => "the sum has other users";
         bias: |g| layer_norm(input(g, &[1, 4, 8]) + weight(g, &[8])) => "only float sequences are fused";
+    }
+
+    affine_as_batch_norm {
+        after_an_activation: |g| conv(image(g)).apply(HardSwish) * 2.0 + 1.0;
+        in_half_precision @ 0: |g| conv(image(g)) * 2.0 => "the blocked layout is for float32";
+        no_conv: |g| image(g) * 2.0 => "the input is not an activation of a convolution of images";
+        computed: |g| conv(image(g)).apply(Relu) * input(g, &[]) => "not a stored scale or shift for each channel";
+    }
+
+    gate_the_filter {
+        widening: |g| gated(g, 16);
+        no_gate: |g| conv(image(g)) * 2.0 => "not the only use of a pointwise convolution, times a gate";
+        narrow: |g| gated(g, 8) => "it has a bias, or does not widen few channels";
+    }
+
+    upsample_once {
+        to_one_map: |g| spread(spread(image(g), 3).apply(Relu), 1);
+        alone: |g| spread(image(g), 1) => "not two transposed convolutions without overlap round a Relu";
+        to_many_maps: |g| spread(spread(image(g), 3).apply(Relu), 3) => "there are too many channels";
     }
 
     plain_convolution {

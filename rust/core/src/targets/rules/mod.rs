@@ -1,5 +1,6 @@
 //! The rules that only some targets need, by the step in which they run. A target's file gives the reason for each.
 
+mod blocked_layout;
 mod convolutions;
 mod einsum;
 mod few_layers;
@@ -11,6 +12,7 @@ mod pools;
 mod quantized;
 mod residual_norms;
 mod run_time_sizes;
+mod upsampling;
 mod windows;
 
 use crate::graph::ops::*;
@@ -36,7 +38,12 @@ pub const EARLY: &[Rule<Fit>] = rules! {
 };
 
 /// For speed alone, and so off with `--no-optimize`.
-pub const TUNING: &[Rule<Fit>] = rules! { residual_norms::keep_residual_apart(fit), };
+pub const TUNING: &[Rule<Fit>] = rules! {
+    residual_norms::keep_residual_apart(fit),
+    blocked_layout::affine_as_batch_norm(fit) for Add | Sub | Mul | Div,
+    blocked_layout::gate_the_filter(fit),
+    upsampling::upsample_once(fit) for ConvTranspose,
+};
 
 /// Each node is offered once, after half precision.
 pub const FORMS: &[Rule<Fit>] = rules! {

@@ -1,0 +1,20 @@
+//! Saves a pass over a whole feature map in squeeze-and-excite blocks.
+
+use crate::graph::prelude::*;
+
+/// Whether it has one number for each channel of each image.
+fn is_gate(val: Val) -> bool {
+    let shape = val.ty().shape.unwrap_or_default();
+    val.dtype() == DType::F32 && shape.len() > 2 && shape[2..].iter().all(|&size| size == Extent::Known(1))
+}
+
+/// `x + x * gate` is `x * (gate + 1)`.
+pub fn fold_residual_into_gate(sum: Add) -> Planned {
+    let found = sum.each_order().find_map(|[x, gated]| {
+        let [_, gate] = gated.made_by::<Mul>()?.each_order().find(|&[own, gate]| own == x && is_gate(gate))?;
+        (!is_gate(x)).then_some((x, gated, gate))
+    });
+    let (x, gated, gate) = found.ok_or(Skip("not a map plus the same map times a gate"))?;
+    require(gated.uses() == 1, "the gated map has other users")?;
+    plan(move || Ok(x * (gate + 1.0)))
+}

@@ -8,8 +8,14 @@ use crate::graph::testing::*;
 use crate::graph::{Dim, Type, Val};
 use crate::tensor::DType::{BF16, Bool, F16, F32, F64, I32, I64};
 
-static LACKS: LazyLock<[Lack; 1]> =
-    LazyLock::new(|| [toml::from_str("what = 'a cumulative sum backwards'\nwith = { reverse = '1' }").unwrap()]);
+static LACKS: LazyLock<[Lack; 3]> = LazyLock::new(|| {
+    let rows = [
+        "what = 'a cumulative sum backwards'\nwith = { reverse = '1' }",
+        "what = 'cubic resizing'\nwith = { mode = 'cubic' }",
+        "what = 'scatters that multiply'\nwith = { reduction = 'mul' }",
+    ];
+    rows.map(|row| toml::from_str(row).unwrap())
+});
 static KERNELS: LazyLock<Kernels> =
     LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt"), 9..=24, &*LACKS));
 
@@ -100,6 +106,18 @@ snapshots! {
     spell_out_grid_sample {
         nearest @ 15: |g| sampled(g, Mode::Nearest);
         present: |g| sampled(g, Mode::Nearest) => "the opset has the newest form";
+    }
+
+    resize_as_gathers {
+        cubic: |g| resize(image(g), Mode::Cubic, &[1.0, 1.0, 1.0, 0.5]).emit();
+        present: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 1.0, 0.5]).emit() => "the target has the op";
+        unknown: |g| resize(input(g, &[1, 4, 8, -1]), Mode::Cubic, &[1.0, 1.0, 1.0, 0.5]).emit() => "a size is unknown";
+    }
+
+    scatter_by_mask {
+        product: |g| scatter(g).reduction(Reduction::Mul).emit();
+        present: |g| scatter(g).reduction(Reduction::Add).emit() => "the target has the op";
+        long: |g| { let x = input(g, &[9000]); g.node(ScatterElements, [x, sizes(g, 9000), x]).axis(0).reduction(Reduction::Mul).emit() } => "the mask would be too large";
     }
 
     softmax_on_last_axis {

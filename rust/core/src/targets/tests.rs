@@ -6,7 +6,7 @@ use super::*;
 use crate::graph::ops::*;
 use crate::graph::testing::*;
 use crate::graph::{Dim, Extent, Graph, Type, Val};
-use crate::tensor::DType::{F16, F32, I8, I64, U8};
+use crate::tensor::DType::{Bool, F16, F32, I8, I32, I64, U8};
 
 fn all_rules() -> Vec<Rule<Fit>> {
     [EARLY, TUNING, FORMS, LATE, LAST].concat()
@@ -85,6 +85,22 @@ fn spread(x: Val, outputs: usize) -> Val {
 fn gated(g: &Graph, outputs: usize) -> Val<'_> {
     let map = window(Conv, &[image(g), weight(g, &[outputs, 4, 1, 1])], 0).kernel_shape([1, 1]).emit();
     map * input(g, &[1, outputs as i64, 1, 1])
+}
+
+fn uneven_pool(g: &Graph, op: OpType) -> Val<'_> {
+    window(op, &[image(g)], 0).pads([0, 0, 1, 1]).emit()
+}
+
+fn attention<'g>(g: &'g Graph, shape: &[i64]) -> Val<'g> {
+    g.node(Softmax, [input(g, shape)]).axis(3).emit().matmul(input(g, shape)).transpose(&[0, 2, 1, 3])
+}
+
+fn best(x: Val) -> Val {
+    x.graph().node(ArgMax, [x]).axis(1).keepdims(false).emit()
+}
+
+fn einsum<'g>(equation: &str, operands: &[Val<'g>], shape: &[usize]) -> Val<'g> {
+    operands[0].graph().node(Einsum, operands.iter().copied()).equation(equation).typed([Type::fixed(F32, shape)]).emit()
 }
 
 /// No opset is 0, so here it stands for half precision.
@@ -232,5 +248,102 @@ snapshots! {
         clip: |g| quantized(image(g), [0.0; 2]).clip(0.0, 6.0);
         exclusive_average: |g| window(AveragePool, &[quantized(image(g), [0.0; 2])], 1).emit() => "the average counts no padding";
         floats: |g| image(g).clip(0.0, 6.0) => "the input is not dequantised";
+    }
+
+    resize_only_last_axes {
+        channels_last: |g| resize(image(g), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit();
+        first_already: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "the channels come first";
+    }
+
+    multiply_as_matrices {
+        vectors: |g| input(g, &[4]).matmul(input(g, &[4]));
+        matrices: |g| matrix(g).matmul(matrix(g)) => "a factor has several axes";
+    }
+
+    spell_out_other_slopes {
+        last_axis: |g| image(g).with(PRelu, weight(g, &[8]));
+        channels: |g| image(g).with(PRelu, weight(g, &[4, 1, 1])) => "there is a slope for each channel";
+    }
+
+    quantize_in_floats {
+        pair: |g| quantized(matrix(g), [0.0; 2]);
+        plain_cast: |g| matrix(g).cast(I32) => "the input is not quantised";
+    }
+
+    spell_out_einsum {
+        product: |g| einsum("ij,kj->ki", &[input(g, &[2, 3]), input(g, &[5, 3])], &[5, 2]);
+        trace: |g| einsum("ii->", &[matrix(g)], &[]);
+    }
+
+    split_before_heads {
+        key: |g| input(g, &[1, 5, 24]).reshape(&[1, 5, 3, 2, 4]).transpose(&[2, 0, 3, 1, 4]).gather(0, g.int(1));
+        row: |g| matrix(g).gather(0, g.int(1)) => "not one part of a projection to heads";
+    }
+
+    labels_by_arithmetic {
+        four_classes: |g| best(image(g));
+        unknown: |g| best(input(g, &[1, -1])) => "the scores are not a known, modest number of floats";
+    }
+
+    retype_labels {
+        label: |g| (g.int(2).with(Pow, matrix(g)) - 1).cast(I32);
+        other: |g| sizes(g, 3).cast(I32) => "not a label that is cast to int32";
+    }
+
+    select_without_branches {
+        of_boxes: |g| { let kept = selection(g); either(|| vec![kept.slice(0, 0, 1)], || vec![kept], g) };
+    }
+
+    pad_uneven_pool {
+        maximum: |g| uneven_pool(g, MaxPool);
+        average: |g| uneven_pool(g, AveragePool);
+        even: |g| window(MaxPool, &[image(g)], 1).emit() => "the pool pads an image evenly";
+    }
+
+    indices_from_front {
+        computed: |g| matrix(g).gather(1, sizes(g, 3));
+        constant: |g| matrix(g).gather(1, g.ints(&[2, 0, 2])) => "no index can be negative";
+    }
+
+    hide_attention_of_equal_sizes {
+        equal: |g| attention(g, &[2, 4, 4, 4]);
+        different: |g| attention(g, &[2, 3, 4, 4]) => "the swapped axes differ in size";
+        plain: |g| channels_last(image(g)) => "the input is not attention";
+    }
+
+    count_for_size {
+        of_boxes: |g| selection(g).apply(Shape);
+        of_an_input: |g| input(g, &[-1, 3]).apply(Shape) => "the size does not depend on the data";
+    }
+
+    cast_like_int64 {
+        long: |g| matrix(g).cast(I64);
+        short: |g| matrix(g).cast(I32) => "the cast is not to int64";
+    }
+
+    count_absent_padding {
+        unpadded: |g| window(AveragePool, &[image(g)], 0).emit();
+        padded: |g| window(AveragePool, &[image(g)], 1).emit() => "the pool pads, or counts its padding already";
+    }
+
+    crop_by_slice {
+        mixed: |g| padded(image(g), [0, 0, -1, 2], 0.0);
+        growing: |g| border(image(g), 0.0) => "the Pad does not crop";
+    }
+
+    compare_for_bool {
+        bool: |g| matrix(g).cast(Bool);
+        integer: |g| matrix(g).cast(I32) => "the cast is not to bool";
+    }
+
+    gather_by_slices {
+        two_runs: |g| matrix(g).gather(1, g.ints(&[2, 3, 0]));
+        computed: |g| matrix(g).gather(1, sizes(g, 3)) => "the indices are no constant vector";
+        scattered: |g| matrix(g).gather(1, g.ints(&[0; 65])) => "there would be too many slices";
+    }
+
+    hide_erf {
+        plain: |g| matrix(g).apply(Erf);
+        negated: |g| (-matrix(g)).apply(Erf) => "the input is negated already";
     }
 }

@@ -1,0 +1,97 @@
+"""Runs a program's steps: into a graph, or eagerly on one feed."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+import paddle
+
+from .program import NAME, Floats
+from .vocabulary import NAMES, Unfit
+
+MOST_ELEMENTS = 4096
+HIGHEST_RANK = 6
+# Beyond these, sums of squares overflow, and integer results are rounded or wrapped as docs/ops.md says.
+LARGEST_MODERATE = {"float16": 100, "float32": 1e6, "float64": 1e6}
+LARGEST_INTEGER = 2**24
+# Paddle takes floats that are closer than this for equal.
+SMALLEST_MODERATE = 1e-14
+
+
+@lru_cache(maxsize=256)
+def _compiled(code):
+    return compile(code, "<step>", "eval")
+
+
+class Interpreter:
+    def __init__(self):
+        self.names = dict(NAMES)
+
+    def evaluate(self, step):
+        for block in step.blocks:
+            self.names[block.name] = partial(self._call, block)
+        return paddle.utils.flatten(eval(_compiled(step.code), self.names))
+
+    def bind(self, targets, tensors):
+        self.names.update(zip(targets, tensors, strict=True))
+
+    def run(self, step):
+        self.bind(step.targets, self.evaluate(step))
+
+    def _call(self, block, *arguments):
+        self.bind(block.parameters, arguments)
+        for step in block.steps:
+            self.run(step)
+        # Paddle's branches and loops want results of their own.
+        return [paddle.assign(self.names[name]) for name in block.results]
+
+
+def floats_in(array):
+    if array.dtype.kind != "f":
+        return Floats.MODERATE
+    sizes = np.abs(array)
+    largest = sizes.max(initial=0)
+    if np.isnan(largest):
+        return Floats.NAN
+    is_moderate = largest <= LARGEST_MODERATE[array.dtype.name]
+    return Floats.MODERATE if is_moderate and not sizes[sizes < SMALLEST_MODERATE].any() else Floats.INFINITE
+
+
+class Eager(Interpreter):
+    """Keeps each value as an array too, and raises `Unfit` where a step gets or gives what it is not tried on."""
+
+    def __init__(self):
+        super().__init__()
+        self.arrays, self.floats = {}, {}
+
+    @classmethod
+    def after(cls, program, feed, *arguments):
+        eager = cls(*arguments)
+        for leaf in program.leaves:
+            eager.bind([leaf.name], [paddle.to_tensor(leaf.arrays[feed])])
+        for step in program.steps:
+            eager.run(step)
+        return eager
+
+    def evaluate(self, step):
+        if not self._suits(step):
+            raise Unfit
+        return super().evaluate(step)
+
+    def _suits(self, step):
+        return all(self.floats[name] <= step.floats for name in NAME.findall(step.code))
+
+    def _call(self, block, *arguments):
+        results = super()._call(block, *arguments)
+        # In a graph, a block that gives an empty tensor leaves the variable as it was.
+        if any(0 in result.shape for result in results):
+            raise Unfit
+        return results
+
+    def bind(self, targets, tensors):
+        super().bind(targets, tensors)
+        for name, tensor in zip(targets, tensors, strict=True):
+            array = tensor.numpy()
+            is_huge = array.dtype.kind == "i" and np.abs(array, dtype="float64").max(initial=0) > LARGEST_INTEGER
+            if array.size > MOST_ELEMENTS or array.ndim > HIGHEST_RANK or is_huge or array.dtype.kind == "c":
+                raise Unfit
+            self.arrays[name], self.floats[name] = array, floats_in(array)

@@ -1,0 +1,133 @@
+"""Arithmetic, elementary functions, activations, comparisons, bits and random numbers."""
+
+from ..recipe import (
+    ANY,
+    BOOLS,
+    CANCELLING,
+    ELEMENTWISE,
+    FLOATS,
+    INDICES,
+    INFINITE,
+    INTEGERS,
+    NAN,
+    NUMBERS,
+    SUMMING,
+    WIDE_FLOATS,
+    on,
+)
+
+ARITHMETIC = [
+    *on(NUMBERS, "{x} $(+|-|*) {like(x)}", "{like(x)} $(+|-|*) {x}", rounding=ELEMENTWISE, floats=NAN, weight=5),
+    *on(NUMBERS, "{x} $(+|-|*) {number()}", "{number()} - {x}", "-{x}", rounding=ELEMENTWISE, floats=NAN, weight=3),
+    *on(BOOLS, "paddle.$(add|multiply)({x}, {like(x)})"),
+    # The sign of a zero is not kept, so only the recipes for tails divide by one.
+    *on(FLOATS, "{x} / nonzero({like(x)})", "{like(x)} / nonzero({x})", rounding=ELEMENTWISE, floats=NAN, weight=3),
+    *on(
+        FLOATS,
+        "{x} / {positive()}",
+        "{number()} / nonzero({x})",
+        "paddle.$(reciprocal|rsqrt)(nonzero({x}))",
+        "paddle.$(reciprocal|rsqrt)({x}.abs())",
+        "paddle.pow({x}, {one(2, 3, 0, 1, 4, 2.0)})",
+        "paddle.pow({x}.abs(), {one(0.5, -1, -2, 1.5, -0.5)})",
+        "paddle.pow({x}.abs(), {like(x)})",
+        "paddle.scale({x}, {number()}, {number()}, {flag()})",
+        rounding=ELEMENTWISE,
+        floats=INFINITE,
+    ),
+    *on(
+        NUMBERS,
+        "paddle.$(floor_divide|remainder|divide)({x}, nonzero({like(x)}))",
+        "paddle.divide({x}, nonzero({like(x)}), rounding_mode='trunc')",
+        "{x} $(//|%) {one(2, 3, 1)}",
+        "paddle.add_n([{x}, {same(x)}, {x}])",
+        "C.increment({x}.flatten()[:1], {whole(1, 3)})",
+        rounding=ELEMENTWISE,
+        empty=False,
+    ),
+    *on(
+        INDICES,
+        "within({x}, -99, 99) ** {whole(0, 3)}",
+        "paddle.pow(within({x}, -99, 99), {indices(4, dtype=x.dtype)})",
+    ),
+    *on(FLOATS, "paddle.lerp({x}, {like(x)}, {one(number(), into(x))})", rounding=SUMMING, empty=False),
+    *on(FLOATS, "paddle.$(atan2|copysign)(nonzero({x}), nonzero({same(x)}))", rounding=ELEMENTWISE, floats=INFINITE),
+    *on(NUMBERS, "paddle.$(maximum|minimum)({x}, {like(x)})", floats=INFINITE, weight=2),
+    *on(NUMBERS, "paddle.$(fmax|fmin|heaviside)({x}, {like(x)})", floats=INFINITE),
+    *on(NUMBERS, "paddle.$(abs|sign|ceil|floor|round|trunc)({x})", "C.rint({x})", floats=NAN),
+    *on(FLOATS, "paddle.round({x}, {one(1, 2, -1)})", rounding=ELEMENTWISE),
+    *on(NUMBERS, "{x}.clip({whole(-2, 1)}, {whole(1, 6)})", "{x}.clip($(min|max)={number()})", floats=INFINITE),
+    *on(ANY, "{x}.cast({text('float32', 'float32', 'float64', 'bool')})", floats=NAN, weight=4),
+    *on(ANY, "{x}.cast('float16')"),
+    *on(ANY, "within({x}, -127, 127).cast({text('int64', 'int32', 'int16', 'int8')})", weight=3),
+    *on(ANY, "within({x}, 0, 255).cast('uint8')"),
+    *on((*INTEGERS, *BOOLS), "{x}.cast('float32')", weight=20),
+    *on(INTEGERS, "{x}.cast({text('int64', 'int32', 'int16', 'int8', 'uint8', 'bool')})", weight=3),
+]
+
+FUNCTIONS = [
+    *on(
+        FLOATS,
+        "paddle.$(square|exp|expm1|log|log2|log10|log1p|erf|tanh|stanh)({x})",
+        "paddle.$(asin|acos|atan|sinh|cosh|asinh|acosh|atanh)({x})",
+        "paddle.$(log|log2)({x}.abs())",
+        "F.$(sigmoid|log_sigmoid|silu|swish|mish|softplus|softsign|leaky_relu)({x})",
+        "F.leaky_relu({x}, {positive()})",
+        "F.softplus({x}, {positive()}, {one(2, 20)})",
+        "F.rrelu({x}, 0.1, 0.4, training=False)",
+        "F.dropout({x}, 0.3, training=False, mode={text('upscale_in_train', 'downscale_in_infer')})",
+        "paddle.logit({x}, {one(None, 0.1, 1e-3)})",
+        "F.swiglu({x}, {same(x)})",
+        rounding=ELEMENTWISE,
+        floats=INFINITE,
+    ),
+    *on(FLOATS, "{x}.sqrt()", "{x}.abs().sqrt()", rounding=ELEMENTWISE),
+    *on(FLOATS, "paddle.$(sin|cos|tan)(within({x}, -99, 99))", rounding=CANCELLING),
+    *on(
+        FLOATS,
+        "F.$(hardsigmoid|hardswish|tanhshrink|elu|selu|celu|gelu)({x})",
+        "F.$(elu|celu)({x}, {positive()})",
+        "F.gelu({x}, True)",
+        "F.hardsigmoid({x}, 0.3, 0.1)",
+        rounding=CANCELLING,
+        floats=INFINITE,
+    ),
+    *on(FLOATS, "F.relu({x})", floats=INFINITE, weight=4),
+    *on(FLOATS, "F.$(relu6|hardtanh)({x})", "F.hardtanh({x}, -2.0, {positive()})", floats=INFINITE),
+    *on(FLOATS, "F.$(softshrink|hardshrink|thresholded_relu)({x}, {one(0.5, 1.0, 2.0)})", floats=INFINITE),
+    *on(FLOATS, "F.prelu({x}, {weight(1)})", rounding=ELEMENTWISE),
+    *on(FLOATS, "F.prelu({x}, {weight(x.shape[1])})", rank=range(2, 6), rounding=ELEMENTWISE),
+]
+
+LOGIC = [
+    *on(ANY, "paddle.$(equal|not_equal)({x}, {like(x)})", "paddle.equal_all({x}, {same(x)})"),
+    *on(ANY, "{x} $(<|<=|>|>=) {one(like(x), number())}", "paddle.$(isnan|isinf|isfinite)({x})", floats=NAN),
+    *on(WIDE_FLOATS, "paddle.$(isclose|allclose)({x}, {same(x)}, 0.13, 0.31)", floats=NAN),
+    *on(ANY, "paddle.logical_$(and|or|xor)({x}, {like(x)})", "paddle.logical_not({x})", weight=0.5),
+    *on((*INTEGERS, *BOOLS), "paddle.bitwise_$(and|or|xor)({x}, {like(x)})", "~{x}", weight=2),
+    *on(INTEGERS, "paddle.bitwise_$(left|right)_shift({x}, {indices(7, dtype=x.dtype)}, {flag()})"),
+    *on(NUMBERS, "paddle.where({like(x, 'bool')}, {x}, {one(into(x), number())})", floats=NAN, weight=2),
+    *on(NUMBERS, "paddle.masked_fill({x}, {into(x, 'bool')}, {number()})", floats=NAN),
+    *on(FLOATS, "paddle.masked_fill({x}, {into(x, 'bool')}, {one('-inf', -1e4)})", floats=NAN),
+    *on(BOOLS, "paddle.where({x}, {like(x, 'float32')}, {into(x, 'float32')})", floats=NAN, weight=10),
+]
+
+# A runtime draws its own numbers, so these keep only what holds for any of them.
+RANDOM = on(
+    WIDE_FLOATS,
+    "{x} * (paddle.$(rand|randn)(paddle.shape({x})) < 99).cast({x}.dtype)",
+    "paddle.randint(0, 5, paddle.shape({x})) // 5",
+    "paddle.randperm({whole(1, 5)}).sort()",
+    "paddle.bernoulli(({x} > 0).cast({x}.dtype))",
+    "C.exponential_({x}.clone(), 2.0) >= 0",
+    "C.gaussian_inplace({x}, 50, 1, 0) > 0",
+    "C.uniform_inplace({x}, 1, 3, 0, 0, 0, 1) > 0.5",
+    "C.uniform_random_batch_size_like({x}.flatten(), [2, 1], 0, 1, 2, 3, 0, 0, 0, 1, paddle.float32) > 1",
+    "paddle.multinomial(F.one_hot({indices(4, 3)}, 4), 2, True)",
+    "F.gumbel_softmax({x}.flatten(), hard=True).sum()",
+    rounding=SUMMING,
+    empty=False,
+    weight=0.15,
+)
+
+RECIPES = [*ARITHMETIC, *FUNCTIONS, *LOGIC, *RANDOM]

@@ -1,10 +1,14 @@
 """Graphs that ONNX Runtime's optimiser would spoil. Where only version 1.20 does, the test is of the form."""
 
+from pathlib import Path
+
 import numpy as np
+import onnxruntime
 import p2o
+import paddle
 import paddle.nn.functional as F
 import pytest
-from support.cases import case, check, feed, fixed, floats, run, save, weight
+from support.cases import assert_same, case, check, feed, fixed, floats, run, save, table, weight
 
 X = floats(2, 4, 7, 8)
 
@@ -51,13 +55,53 @@ def test_a_resize_between_transposes_runs(mode, order, layout, dynamic, tmp_path
     check(case(resized, X), tmp_path, dynamic=dynamic)
 
 
-def test_a_single_scale_after_a_norm_is_a_scalar(tmp_path):
-    def normalized(x):
-        return x / ((x**2).mean(-1, keepdim=True) + 0.1).sqrt() * weight(floats(1)) + weight(floats(1, seed=1))
+SQUARE = floats(4, 4)
 
-    graph = check(case(normalized, X), tmp_path).graph
-    ranks = {tensor.name: len(tensor.dims) for tensor in graph.initializer}
-    assert [(node.op_type, ranks[node.input[1]]) for node in graph.node[-2:]] == [("Mul", 0), ("Add", 0)]
+
+def norm(x, power=2, keepdim=True, epsilon=0.3, scale=4, centre=lambda x: x - x.mean(-1, keepdim=True)):
+    centred = centre(x)
+    spread = ((centred**power).mean(-1, keepdim=keepdim) + epsilon).sqrt()
+    return centred / spread * weight(floats(scale)) + weight(floats(scale))
+
+
+def backwards(x):
+    return paddle.arange(paddle.shape(x)[0] - 1, -1, -1)
+
+
+test_near_misses = table(
+    transposed_times_vector=case(lambda x, v: [x.T @ v, paddle.matmul(x, v, True), v @ x.T], SQUARE, floats(4)),
+    transposed_stack_times_vector=case(lambda x, v: F.relu(x.transpose([0, 2, 1])) @ v, floats(2, 4, 3), floats(4)),
+    falling_range=case(lambda x: x[backwards(x)], X),
+    range_from_below_zero=case(lambda x: x.index_select(paddle.arange(-1, paddle.shape(x)[1]), 1), X),
+    relu_then_clip=case(lambda x: [F.relu(x).clip(-1, 1), F.relu6(F.relu(-x))], X.astype("float64")),
+    reciprocal_with_more_axes=case(lambda x, y: paddle.ones([1, 1]) / x * y, floats(3), floats(3, seed=1)),
+    reciprocal_of_a_weight=case(lambda x, y: weight(np.ones((1, 1), "float32")) / x * y, floats(3), floats(3)),
+    expanded_to_nothing=case(lambda x: x.expand([-1, 0]).exp(), fixed(floats(3, 1), 1)),
+    gelu_of_a_scalar=case(lambda x: [F.gelu(x, True), F.gelu(x * 2)], floats()),
+    gelu_with_a_shared_half=case(
+        lambda x: [(half := x * 0.5).exp(), half * (((x + x**3 * 0.044715) * 0.7978845608).tanh() + 1)], SQUARE
+    ),
+    fourth_power=case(lambda x: norm(x, power=4), fixed(SQUARE, 1)),
+    axis_dropped=case(lambda x: norm(x, keepdim=False), fixed(SQUARE, 1)),
+    mean_first=case(lambda x: norm(x, centre=lambda x: x.mean(-1, keepdim=True) - x), fixed(SQUARE, 1)),
+    uncentred_axis_dropped=case(lambda x: norm(x, keepdim=False, centre=lambda x: x), fixed(SQUARE, 1)),
+    epsilon_with_more_axes=case(lambda x: norm(x, epsilon=paddle.full([1, 1, 1], 0.3)), fixed(SQUARE, 1)),
+    scale_that_broadcasts=case(lambda x: norm(x[:, :1], centre=lambda x: x), SQUARE),
+)
+
+
+@pytest.mark.parametrize(("settings", "adds"), [({}, "Add"), ({"scale": 1}, "Sum")])
+def test_only_a_true_norm_is_left_to_be_fused(settings, adds, tmp_path):
+    nodes = [node.op_type for node in check(case(lambda x: norm(x, **settings), SQUARE), tmp_path).graph.node]
+    assert nodes[nodes.index("Sqrt") - 1] == adds
+
+
+def test_what_shape_inference_reads_stays_in_the_file(tmp_path):
+    inputs = feed([floats(200, 8)])
+    model, (wanted,) = save(lambda x: (x @ weight(floats(8, 99))).split(200), inputs.values(), tmp_path, feeds=[inputs])
+    report = p2o.convert(model, tmp_path / "out.onnx", external_data=True, check=True)
+    assert Path(report.data_path).stat().st_size == 8 * 99 * 4
+    assert_same(onnxruntime.InferenceSession(report.path).run(None, inputs), wanted)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -42,6 +42,7 @@ test_reductions = table(
     truths_rank_0=case(over(TRUTHS, None), bools()),
     positions=case(over(POSITIONS, None, 0, -1), X),
     positions_kept=case(over(POSITIONS, None, 1, keepdim=True, dtype="int32"), X),
+    positions_kept_rank_0=case(over(POSITIONS, None, 0, keepdim=True), floats()),
     positions_of_ties=case(over(POSITIONS, 0, 1), REPEATS),
     variance=case(over((paddle.var, paddle.std), 1), X),
 )

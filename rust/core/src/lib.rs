@@ -61,7 +61,8 @@ pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan
     let (model, rules) = pipeline::run(&g, &program, options, &mut |_, _| {})?;
     let file = OnnxFile::new(&g, &model, options);
     let (inputs, outputs, is_random) = (model.inputs(&g), model.outputs(&g), model.is_random(&g));
-    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings: program.warnings.clone(), rules })
+    let warnings = [program.warnings.clone(), model.warnings].concat();
+    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings, rules })
 }
 
 /// The graph as text after each stage, without reading the weights.

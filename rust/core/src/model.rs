@@ -17,6 +17,8 @@ pub struct Model {
     pub declares_shapes: bool,
     /// What the user should know, such as a renamed output.
     pub notes: Vec<String>,
+    /// Where the file is sure to differ from Paddle.
+    pub warnings: Vec<String>,
 }
 
 /// A result of a Paddle op outside any branch or loop, as it was lowered.

@@ -31,12 +31,14 @@ pub fn run(
     check_sizes(target, &model.inputs(g))?;
 
     let driver = &mut Driver::new(g, options.is_cancelled, options.explain);
+    lower::tails::follow(g, driver, &mut model.body)?;
     if options.optimize {
         passes::tidy(driver, &mut model.body)?;
     }
     after(Stage::Tidy, &model);
 
     let body = &mut model.body;
+    g.mark_magnified(body, true);
     let has_changed = legalize::come_down(driver, body, &target.chosen(targets::EARLY), fit)?;
     if options.optimize {
         if has_changed {

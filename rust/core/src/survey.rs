@@ -60,9 +60,9 @@ fn survey_text(text: &str, path: &Path, options: &Options) -> Result<Survey> {
         op_counts,
         weight_count: parameters.len(),
         weight_bytes: parameters.values().fold(0, |total, parameter| total.saturating_add(parameter.bytes)),
-        warnings: program.warnings.clone(),
         ..lowered.ok_or_else(|| problems[0].clone())?
     };
+    survey.warnings.splice(..0, program.warnings.iter().cloned());
     let others = problems.iter().filter(|problem| problem.code != Code::OpsetTooLow);
     others.for_each(|problem| survey.problems.add(problem.clone().in_file(path)));
     let lowest = problems.iter().filter_map(|problem| problem.lowest_opset).max();
@@ -84,6 +84,7 @@ fn describe(g: &Graph, model: &Model) -> Survey {
         values: model.inner_values.iter().map(value).collect(),
         index_limits: index_limits(g, model),
         is_random: model.is_random(g),
+        warnings: model.warnings.clone(),
         ..Survey::default()
     }
 }

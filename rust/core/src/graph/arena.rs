@@ -4,7 +4,7 @@ use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attrs::Attrs;
 use super::node::{Block, Node, NodeId, PlaceId, Value, ValueId};
@@ -36,6 +36,7 @@ pub struct Graph {
     pub(super) derived_weights: RefCell<FxHashMap<Derivation, ValueId>>,
     /// How often each value is read. Kept only during a sweep.
     pub(super) uses: RefCell<Vec<u32>>,
+    pub(super) magnified: RefCell<FxHashSet<ValueId>>,
     pub(super) problem: RefCell<Option<Problem>>,
     weights: Option<Arc<dyn WeightStore>>,
     paddle_ops: usize,
@@ -120,6 +121,11 @@ impl Graph {
     /// Names the block being built.
     pub fn scope(&self) -> Scope {
         self.open_scopes.borrow().last().copied().unwrap_or_default()
+    }
+
+    /// Whether the block being built may lie in a branch or a loop, and so may never run.
+    pub fn is_nested(&self) -> bool {
+        self.open_scopes.borrow().len() > 1
     }
 
     /// Whether a block's values can be read from the block being built.

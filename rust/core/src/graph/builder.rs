@@ -43,7 +43,7 @@ impl Graph {
             (Some(a), Some(b)) if a.len() == b.len() => Some(a.iter().zip(b.iter()).map(either).collect()),
             _ => None,
         };
-        Type { shape, ..a.clone() }
+        Type { shape, ranks: a.ranks.or(b.ranks), ..a.clone() }
     }
 
     /// An `If` over two finished blocks.
@@ -152,7 +152,7 @@ impl Graph {
             }
             _ => None,
         };
-        Type { shape, ..carried.clone() }
+        Type { shape, ranks: carried.ranks.or(next.ranks), ..carried.clone() }
     }
 
     fn push_node(&self, mut node: Rc<Node>, types: Vec<Type>) -> Result<Vec<Val<'_>>> {
@@ -235,7 +235,7 @@ impl<'g> NodeBuilder<'g> {
             return Err(Problem::operand(format!("{} has {} results, not {count}", node.op, types.len())));
         }
         types.truncate(count);
-        types.iter().try_for_each(|ty| shapes::check_type(g, ty))?;
+        types.iter_mut().try_for_each(|ty| shapes::check_type(g, ty))?;
         let (true, [ty]) = (is_inferred, types.as_slice()) else {
             return g.push_node(node.node, types);
         };

@@ -69,23 +69,8 @@ pub fn infer(node: &NodeRef, ty: &Type) -> Option<Extents> {
         Sub => pairwise(Symbols::sub)?,
         Mul => pairwise(Symbols::mul)?,
         Div => pairwise(Symbols::div)?,
-        Max if node.inputs.len() == 2 => pairwise(larger)?,
+        Max if node.inputs.len() == 2 => pairwise(Symbols::max)?,
         _ => return None,
     };
     (contents.len() == length).then_some(contents)
-}
-
-fn larger(symbols: &mut Symbols, a: Extent, b: Extent) -> Extent {
-    match (a, b) {
-        (Extent::Known(a), Extent::Known(b)) => Extent::Known(a.max(b)),
-        (size, Extent::Known(..=0)) | (Extent::Known(..=0), size) if symbols.is_size(size) => size,
-        _ if a == b => a,
-        _ => {
-            let larger = symbols.opaque("max", a, b);
-            if symbols.is_size(a) || symbols.is_size(b) {
-                symbols.declare_size(larger);
-            }
-            larger
-        }
-    }
 }

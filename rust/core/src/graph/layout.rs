@@ -173,6 +173,11 @@ impl<'g> Val<'g> {
         self.graph().node(op, [self, self.graph().ints(axes)]).keepdims(keep).emit()
     }
 
+    /// The same value, where the caller knows its rank and nothing of its sizes.
+    pub fn assume_rank(self, rank: usize) -> Val<'g> {
+        self.assume_shape(Vec::from_iter((0..rank).map(|_| self.graph().fresh_size())))
+    }
+
     /// The same value, with a shape that the caller knows better than the shape rules do.
     pub fn assume_shape(self, shape: impl Into<Extents>) -> Val<'g> {
         let ty = Type::tensor(self.dtype(), shape);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::attrs::Attrs;
 use super::op_type::OpType;
+use super::ranks::Ranks;
 use super::symbols::Extent;
 use super::weight::Weight;
 use crate::tensor::{DType, Tensor};
@@ -33,11 +34,14 @@ pub struct Type {
     /// `None` for an unknown rank, and for a sequence.
     pub shape: Option<Extents>,
     pub is_sequence: bool,
+    /// Of the tensor, or of the sequence's elements.
+    pub ranks: Ranks,
 }
 
 impl Type {
     pub fn tensor(dtype: DType, shape: impl Into<Extents>) -> Self {
-        Type { dtype, shape: Some(shape.into()), is_sequence: false }
+        let shape = shape.into();
+        Type { dtype, ranks: Ranks::only(shape.len()), shape: Some(shape), is_sequence: false }
     }
 
     pub fn fixed(dtype: DType, shape: &[usize]) -> Self {
@@ -45,11 +49,11 @@ impl Type {
     }
 
     pub fn unranked(dtype: DType) -> Self {
-        Type { dtype, shape: None, is_sequence: false }
+        Type { dtype, shape: None, is_sequence: false, ranks: Ranks::ANY }
     }
 
     pub fn sequence(dtype: DType) -> Self {
-        Type { dtype, shape: None, is_sequence: true }
+        Type { dtype, shape: None, is_sequence: true, ranks: Ranks::ANY }
     }
 
     pub fn with_dtype(&self, dtype: DType) -> Self {

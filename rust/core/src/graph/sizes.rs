@@ -51,6 +51,12 @@ fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
     let zero = Extent::Known(0);
     // Paddle cancels the zeros on the two sides.
     let cancels = own.contains(&zero) && others.contains(&zero);
+    if let (true, Ok(own_dims)) = (cancels && x.fixed_shape().is_none(), x.dims()) {
+        let [total, given] = [&own_dims[..], dims].map(|sizes| {
+            Dim::product(&Vec::from_iter(sizes.iter().copied().filter(|size| !size.is(-1) && size.extent() != zero)))
+        });
+        return dims.iter().map(|&dim| if dim.is(-1) { total / given.max(1) } else { dim }).collect();
+    }
     let mut symbols = x.graph().symbols();
     let [total, given] = [&own[..], &others[..]].map(|sizes| {
         symbols.product(&sizes.iter().copied().filter(|&size| !cancels || size != zero).collect::<Vec<_>>())

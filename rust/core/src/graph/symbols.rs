@@ -98,7 +98,7 @@ impl Symbols {
         }
     }
 
-    /// Notes that `extent` is the length of some tensor's axis.
+    /// Notes that `extent` is the length of an axis of a tensor that every run makes.
     pub fn declare_size(&mut self, extent: Extent) {
         if let Extent::Unknown(symbol) = extent {
             self.facts[symbol.0 as usize].is_size = true;
@@ -143,6 +143,15 @@ impl Symbols {
                 Extent::Known(self.base_and_offset(a).1.saturating_sub(self.base_and_offset(b).1))
             }
             _ => self.opaque("-", a, b),
+        }
+    }
+
+    pub fn max(&mut self, a: Extent, b: Extent) -> Extent {
+        match (a, b) {
+            (Extent::Known(a), Extent::Known(b)) => Extent::Known(a.max(b)),
+            (size, Extent::Known(..=0)) | (Extent::Known(..=0), size) if self.is_size(size) => size,
+            _ if a == b => a,
+            _ => self.intern(Form::Opaque("max", a, b), self.is_size(a) || self.is_size(b)),
         }
     }
 

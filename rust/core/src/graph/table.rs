@@ -197,10 +197,10 @@ macro_rules! op_table {
         Multinomial(logits) { sample_size; dtype } [Multinomial: stated, RANDOM, Never;]
 
         SequenceEmpty() { ; dtype } [SequenceEmpty: sequence, NONE, Never;]
-        SequenceInsert(sequence, element; position) {} [SequenceInsert: same, NONE, Never;]
+        SequenceInsert(sequence, element; position) {} [SequenceInsert: inserted, NONE, Never;]
         SequenceErase(sequence, position) {} [SequenceErase: same, NONE, Never;]
-        SequenceAt(sequence, position) {} [SequenceAt: own(unranked), NONE, Never;]
-        ConcatFromSequence(sequence) { axis, new_axis } [ConcatFromSequence: own(unranked), NONE, Never;]
+        SequenceAt(sequence, position) {} [SequenceAt: from_sequence, NONE, Never;]
+        ConcatFromSequence(sequence) { axis, new_axis } [ConcatFromSequence: from_sequence, NONE, Never;]
         If(condition) {} [If: stated, NONE, Never;]
         Loop(; count, condition) {} [Loop: stated, VARIADIC, Never;]
         Custom() {} [Custom: stated, VARIADIC, Never;]

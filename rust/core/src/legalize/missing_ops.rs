@@ -5,6 +5,9 @@ use std::f64::consts::{FRAC_2_PI, SQRT_2};
 use super::fit::Fit;
 use crate::graph::prelude::*;
 
+/// Below this, a function like `x + x^3` is closer to `x` than its formula with a logarithm is, in float64.
+const NEAR_ZERO: f64 = 1e-5;
+
 type Formula = for<'g> fn(&NodeRef<'g>) -> Option<Result<Val<'g>>>;
 
 /// Rows of `Op: |view| formula;`. A view's first operand may be named too.
@@ -42,9 +45,9 @@ formulas! {
     Tan: |_, x| x.apply(Sin) / x.apply(Cos);
     Cosh: |_, x| (x.apply(Exp) + (-x).apply(Exp)) * 0.5;
     Sinh: |_, x| x.apply(Tanh) * x.apply(Cosh);
-    Asinh: |_, x| x.apply(Sign) * (x.apply(Abs) + (x * x + 1.0).apply(Sqrt)).apply(Log);
-    Acosh: |_, x| (x + (x * x - 1.0).apply(Sqrt)).apply(Log);
-    Atanh: |_, x| ((1.0 + x) / (1.0 - x)).apply(Log) * 0.5;
+    Asinh: |_, x| x.apply(Abs).less(NEAR_ZERO).select(x, x.apply(Sign) * (x.apply(Abs) + (x * x + 1.0).apply(Sqrt)).apply(Log));
+    Acosh: |_, x| (x + (x - 1.0).apply(Sqrt) * (x + 1.0).apply(Sqrt)).apply(Log);
+    Atanh: |_, x| x.apply(Abs).less(NEAR_ZERO).select(x, ((1.0 + x) / (1.0 - x)).apply(Log) * 0.5);
     Round: |_, x| round(x);
     GlobalAveragePool: |_, x| x.reduce(ReduceMean, &Vec::from_iter(2..x.rank()? as i64), true);
     GlobalMaxPool: |_, x| x.reduce(ReduceMax, &Vec::from_iter(2..x.rank()? as i64), true);

@@ -21,7 +21,7 @@ mod tests;
 pub use fit::Fit;
 pub use kernels::Kernels;
 pub use lacks::Lack;
-pub use missing_ops::batch_norm;
+pub use missing_ops::{batch_norm, clip};
 
 use crate::graph::ops::*;
 use crate::graph::rule::{Rule, rules};

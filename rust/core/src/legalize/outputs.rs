@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::graph::prelude::*;
-use crate::graph::{Block, Graph, ValueId};
+use crate::graph::{Block, Graph, Ranks, ValueId};
 
 pub fn seal(g: &Graph, block: &mut Block) {
     let outputs: FxHashSet<ValueId> = block.outputs.iter().copied().collect();
@@ -36,8 +36,14 @@ pub fn drop_identity(node: Identity) -> Planned {
     let x = node.x();
     let is_carried = x.rank().is_err() && x.producer().is_none_or(|producer| !producer.blocks.is_empty());
     require(!is_carried, "a loop's value may have another rank on entry")?;
+    require(x.rank().is_ok() || x.ty().ranks == Ranks::ANY, "the value may have another rank")?;
+    let is_nested = node.g.is_nested();
+    require(!is_nested || x.rank().is_ok(), "the rank is known only in this block")?;
     plan(move || {
-        x.refine(&node.result().ty());
+        // What a branch knows of a value from outside may be false where the branch is not taken.
+        if !is_nested {
+            x.refine(&node.result().ty());
+        }
         Ok(x)
     })
 }

@@ -192,6 +192,8 @@ snapshots! {
 
     drop_identity {
         better_shape: |g| image(g).with(Unsqueeze, sizes(g, 1)).assume_shape([0; 5].map(|_| g.fresh_size()));
+        in_a_branch: |g| { let x = image(g).with(Unsqueeze, sizes(g, 1)); either(|| vec![x.assume_rank(5)], || vec![x], g) } => "the rank is known only in this block";
+        two_ranks: |g| g.node(Squeeze, [input(g, &[-1])]).typed([Type { ranks: crate::graph::Ranks::down_from(1, 1), ..Type::unranked(F32) }]).emit().assume_rank(1) => "the value may have another rank";
         carried: |g| g.input(Type::unranked(F32)).assume_shape([g.fresh_size()]) => "a loop's value may have another rank on entry";
     }
 

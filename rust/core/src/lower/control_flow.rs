@@ -3,6 +3,7 @@
 use super::walk::Walk;
 use super::{Array, Item, Op};
 use crate::graph::Val;
+use crate::graph::ops::SequenceInsert;
 use crate::pir::{self, Id, Recorded};
 use crate::problem::{Problem, Result, ensure};
 use crate::tensor::DType;
@@ -44,14 +45,17 @@ impl<'g> Walk<'g> {
                 let items = self.run(block, &changed)?;
                 let given = items.len() - changed.len();
                 ensure!(given == count, operand, "a branch gives {given} values; expected {count}");
-                let dtypes =
-                    op.raw.results.iter().map(|result| recorded_dtype(&result.recorded)).chain(std::iter::repeat(None));
-                let vals = items.iter().zip(dtypes).map(|(item, dtype)| Ok(as_value(op, item, dtype)?.id()));
+                let records = op.raw.results.iter().map(|result| Some(&result.recorded)).chain(std::iter::repeat(None));
+                let vals = items.iter().zip(records).map(|(item, recorded)| Ok(as_value(op, item, recorded)?.id()));
                 Ok((vals.collect::<Result<_>>()?, items))
             });
             outputs.map(|(outputs, items)| (crate::graph::Block { inputs: Vec::new(), nodes, outputs }, items))
         };
-        let ((then, kinds), (otherwise, _)) = (branch(then)?, branch(otherwise)?);
+        let ((mut then, kinds), (mut otherwise, _)) = (branch(then)?, branch(otherwise)?);
+        for (one, other) in then.outputs.iter_mut().zip(&mut otherwise.outputs) {
+            *one = in_type_of(op.g.val(*one), op.g.val(*other)).id();
+            *other = in_type_of(op.g.val(*other), op.g.val(*one)).id();
+        }
         let results = op.g.if_node(condition, then, otherwise)?;
         Ok(self.finish(op, &changed, &kinds, results))
     }
@@ -73,32 +77,43 @@ impl<'g> Walk<'g> {
         }
         let changed = self.aliases.changed_within(op.raw);
         let kinds: Vec<Item> = entries.iter().cloned().chain(changed.iter().map(|&id| self.item(id))).collect();
-        let dtypes: Vec<_> = body
-            .arguments
-            .iter()
-            .map(|own| recorded_dtype(&own.recorded))
-            .chain(changed.iter().map(|_| None))
-            .collect();
+        let records = body.arguments.iter().map(|own| Some(&own.recorded)).chain(changed.iter().map(|_| None));
         let values = |items: &[Item<'g>]| {
-            items.iter().zip(&dtypes).map(|(item, &dtype)| as_value(op, item, dtype)).collect::<Result<Vec<_>>>()
+            items.iter().zip(records.clone()).map(|(item, own)| as_value(op, item, own)).collect::<Result<Vec<_>>>()
         };
-        let known_problems = self.problems.clone();
-        let results = op.g.repeat(None, Some(condition), &values(&kinds)?, |_, carried| {
-            // Only the last round has the true shapes.
-            self.problems = known_problems.clone();
-            let recorded = body
-                .arguments
-                .iter()
-                .map(|own| (own.id, Some(&own.recorded)))
-                .chain(changed.iter().map(|&id| (id, None)));
-            for (((id, recorded), kind), &val) in recorded.zip(&kinds).zip(carried) {
-                self.assign(id, self.as_item(kind, val, recorded));
+        let firsts = values(&kinds)?.into_iter().zip(records.clone()).map(|(first, own)| as_entry(first, own));
+        let (mut firsts, known) = (Vec::from_iter(firsts), (self.problems.clone(), self.warnings.clone()));
+        let mut is_retyped = false;
+        let results = loop {
+            let mut lasts = Vec::new();
+            let results = op.g.repeat(None, Some(condition), &firsts, |_, carried| {
+                // Only the last round has the true shapes.
+                (self.problems, self.warnings) = known.clone();
+                let ids = body.arguments.iter().map(|own| own.id).chain(changed.iter().copied());
+                for ((id, kind), &val) in ids.zip(&kinds).zip(carried) {
+                    self.assign(id, as_item(kind, val));
+                }
+                let next = self.run(body, &changed)?;
+                let given = next.len() - changed.len();
+                ensure!(given == count + 1, operand, "the loop's body gives {given} values; expected {}", count + 1);
+                lasts = values(&next[1..])?;
+                Ok((Some(next[0].tensor()?.cast(DType::Bool)), lasts.clone()))
+            });
+            // A placeholder that the body never reads has the recorded type, which can be false.
+            let mut mistyped = firsts
+                .iter_mut()
+                .zip(lasts)
+                .zip(&body.arguments)
+                .filter(|((first, last), argument)| {
+                    first.is_stored() && first.dtype() != last.dtype() && !self.aliases.is_read(argument.id)
+                })
+                .peekable();
+            if results.is_ok() || mistyped.peek().is_none() || is_retyped {
+                break results?;
             }
-            let next = self.run(body, &changed)?;
-            let given = next.len() - changed.len();
-            ensure!(given == count + 1, operand, "the loop's body gives {given} values; expected {}", count + 1);
-            Ok((Some(next[0].tensor()?.cast(DType::Bool)), values(&next[1..])?))
-        })?;
+            is_retyped = true;
+            mistyped.for_each(|((first, last), _)| *first = first.cast(last.dtype()));
+        };
         ensure!(
             op.raw.results.len() == count,
             operand,
@@ -120,51 +135,64 @@ impl<'g> Walk<'g> {
     pub fn lower_array_pop(&mut self, op: &Op<'g>) -> Result<Vec<Item<'g>>> {
         let [array] = op.operands()?;
         let (rest, element) = array.array()?.pop(op.g, op.attr("index")?)?;
-        // Paddle records the element with rank 0, whatever it is.
-        let rank = self.element_ranks.get(&self.aliases.variable(op.raw.operands[0]));
-        let element = rank.map_or(element, |&rank| self.with_rank(element, rank));
         self.assign(op.raw.operands[0], Item::Array(rest.clone()));
         Ok(if op.raw.results.len() == 1 { vec![element.into()] } else { vec![Item::Array(rest), element.into()] })
     }
 
     /// Stores the changed variables, and gives the op's own results.
     fn finish(&mut self, op: &Op<'g>, changed: &[Id], kinds: &[Item<'g>], results: Vec<Val<'g>>) -> Vec<Item<'g>> {
-        let recorded = |position: usize| op.raw.results.get(position).map(|result| &result.recorded);
-        let mut items: Vec<_> = kinds
-            .iter()
-            .zip(results)
-            .enumerate()
-            .map(|(at, (kind, val))| self.as_item(kind, val, recorded(at)))
-            .collect();
+        let mut items: Vec<_> = kinds.iter().zip(results).map(|(kind, val)| as_item(kind, val)).collect();
         for (&id, item) in changed.iter().zip(items.split_off(op.raw.results.len())) {
             self.assign(id, item);
         }
         items
     }
+}
 
-    fn as_item(&self, kind: &Item, val: Val<'g>, recorded: Option<&Recorded>) -> Item<'g> {
-        match (kind, recorded) {
-            (Item::Array(_), _) => Item::Array(Array::Sequence(val)),
-            (Item::Complex(_), _) => Item::Complex(val),
-            (_, Some(Recorded::Tensor(_, dims))) => self.with_rank(val, dims.len()).into(),
-            _ => val.into(),
-        }
+fn as_item<'g>(kind: &Item, val: Val<'g>) -> Item<'g> {
+    match kind {
+        Item::Array(_) => Item::Array(Array::Sequence(val)),
+        Item::Complex(_) => Item::Complex(val),
+        _ => val.into(),
     }
 }
 
-fn recorded_dtype(recorded: &Recorded) -> Option<DType> {
-    if let Recorded::Tensor(dtype, _) | Recorded::Array(dtype) = recorded { Some(*dtype) } else { None }
+/// A number takes the type that the tensor on the other path really has.
+fn in_type_of<'g>(own: Val<'g>, other: Val<'g>) -> Val<'g> {
+    if own.as_float().is_some() && other.as_float().is_none() { own.cast(other.dtype()) } else { own }
 }
 
-/// An item as one ONNX value. Paddle fills a variable that a path leaves undefined with a placeholder of any type.
-fn as_value<'g>(op: &Op<'g>, item: &Item<'g>, dtype: Option<DType>) -> Result<Val<'g>> {
-    match (item, dtype) {
-        (Item::Tensor(val), Some(dtype)) => Ok(val.cast(dtype)),
+/// A placeholder in the type of the values that its variable has on the other paths.
+fn as_recorded<'g>(placeholder: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
+    let Some(Recorded::Tensor(dtype, dims)) = recorded else { return placeholder };
+    placeholder.cast(*dtype).reshape(&vec![1; dims.len()])
+}
+
+/// A variable that only a loop's body defines enters it as a scalar 0, which Paddle records in the body's rank.
+fn as_entry<'g>(first: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
+    if first.as_float() == Some(0.0) && first.rank().ok() == Some(0) { as_recorded(first, recorded) } else { first }
+}
+
+/// An item as one ONNX value.
+fn as_value<'g>(op: &Op<'g>, item: &Item<'g>, recorded: Option<&Recorded>) -> Result<Val<'g>> {
+    /// What Paddle puts in a variable that a path leaves undefined.
+    const UNDEFINED: f32 = 1.77113e27;
+    match (item, recorded) {
+        (Item::Tensor(val), Some(Recorded::Tensor(dtype, _))) => Ok(match val.as_float() {
+            Some(number) if number as f32 == UNDEFINED => as_recorded(*val, recorded),
+            Some(_) => val.cast(*dtype),
+            None => *val,
+        }),
         (Item::Tensor(val) | Item::Complex(val), _) => Ok(*val),
-        (Item::Array(Array::Listed(_, items)), Some(dtype)) if items.is_empty() => {
-            Ok(Array::Listed(dtype, items.clone()).sequence(op.g))
+        (Item::Array(Array::Listed(_, items)), Some(Recorded::Array(dtype))) if items.is_empty() => {
+            Ok(Array::Listed(*dtype, items.clone()).sequence(op.g))
         }
-        (Item::Array(array), _) => Ok(array.sequence(op.g)),
+        // ONNX's inference takes the shape in a constructed sequence for that of all that a loop appends.
+        (Item::Array(Array::Listed(dtype, items)), _) => {
+            let empty = Array::Listed(items.first().map_or(*dtype, |first| first.dtype()), [].into()).sequence(op.g);
+            Ok(items.iter().fold(empty, |sequence, &element| sequence.with(SequenceInsert, element)))
+        }
+        (Item::Array(Array::Sequence(sequence)), _) => Ok(*sequence),
         (Item::List(_) | Item::Absent, _) => {
             Err(Problem::unsupported("a branch or loop passes on a value that is no tensor"))
         }

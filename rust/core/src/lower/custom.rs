@@ -46,11 +46,8 @@ impl<'g> Scope<'g> {
             Size::Fixed(_) => self.g.fresh_size(),
             Size::Named(name) => *self.sizes.entry(name.clone()).or_insert_with(|| self.g.fresh_size()),
         };
-        Type {
-            dtype: info.dtype,
-            shape: info.shape.as_ref().map(|sizes| sizes.iter().map(extent).collect::<Extents>()),
-            is_sequence: false,
-        }
+        let ranked = |sizes: &Vec<Size>| Type::tensor(info.dtype, sizes.iter().map(extent).collect::<Extents>());
+        info.shape.as_ref().map_or(Type::unranked(info.dtype), ranked)
     }
 }
 

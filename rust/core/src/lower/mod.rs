@@ -10,9 +10,12 @@ mod nms_inputs;
 mod op;
 mod ops;
 mod prelude;
+mod ranks;
 mod row;
 mod table;
+pub mod tails;
 mod walk;
+mod warnings;
 
 use aliases::Aliases;
 use item::{Array, Item};
@@ -90,6 +93,7 @@ fn lower_body<'g>(
         domains: walk.domains.clone(),
         declares_shapes: true,
         notes: selection.notes.clone(),
+        warnings: walk.warnings.sentences(),
     };
     if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {
         return Err(problem);

@@ -1,6 +1,6 @@
 //! One Paddle op as a lowering sees it. Reading an attribute marks it, and one left unmarked refuses the op.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use super::Item;
 use super::aliases::Aliases;
@@ -48,6 +48,7 @@ pub struct Op<'g> {
     read: Cell<u64>,
     /// Whether the operands are one part of complex ones, so that the results are real too.
     is_on_parts: bool,
+    pub(super) warnings: RefCell<Vec<String>>,
 }
 
 impl<'g> Op<'g> {
@@ -58,7 +59,7 @@ impl<'g> Op<'g> {
         aliases: &'g Aliases,
         lowering: Option<Lowering>,
     ) -> Self {
-        Op { g, raw, operands, aliases, lowering, read: Cell::new(0), is_on_parts: false }
+        Op { g, raw, operands, aliases, lowering, read: Cell::new(0), is_on_parts: false, warnings: RefCell::default() }
     }
 
     /// Runs the op's own lowering on real operands, in place of complex ones.
@@ -116,6 +117,11 @@ impl<'g> Op<'g> {
         let first = ["NCHW", "NC", "NCL", "NCW", "NCDHW", "AnyLayout"].map(|layout| (layout, false));
         let last = ["NHWC", "NLC", "NWC", "NDHWC"].map(|layout| (layout, true));
         self.choice(name, &[&first[..], &last].concat())
+    }
+
+    /// Tells the user that this op is sure to hit one of its listed limits.
+    pub fn warn(&self, text: impl Into<String>) {
+        self.warnings.borrow_mut().push(text.into());
     }
 
     /// Names attributes that do not affect the result.

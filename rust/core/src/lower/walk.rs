@@ -3,8 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::freed_batch::FreedBatch;
+use super::ranks::at_each_rank;
+use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
-use crate::graph::{Graph, Val};
+use crate::graph::{Graph, Ranks, Val};
 use crate::limits;
 use crate::options::Options;
 use crate::pir::{self, ABSENT, Id, Recorded};
@@ -19,8 +21,7 @@ pub struct Walk<'g> {
     pub freed_batch: Option<FreedBatch>,
     /// Refuses a change to a fixed size, unless some op objects to it and so says more.
     pub baked_size: Option<Problem>,
-    /// The rank of the tensor last written to each array variable.
-    pub element_ranks: FxHashMap<Id, usize>,
+    pub warnings: Warnings,
     variables: FxHashMap<Id, Item<'g>>,
     /// Counts a loop's ops each time that its body is lowered again.
     steps: u64,
@@ -37,7 +38,7 @@ impl<'g> Walk<'g> {
             domains: Vec::new(),
             freed_batch: None,
             baked_size: None,
-            element_ranks: FxHashMap::default(),
+            warnings: Warnings::default(),
             variables,
             steps: 0,
         }
@@ -65,11 +66,15 @@ impl<'g> Walk<'g> {
             )?;
         }
         let place = self.g.enter(raw.place());
-        let operands = raw.operands.iter().map(|&id| self.item(id)).collect();
-        let op = Op::new(self.g, raw, operands, self.aliases, table::find(raw.name().trim_end_matches('_')));
-        let lowered = self.lower(&op);
-        self.g.reenter(place);
-        let checked = lowered.and_then(|results| self.check(&op, results));
+        let (g, operands) = (self.g, Vec::from_iter(raw.operands.iter().map(|&id| self.item(id))));
+        let mut lower = |operands: &[Item<'g>]| {
+            let op = Op::new(g, raw, operands.to_vec(), self.aliases, table::find(raw.name().trim_end_matches('_')));
+            let lowered = self.lower(&op);
+            g.reenter(place);
+            op.warnings.take().into_iter().for_each(|text| self.warnings.add(text, raw.place()));
+            lowered.and_then(|results| self.check(&op, results))
+        };
+        let checked = if raw.blocks.is_empty() { at_each_rank(g, &operands, &mut lower) } else { lower(&operands) };
         let results = match self.g.take_problem().map_or(checked, Err) {
             Ok(results) => results,
             Err(problem) if matches!(problem.code, Code::Cancelled | Code::PastLimit) => {
@@ -93,9 +98,6 @@ impl<'g> Walk<'g> {
         if let Some(custom_ops) = self.options.custom_ops.filter(|custom_ops| custom_ops.handles(op.raw.name())) {
             return custom::lower(op, custom_ops, self.options.opset, &mut self.domains);
         }
-        if let ("array_write", [_, Item::Tensor(element), _]) = (op.name(), &op.operands[..]) {
-            self.element_ranks.insert(self.aliases.variable(op.raw.operands[0]), element.rank()?);
-        }
         match op.raw.name() {
             "if" => self.lower_if(op),
             "while" => self.lower_while(op),
@@ -114,6 +116,9 @@ impl<'g> Walk<'g> {
 
     fn check(&self, op: &Op<'g>, mut results: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
         op.check_all_read()?;
+        // Only Paddle's record gives a rank to what a custom op leaves open, or to an element of a still empty array.
+        let is_custom = self.options.custom_ops.is_some_and(|custom_ops| custom_ops.handles(op.raw.name()));
+        let is_open = |val: &Val| val.rank().is_err() && (is_custom || val.ty().ranks == Ranks::NONE);
         results.resize(op.raw.results.len(), Item::Absent);
         for (position, (item, result)) in results.iter_mut().zip(&op.raw.results).enumerate() {
             match (&*item, &result.recorded) {
@@ -124,22 +129,14 @@ impl<'g> Walk<'g> {
                         "result {position} is used, and only training defines it"
                     )));
                 }
-                (Item::Tensor(val), Recorded::Tensor(_, dims)) if val.rank().is_err() && op.raw.blocks.is_empty() => {
-                    *item = self.with_rank(*val, dims.len()).into();
+                (Item::Tensor(val), Recorded::Tensor(_, dims)) if is_open(val) => {
+                    *item = val.assume_rank(dims.len()).into();
                 }
                 _ => {}
             }
         }
         self.freed_batch.as_ref().map_or(Ok(()), |batch| batch.check_followed(op, &results))?;
         Ok(results)
-    }
-
-    /// Where the shape rules lose a rank, Paddle's recorded one holds.
-    pub fn with_rank(&self, val: Val<'g>, rank: usize) -> Val<'g> {
-        match val.rank() {
-            Ok(_) => val,
-            Err(_) => val.assume_shape((0..rank).map(|_| self.g.fresh_size()).collect::<Vec<_>>()),
-        }
     }
 
     fn report(&mut self, problem: Problem, raw: &pir::Op) {
@@ -160,7 +157,15 @@ impl<'g> Walk<'g> {
     /// A variable as an output of the graph.
     pub fn output(&mut self, raw: &pir::Op, id: Id) -> Option<Val<'g>> {
         let val = match self.item(id) {
-            Item::Tensor(val) => return Some(val),
+            Item::Tensor(val) if val.rank().is_ok() => return Some(val),
+            Item::Tensor(val) => match val.ty().ranks.listed().and_then(|ranks| ranks.last().copied()) {
+                Some(rank) => {
+                    let text = format!("the inputs decide this output's rank, and ONNX can declare only one: {rank}");
+                    self.warnings.add(text, raw.place());
+                    return Some(val.assume_rank(rank));
+                }
+                None => "of a rank that is not known until run time",
+            },
             Item::Complex(_) => "complex; return its real and imaginary parts instead",
             Item::Array(_) | Item::List(_) => "a list of tensors; stack or concatenate them first",
             Item::Absent => "not computed",

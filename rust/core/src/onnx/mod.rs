@@ -14,10 +14,11 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 pub use stream::{Progress, WriteError};
 
 use crate::graph::Graph;
+use crate::limits;
 use crate::model::Model;
 use crate::options::Options;
 use crate::problem::{Code, Problem};
-use crate::tensor::WeightStore;
+use crate::tensor::{DType, WeightStore};
 use encode::{EncodedGraph, Initializer, encode_graph, tensor_head};
 use messages::{ModelProto, OperatorSetId, StringEntry};
 use stream::{Segment, Segments};
@@ -26,6 +27,8 @@ use stream::{Segment, Segments};
 const LARGEST_MESSAGE: u64 = i32::MAX as u64;
 /// A smaller tensor stays in the model, where shape inference can read it.
 const SMALLEST_EXTERNAL: u64 = 1024;
+/// So does a vector of integers that is short enough to be the sizes of a `Split`.
+const LONGEST_LIST: u64 = limits::PIECES * size_of::<i64>() as u64;
 /// Runtimes map external weights, and compute on them in place.
 const EXTERNAL_ALIGNMENT: u64 = 4096;
 
@@ -113,7 +116,9 @@ impl OnnxFile {
         for Initializer { name, weight } in &self.graph.initializers {
             let mut head = tensor_head(name, weight.dtype(), weight.shape());
             let data = Segment::Weight(weight);
-            let (mut bytes, inline) = match data_name.filter(|_| data.size() >= SMALLEST_EXTERNAL) {
+            let is_list = matches!(weight.dtype(), DType::I32 | DType::I64) && weight.shape().len() < 2;
+            let may_be_read = data.size() < SMALLEST_EXTERNAL || (is_list && data.size() <= LONGEST_LIST);
+            let (mut bytes, inline) = match data_name.filter(|_| !may_be_read) {
                 Some(location) => {
                     let offset = external.size.next_multiple_of(EXTERNAL_ALIGNMENT);
                     head.external_data =

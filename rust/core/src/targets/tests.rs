@@ -6,7 +6,7 @@ use super::*;
 use crate::graph::ops::*;
 use crate::graph::testing::*;
 use crate::graph::{Dim, Extent, Graph, Type, Val};
-use crate::tensor::DType::{Bool, F16, F32, I8, I32, I64, U8};
+use crate::tensor::DType::{Bool, F16, F32, F64, I8, I32, I64, U8};
 
 fn all_rules() -> Vec<Rule<Fit>> {
     [EARLY, TUNING, FORMS, LATE, LAST].concat()
@@ -68,8 +68,25 @@ fn residual(g: &Graph) -> Val<'_> {
     input(g, &[1, 4, 8]) + input(g, &[1, 4, 8])
 }
 
-fn standardized(x: Val) -> Val {
-    (x - x.reduce(ReduceMean, &[-1], true)) / input(x.graph(), &[4, 1]).apply(Sqrt)
+fn centred(x: Val) -> Val {
+    x - x.reduce(ReduceMean, &[-1], true)
+}
+
+fn normalized(x: Val, power: f64, keeps_axis: bool) -> Val {
+    x / (x.with(Pow, power).reduce(ReduceMean, &[-1], keeps_axis) + 0.1).apply(Sqrt)
+}
+
+fn gathered<'g>(start: Val<'g>, end: Val<'g>, step: i64) -> Val<'g> {
+    let g = start.graph();
+    matrix(g).gather(0, g.node(Range, [start, end, g.int(step)]).emit())
+}
+
+fn rows(g: &Graph) -> Val<'_> {
+    input(g, &[-1]).dim(0).unwrap().scalar(g)
+}
+
+fn sigmoid(g: &Graph) -> Val<'_> {
+    matrix(g).apply(Sigmoid)
 }
 
 fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::graph::NodeBuilder<'g> {
@@ -104,7 +121,8 @@ fn einsum<'g>(equation: &str, operands: &[Val<'g>], shape: &[usize]) -> Val<'g> 
 }
 
 /// No opset is 0, so here it stands for half precision.
-fn fit(_: &Graph, _: &mut crate::graph::Block, opset: u32) -> Fit {
+fn fit(g: &Graph, body: &mut crate::graph::Block, opset: u32) -> Fit {
+    g.mark_magnified(body, true);
     Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap()
 }
 
@@ -207,14 +225,70 @@ snapshots! {
         float: |g| 1.0 / matrix(g) => "the dividend is not the integer 1";
     }
 
-    hide_norm_after_cast {
-        cast: |g| standardized(sizes(g, 4).cast(F32)) * weight(g, &[4]);
-        plain: |g| standardized(matrix(g)) * weight(g, &[4]) => "not the scale of a norm after a cast";
+    keep_axes_of_reciprocal {
+        more_axes: |g| g.fill(g.ints(&[1, 1]), g.scalar(F32, 1.0)) / input(g, &[3]);
+        two: |g| g.fill(g.ints(&[1, 1]), g.scalar(F32, 2.0)) / input(g, &[3]) => "the dividend is not 1";
+        scalar: |g| 1.0 / matrix(g) => "the dividend adds no axis";
     }
 
-    scalar_norm_parameter {
-        single: |g| standardized(matrix(g)) * weight(g, &[1]);
-        whole: |g| standardized(matrix(g)) * weight(g, &[4]) => "not a vector of one element after a norm";
+    vector_as_matrix {
+        on_the_right: |g| matrix(g).transpose(&[1, 0]).apply(Relu).matmul(input(g, &[4]));
+        on_the_left: |g| input(g, &[4]).matmul(matrix(g).transpose(&[1, 0]));
+        untransposed: |g| matrix(g).matmul(input(g, &[4])) => "not a vector beside a transpose";
+    }
+
+    hide_range_from_gather {
+        falling: |g| gathered(rows(g) - 1, g.int(-1), -1);
+        rising: |g| gathered(g.int(1), rows(g), 2) => "a slice with these bounds is the same";
+        given: |g| matrix(g).gather(0, sizes(g, 2)) => "the indices are not a range";
+    }
+
+    clip_after_relu_as_extremes {
+        double: |g| matrix(g).cast(F64).apply(Relu).clip(-1.0, 6.0);
+        single: |g| matrix(g).apply(Relu).clip(-1.0, 6.0) => "the two are fused rightly";
+        alone: |g| matrix(g).cast(F64).clip(-1.0, 6.0) => "no Relu comes before";
+    }
+
+    empty_by_slice {
+        emptied: |g| input(g, &[-1, 1]).expand(g.ints(&[1, 0]));
+        widened: |g| input(g, &[-1, 1]).expand(g.ints(&[1, 2])) => "no size of 1 becomes 0";
+    }
+
+    hide_activation_of_one_number {
+        scalar: |g| (input(g, &[]) * 0.8).apply(Tanh);
+        unscaled: |g| input(g, &[]).apply(Tanh) => "the input is not scaled";
+        matrix: |g| (matrix(g) * 0.8).apply(Tanh) => "the input is not one number";
+    }
+
+    log_softmax_by_its_formula {
+        double: |g| g.node(LogSoftmax, [matrix(g).cast(F64)]).axis(1).emit();
+        single: |g| g.node(LogSoftmax, [matrix(g)]).axis(1).emit() => "the kernel for this type is right";
+    }
+
+    keep_shared_half_of_gelu {
+        shared: |g| { let half = matrix(g) * 0.5; vec![half * (matrix(g).apply(Tanh) + 1.0), half] };
+        alone: |g| matrix(g) * 0.5 * (matrix(g).apply(Tanh) + 1.0) => "nothing else reads the half";
+        product: |g| matrix(g) * 0.5 => "not the last product of a GELU";
+    }
+
+    hide_false_norm {
+        fourth_power: |g| normalized(centred(matrix(g)), 4.0, true) * weight(g, &[4]);
+        axis_dropped: |g| normalized(matrix(g), 2.0, false) * weight(g, &[4]);
+        after_a_cast: |g| normalized(centred(matrix(g).cast(I64).cast(F32)), 2.0, true) * weight(g, &[4]);
+        single_scale: |g| normalized(matrix(g), 2.0, true) * weight(g, &[1]);
+        layer_norm: |g| normalized(centred(matrix(g)), 2.0, true) * weight(g, &[4]) => "it is a norm, and is fused rightly";
+        scaled_by_a_matrix: |g| normalized(matrix(g), 4.0, true) * matrix(g) => "the scale is not a vector";
+        product: |g| matrix(g) * weight(g, &[4]) => "nothing before it looks like a norm";
+    }
+
+    sigmoid_by_its_formula {
+        logarithm: |g| (sigmoid(g).transpose(&[1, 0]) + 1e-9).apply(Log);
+        complement: |g| (1.0 - sigmoid(g)).apply(Log);
+        share: |g| { let gates = sigmoid(g); gates / gates.reduce(ReduceSum, &[1], true) };
+        out_of_a_branch: |g| either(|| vec![sigmoid(g)], || vec![matrix(g)], g)[0].apply(Reciprocal);
+        output: |g| sigmoid(g) => "nothing magnifies its small results";
+        shifted: |g| (sigmoid(g) + 0.5).apply(Log) => "nothing magnifies its small results";
+        gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true) => "nothing magnifies its small results";
     }
 
     batch_norm_as_arithmetic {

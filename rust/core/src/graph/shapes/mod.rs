@@ -7,9 +7,10 @@ mod sizes;
 mod windows;
 
 use super::arena::Graph;
-use super::node::{Extents, Type};
+use super::node::Type;
 use super::node_ref::{NodeRef, View};
 use super::ops::*;
+use super::ranks::Ranks;
 use super::symbols::Extent;
 use super::table::op_table;
 use crate::limits;
@@ -39,10 +40,16 @@ fn unknown(node: &NodeRef, why: &str) -> Problem {
     Problem::new(Code::Internal, format!("{} {why}", node.op))
 }
 
-pub fn check_type(g: &Graph, ty: &Type) -> Result<()> {
-    let Some(shape) = &ty.shape else { return Ok(()) };
+/// A number that is some tensor's size is not negative, if the tensor is sure to be made. In a block that may never
+/// run, that says nothing of the number, so the size becomes the larger of it and 0.
+pub fn check_type(g: &Graph, ty: &mut Type) -> Result<()> {
+    let Some(shape) = &mut ty.shape else { return Ok(()) };
     limits::within(shape.len(), limits::RANK, "a tensor's rank")?;
     let mut symbols = g.symbols();
+    if g.is_nested() && !shape.iter().all(|&extent| symbols.is_size(extent)) {
+        let as_size = |&size: &Extent| if size.known().is_some() { size } else { symbols.max(size, Extent::Known(0)) };
+        *shape = shape.iter().map(as_size).collect();
+    }
     let mut elements = 1i64;
     for &extent in shape.iter() {
         symbols.declare_size(extent);
@@ -53,7 +60,7 @@ pub fn check_type(g: &Graph, ty: &Type) -> Result<()> {
 }
 
 fn tensor(dtype: DType, shape: Option<Vec<Extent>>) -> Type {
-    Type { dtype, shape: shape.map(Extents::from), is_sequence: false }
+    shape.map_or(Type::unranked(dtype), |shape| Type::tensor(dtype, shape))
 }
 
 /// The one type of the operands from `first` on.
@@ -97,10 +104,6 @@ fn broadcast(node: &NodeRef) -> Inferred {
 
 fn scalar(_: &NodeRef) -> Inferred {
     Ok(Some(Vec::new()))
-}
-
-fn unranked(_: &NodeRef) -> Inferred {
-    Ok(None)
 }
 
 fn stated(node: &NodeRef) -> Types {
@@ -179,5 +182,22 @@ fn drawn_like(node: &RandomLike) -> Types {
 }
 
 fn sequence(node: &NodeRef) -> Types {
-    Ok(vec![Type::sequence(node.attrs.get(key::dtype).map_or_else(|| common_dtype(node, 0), Ok)?)])
+    let dtype = node.attrs.get(key::dtype).map_or_else(|| common_dtype(node, 0), Ok)?;
+    let ranks = node.operands().fold(Ranks::NONE, |ranks, element| ranks.or(element.ty().ranks));
+    Ok(vec![Type { ranks, ..Type::sequence(dtype) }])
+}
+
+fn inserted(node: &SequenceInsert) -> Types {
+    let own = node.sequence().ty();
+    Ok(vec![Type { ranks: own.ranks.or(node.element().ty().ranks), ..own }])
+}
+
+/// One element of a sequence, or all of them joined.
+fn from_sequence(node: &NodeRef) -> Types {
+    let (own, stacks) = (node.x().ty(), node.attrs.get(key::new_axis) == Some(true));
+    let ranks = if stacks { own.ranks.with_one_more_axis() } else { own.ranks };
+    Ok(vec![match ranks.listed().as_deref() {
+        Some(&[rank]) => Type::tensor(own.dtype, Vec::from_iter((0..rank).map(|_| node.g.fresh_size()))),
+        _ => Type { ranks, ..Type::unranked(own.dtype) },
+    }])
 }

@@ -11,7 +11,7 @@ const fn row(name: &'static str, limits: &'static str) -> Row {
 /// The walk over the graph lowers these itself.
 pub const CONTROL_FLOW: &[Row] = &[
     row("if", ""),
-    row("while", "a carried value keeps its element type"),
+    row("while", "a carried value keeps its element type, and has one of at most four ranks"),
     row("pylayer", ""),
     row("yield", ""),
     row("array_pop", ""),
@@ -81,6 +81,7 @@ fn select_input<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn print<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    op.warn("the ONNX file prints nothing");
     op.ignore(&[
         "print_tensor_name",
         "print_tensor_type",
@@ -92,6 +93,9 @@ fn print<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn assert<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    if op.operands.first().and_then(|condition| condition.tensor().ok()?.as_int()).is_none_or(|holds| holds == 0) {
+        op.warn("the ONNX file does not check this condition, and goes on where Paddle stops");
+    }
     op.ignore(&["summarize"]);
     Ok(Vec::new())
 }

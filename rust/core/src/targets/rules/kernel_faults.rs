@@ -72,3 +72,16 @@ pub fn widen_dft(dft: DFT) -> Planned {
     let wide = dft.result().ty().with_dtype(DType::F64);
     plan(move || Ok(dft.rebuild([dft.x().cast(DType::F64)]).typed([wide]).emit().cast(DType::F32)))
 }
+
+pub fn sigmoid_by_its_formula(sigmoid: Sigmoid) -> Planned {
+    require(sigmoid.result().is_magnified(), "nothing magnifies its small results")?;
+    plan(move || Ok(((-sigmoid.x()).apply(Exp) + 1.0).apply(Reciprocal)))
+}
+
+pub fn log_softmax_by_its_formula(node: LogSoftmax) -> Planned {
+    require(node.x().dtype() == DType::F64, "the kernel for this type is right")?;
+    plan(move || {
+        let shifted = node.x() - node.x().reduce(ReduceMax, &[node.axis()], true);
+        Ok(shifted - shifted.apply(Exp).reduce(ReduceSum, &[node.axis()], true).apply(Log))
+    })
+}

@@ -3,6 +3,7 @@
 mod blocked_layout;
 mod convolutions;
 mod einsum;
+mod false_norms;
 mod few_layers;
 mod fusions;
 mod kernel_faults;
@@ -35,6 +36,8 @@ pub const EARLY: &[Rule<Fit>] = rules! {
     few_layers::labels_by_arithmetic,
     few_layers::retype_labels,
     run_time_sizes::select_without_branches,
+    kernel_faults::sigmoid_by_its_formula,
+    kernel_faults::log_softmax_by_its_formula,
 };
 
 /// For speed alone, and so off with `--no-optimize`.
@@ -63,8 +66,14 @@ pub const LAST: &[Rule<Fit>] = rules! { run_time_sizes::cast_like_int64, };
 /// These settle together with the spelling out, and so see the nodes that the file will have.
 pub const LATE: &[Rule<Fit>] = rules! {
     optimizer_faults::negate_integer_reciprocal,
-    optimizer_faults::hide_norm_after_cast,
-    optimizer_faults::scalar_norm_parameter for Add | Mul,
+    optimizer_faults::keep_axes_of_reciprocal,
+    optimizer_faults::vector_as_matrix,
+    optimizer_faults::hide_range_from_gather,
+    optimizer_faults::clip_after_relu_as_extremes,
+    optimizer_faults::empty_by_slice,
+    optimizer_faults::hide_activation_of_one_number for Erf | Tanh | Sigmoid,
+    optimizer_faults::keep_shared_half_of_gelu,
+    false_norms::hide_false_norm,
     optimizer_faults::batch_norm_as_arithmetic,
     optimizer_faults::shield_resize,
     optimizer_faults::shield_pad(fit),

@@ -4,34 +4,101 @@ use std::collections::VecDeque;
 
 use crate::graph::prelude::*;
 use crate::legalize::padding::pad_by_concat;
-use crate::legalize::{Fit, batch_norm};
+use crate::legalize::{Fit, batch_norm, clip};
 
 pub fn negate_integer_reciprocal(div: Div) -> Planned {
-    require(div.a().as_int() == Some(1), "the dividend is not the integer 1")?;
+    require(div.a().dtype().is_integer() && is_stored_one(div.a()), "the dividend is not the integer 1")?;
     plan(move || Ok(-(div.a() * -1 / div.b())))
 }
 
-/// The optimiser does not recognise a norm that adds the negated mean.
-pub fn hide_norm_after_cast(scaling: Mul) -> Planned {
-    let found = scaling.each_order().find_map(|[normalized, scale]| {
-        let division = normalized.made_by::<Div>()?;
-        let centring = division.a().made_by::<Sub>()?;
-        let is_fused = centring.a().is_made_by(Cast) && centring.b().made_by::<ReduceMean>()?.x() == centring.a();
-        is_fused.then_some((centring, division, scale))
-    });
-    let (centring, division, scale) = found.ok_or(Skip("not the scale of a norm after a cast"))?;
-    plan(move || Ok((centring.a() + -centring.b()) / division.b() * scale))
+/// The divisor brings the axes instead.
+pub fn keep_axes_of_reciprocal(div: Div) -> Planned {
+    require(is_stored_one(div.a()), "the dividend is not 1")?;
+    let added = div.a().rank().ok().zip(div.b().rank().ok()).map_or(0, |(own, other)| own.saturating_sub(other));
+    require(added > 0, "the dividend adds no axis")?;
+    plan(move || Ok(div.a().reshape(&[]) / div.b().unsqueeze(&Vec::from_iter(0..added as i64))))
 }
 
-pub fn scalar_norm_parameter(node: Binary) -> Planned {
-    let is_normalized = |val: Val| val.made_by::<Div>().is_some_and(|div| div.b().is_made_by(Sqrt));
-    let is_scaled = |val: Val| val.made_by::<Mul>().is_some_and(|mul| mul.operands().any(is_normalized));
-    let found = node.each_order().find(|&[x, parameter]| {
-        let is_single = parameter.is_stored() && parameter.fixed_shape().is_some_and(|shape| shape == [1]);
-        is_single && (is_normalized(x) || is_scaled(x)) && x.rank().is_ok_and(|rank| rank > 0)
+fn is_stored_one(val: Val) -> bool {
+    val.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1))
+        && val.read().is_some_and(|one| one.float_at(0) == 1.0)
+}
+
+pub fn vector_as_matrix(product: MatMul) -> Planned {
+    let (a, b) = (product.a(), product.b());
+    let beside_transpose = |vector: Val, other: Val| {
+        vector.rank().ok() == Some(1)
+            && other.rank().is_ok_and(|rank| rank > 1)
+            && transposes_above(other).next().is_some()
+    };
+    if beside_transpose(b, a) {
+        return plan(move || Ok(a.matmul(b.unsqueeze(&[1])).squeeze(&[-1])));
+    }
+    require(beside_transpose(a, b), "not a vector beside a transpose")?;
+    plan(move || Ok(a.unsqueeze(&[0]).matmul(b).squeeze(&[-2])))
+}
+
+/// The optimiser does not look past a `Cast` to another type.
+pub fn hide_range_from_gather(gather: Gather) -> Planned {
+    let range = seen(gather.indices()).made_by::<Range>().ok_or(Skip("the indices are not a range"))?;
+    let is_size =
+        |bound: Val| bound.contents().is_some_and(|own| own.iter().all(|&own| gather.g.symbols().is_size(own)));
+    require(!range.operands().all(is_size), "a slice with these bounds is the same")?;
+    let other = if gather.indices().dtype() == DType::I64 { DType::I32 } else { DType::I64 };
+    plan(move || Ok(gather.rebuild([gather.x(), gather.indices().cast(other)]).emit()))
+}
+
+pub fn clip_after_relu_as_extremes(node: Clip) -> Planned {
+    require(!matches!(node.x().dtype(), DType::F32 | DType::F16 | DType::BF16), "the two are fused rightly")?;
+    let mut above = node.x().ancestors(|op| op.is(MOVES) || matches!(op, Add | Sub | Mul | Div)).take(REACH);
+    require(above.any(|val| val.is_made_by(Relu)), "no Relu comes before")?;
+    plan(move || Ok(clip(&node)))
+}
+
+/// No activation is recognised across a `Reshape`.
+pub fn hide_activation_of_one_number(node: Unary) -> Planned {
+    let x = node.x();
+    require(x.fixed_shape().is_some_and(|shape| matches!(shape[..], [] | [1])), "the input is not one number")?;
+    require(seen(x).producer().is_some_and(|earlier| matches!(earlier.op, Mul | Div)), "the input is not scaled")?;
+    plan(move || Ok(x.reshape(&[1, 1]).apply(node.op).reshape(&[1][..x.rank()?])))
+}
+
+/// The optimiser does not take a `Sum` for the `Add` of the 1.
+pub fn keep_shared_half_of_gelu(product: Mul) -> Planned {
+    let found = product.each_order().find_map(|[half, gate]| {
+        let gate = seen(gate).made_by::<Add>().filter(|gate| gate.operands().any(|own| own.is_made_by(Tanh)))?;
+        let half = seen(half).made_by::<Mul>().filter(|half| half.operands().any(Val::is_stored))?;
+        Some((half.result(), gate))
     });
-    let [x, parameter] = found.ok_or(Skip("not a vector of one element after a norm"))?;
-    plan(move || Ok(node.rebuild([x, parameter.squeeze(&[0])]).emit()))
+    let (half, gate) = found.ok_or(Skip("not the last product of a GELU"))?;
+    require(half.uses() > 1, "nothing else reads the half")?;
+    plan(move || Ok(half * product.g.node(Sum, gate.operands()).emit()))
+}
+
+pub fn empty_by_slice(expand: Expand) -> Planned {
+    let (own, wanted) = (expand.x().ty().shape.unwrap_or_default(), expand.result().ty().shape.unwrap_or_default());
+    let emptied = (1..).zip(own.iter().rev().zip(wanted.iter().rev()));
+    let emptied = emptied.filter(|(_, (own, wanted))| (own.known(), wanted.known()) == (Some(1), Some(0)));
+    let axes = Vec::from_iter(emptied.map(|(back, _)| -back));
+    require(!axes.is_empty(), "no size of 1 becomes 0")?;
+    plan(move || Ok(axes.iter().fold(expand.x(), |x, &axis| x.slice(axis, 0, 0)).expand(expand.sizes())))
+}
+
+/// The value that the optimiser finds in this one's place, once it has dropped the nodes that change nothing.
+pub(super) fn seen(val: Val) -> Val {
+    let earlier = |val: &Val<'_>| {
+        let node = val.producer()?;
+        let neutral = match node.op {
+            Identity => return Some(node.x().id()),
+            Add | Sub => 0.0,
+            Mul | Div => 1.0,
+            _ => return None,
+        };
+        let is_neutral = |own: Val| own.read().is_some_and(|own| own.len() == 1 && own.float_at(0) == neutral);
+        node.each_order().find(|&[x, other]| x.ty() == val.ty() && is_neutral(other)).map(|[x, _]| x.id())
+    };
+    let g = val.graph();
+    std::iter::successors(Some(val), |val| earlier(val).map(|id| g.val(id))).take(8).last().unwrap_or(val)
 }
 
 /// The optimiser fuses the two even across a change of layout.

@@ -118,6 +118,9 @@ fn nms<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [boxes] = op.tensors()?;
     let threshold: f64 = op.attr("threshold")?;
     ensure!(threshold >= 0.0, unsupported, "a negative overlap threshold is not converted");
+    if boxes.dtype() == DType::F64 {
+        op.warn("its float64 boxes are compared as float32, so an overlap very near the threshold may fall on the other side");
+    }
     let greedy = Greedy {
         score_threshold: f64::NEG_INFINITY,
         most_candidates: -1,

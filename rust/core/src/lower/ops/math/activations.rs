@@ -4,20 +4,21 @@ use super::elementary::unary;
 use super::operands::{Along, only};
 use super::random::uniform_like;
 use crate::lower::prelude::*;
+use crate::lower::tails::floored_logits;
 
 pub const OPS: &[Row] = rows! {
     "relu" => |op| unary(op, Relu), "NaN stays NaN, where Paddle gives 0";
     "relu6" => |op| Ok(only(op)?.clip(0.0, 6.0));
-    "leaky_relu" => |op| with_alpha(op, LeakyRelu, op.attr("negative_slope")?);
+    "leaky_relu" => |op| with_alpha(op, LeakyRelu, op.attr("negative_slope")?), "with a slope of 0, -inf gives NaN, where Paddle keeps it";
     "prelu" => prelu;
     "rrelu" => rrelu;
-    "thresholded_relu" => thresholded_relu, "-inf gives the fill value, where Paddle gives NaN";
+    "thresholded_relu" => thresholded_relu;
     "elu" => |op| with_alpha(op, Elu, op.attr("alpha")?);
     "celu" => celu;
     "selu" => selu;
     "gelu" => gelu;
     "sigmoid" => |op| unary(op, Sigmoid);
-    "logsigmoid" => |op| Ok(-(-only(op)?).apply(Softplus));
+    "logsigmoid" => |op| only(op).map(logsigmoid);
     "hardsigmoid" => hardsigmoid;
     "logit" => logit;
     "silu" => |op| only(op).map(silu);
@@ -29,13 +30,13 @@ pub const OPS: &[Row] = rows! {
     "stanh" => |op| Ok((only(op)? * op.attr::<f64>("scale_a")?).apply(Tanh) * op.attr::<f64>("scale_b")?);
     "hardtanh" => |op| Ok(only(op)?.clip(op.attr::<f64>("t_min")?, op.attr::<f64>("t_max")?));
     "tanh_shrink" => |op| only(op).map(|x| x - x.apply(Tanh));
-    "softshrink" => softshrink, "an infinity stays one, where Paddle gives NaN";
+    "softshrink" => softshrink;
     "hardshrink" => hardshrink;
     "softplus" => softplus;
     "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, Softsign);
     "softmax" => |op| Along::of(op).map(|own| own.restored(own.x.softmax(own.axis))),
-        "goes down to 0, where Paddle stops at about 1e-28";
+        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it";
     "log_softmax" => |op| Along::of(op).map(|own| own.restored(log_softmax(own.x, own.axis)));
     "maxout" => maxout;
 };
@@ -67,8 +68,8 @@ fn rrelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn thresholded_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, threshold) = (only(op)?, op.attr::<f64>("threshold")?);
-    // ONNX's own op would turn NaN into 0.
-    Ok(x.at_most(threshold).select(x.like(op.attr::<f64>("value")?), x))
+    // Paddle multiplies by masks, so NaN stays, and minus infinity becomes one.
+    Ok(x.at_most(threshold).select(x * 0.0 + op.attr::<f64>("value")?, x))
 }
 
 fn celu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -133,11 +134,11 @@ fn mish<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     Ok(if threshold >= SOFTPLUS_IS_LINEAR { x.apply(Mish) } else { x * softplus_up_to(x, threshold).apply(Tanh) })
 }
 
-/// ONNX's `Shrink` would turn NaN into 0.
+/// Paddle multiplies by masks, so NaN stays, and an infinity becomes one.
 fn softshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x, threshold) = (only(op)?, op.attr::<f64>("threshold")?);
     ensure!(threshold >= 0.0, attribute, "`threshold` is negative");
-    Ok(x - x.clip(-threshold, threshold))
+    Ok(x - x.clip(-threshold, threshold) + x * 0.0)
 }
 
 /// Unlike ONNX's `Shrink`, Paddle keeps the threshold itself.
@@ -146,10 +147,14 @@ fn hardshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     Ok(x.apply(Abs).less(op.attr::<f64>("threshold")?).select(x.like(0), x))
 }
 
-/// Paddle counts no logit as more than 64 below the largest, which shows wherever logits are masked.
 pub fn log_softmax(x: Val, axis: i64) -> Val {
-    let below_largest = (x - x.reduce(ReduceMax, &[axis], true)).max(-64.0);
-    x.graph().node(LogSoftmax, [below_largest]).axis(axis).emit()
+    x.graph().node(LogSoftmax, [floored_logits(x, axis)]).axis(axis).emit()
+}
+
+/// Paddle's own formula, for its roundings near 0 and its NaN at minus infinity.
+fn logsigmoid(x: Val) -> Val {
+    let shift = (-x).max(0.0);
+    -shift - ((-shift).apply(Exp) + (-x - shift).apply(Exp)).apply(Log)
 }
 
 fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {

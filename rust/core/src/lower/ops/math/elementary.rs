@@ -16,7 +16,7 @@ pub const OPS: &[Row] = rows! {
     "rint" => |op| whole(op, Round);
     "round" => round;
     "trunc" => trunc;
-    "sqrt" => |op| unary(op, Sqrt);
+    "sqrt" => |op| unary(op, Sqrt), "infinity stays, where Paddle's vectorised kernel gives NaN";
     "rsqrt" => |op| Ok(unary(op, Sqrt)?.apply(Reciprocal));
     "square" => |op| only(op).map(|x| x * x);
     "reciprocal" => |op| unary(op, Reciprocal);
@@ -81,7 +81,7 @@ fn expm1<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 /// Near 0, adds back what rounding `1 + x` lost.
-fn log1p(x: Val) -> Val {
+pub fn log1p(x: Val) -> Val {
     let sum = x + 1.0;
     sum.apply(Log) + x.apply(Abs).less(0.5).select((x - (sum - 1.0)) / sum, 0.0)
 }

@@ -64,8 +64,11 @@ fn sigmoid_cross_entropy<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, label, positive_weight] = op.operands()?;
     let (x, label) = (x.tensor()?, label.tensor()?);
     let (counts, _) = classes(op, label)?;
-    let weight = positive_weight.optional()?.unwrap_or(x.like(1));
-    let losses = counts.select((1.0 - label) * x + weight * (-x).apply(Softplus), 0);
+    let losses = match positive_weight.optional()? {
+        Some(weight) => (1.0 - label) * x + weight * (-x).apply(Softplus),
+        None => x.max(0.0) - x * label + (-x.apply(Abs)).apply(Softplus),
+    };
+    let losses = counts.select(losses, 0);
     Ok(if op.attr("normalize")? { losses / total(counts.cast(x.dtype()))?.max(1e-5) } else { losses })
 }
 

@@ -19,6 +19,7 @@ mod quantization;
 mod random;
 mod reductions;
 mod scans;
+mod ties;
 
 use crate::lower::prelude::*;
 

@@ -2,9 +2,11 @@
 
 use super::operands::{Along, only};
 use super::reductions::{any_over, first_extreme, reduced_axes};
+use super::ties::warn_of_ties;
 use crate::lower::prelude::*;
 
 const TIES: &str = "equal elements keep their order, which Paddle leaves open; the place of NaN depends on the runtime";
+const USE_A_STABLE_SORT: &str = "export the model with `argsort(stable=True)` for one order in both";
 
 pub const OPS: &[Row] = rows! {
     "topk" => topk, TIES;
@@ -35,18 +37,24 @@ fn topk<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     op.ignore(&["sorted"]);
     let [x, count] = op.tensors()?;
     let own = Along::new(x, op.attr("axis")?)?;
+    warn_of_ties(op, own.x, own.size()?, 1, USE_A_STABLE_SORT);
     Ok(top(own.x, own.axis, count.into(), op.attr("largest")?).map(|result| own.restored(result)))
 }
 
 fn argsort<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    op.ignore(&["stable"]);
+    /// Up to this length, `std::sort` sorts by insertion.
+    const STABLE_UP_TO: i64 = 16;
     let own = Along::of(op)?;
+    if op.optional_attr("stable")? != Some(true) {
+        warn_of_ties(op, own.x, own.size()?, STABLE_UP_TO, "export the model with `stable=True` for one order in both");
+    }
     Ok(top(own.x, own.axis, own.size()?, op.attr("descending")?).map(|result| own.restored(result)))
 }
 
 fn kthvalue<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let (own, k, keep) = (Along::of(op)?, op.attr::<i64>("k")?, op.attr("keepdim")?);
     ensure!(k > 0, attribute, "`k` is {k}");
+    warn_of_ties(op, own.x, own.size()?, 1, USE_A_STABLE_SORT);
     Ok(top(own.x, own.axis, k.into(), false).map(|smallest| own.reduced(smallest.slice(own.axis, k - 1, k), keep)))
 }
 

@@ -1,6 +1,5 @@
 //! Products of vectors and matrices.
 
-use super::operands::promoted;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
@@ -24,8 +23,9 @@ fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
 }
 
 fn matmul<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let [x, y] = promoted(op)?;
-    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?))
+    let [x, y] = op.tensors()?;
+    // Paddle chooses the kernel by its last operand, whatever type it records.
+    Ok(transposed_if(x.cast(y.dtype()), op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?))
 }
 
 /// Paddle 2's `mul`: each operand is a matrix whose rows are its first few axes.

@@ -1,6 +1,6 @@
 //! Sums, means and extremes over axes.
 
-use super::operands::{all_axes, only, widened};
+use super::operands::{all_axes, float_or, only, widened};
 use crate::lower::prelude::*;
 
 const LARGE_INTEGERS: &str = "the runtime may round an integer result beyond 2^53, and wrap none";
@@ -20,8 +20,7 @@ pub const OPS: &[Row] = rows! {
     "amin" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMin, axes, keep)), WITHOUT_NAN;
     "all" => |op| by_attribute(op, all_over);
     "any" => |op| by_attribute(op, any_over);
-    "logsumexp" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceLogSumExp, axes, keep)),
-        "an infinite maximum is the result, where Paddle gives NaN";
+    "logsumexp" => logsumexp;
     "argmax" => |op| position_of(op, ArgMax), WITHOUT_NAN;
     "argmin" => |op| position_of(op, ArgMin), WITHOUT_NAN;
 };
@@ -97,6 +96,14 @@ fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
     })
 }
 
+/// Paddle subtracts the largest element from each, which makes NaN of an infinite one.
+fn logsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = float_or(only(op)?, DType::F32);
+    let axes = reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?;
+    let total = x.reduce(ReduceLogSumExp, &axes, op.attr("keepdim")?);
+    Ok(count(x, &axes)?.scalar(op.g).equal(0).select(total, total * 0.0 + total))
+}
+
 fn count<'g>(x: Val<'g>, axes: &[i64]) -> Result<Dim<'g>> {
     Ok(Dim::product(&axes.iter().map(|&axis| x.dim(axis)).collect::<Result<Vec<_>>>()?))
 }
@@ -129,7 +136,9 @@ fn position_of<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
     op.ignore(&["dtype"]);
     let ([x, axis], keep) = (op.operands()?, op.attr::<bool>("keepdims")?);
     let x = x.tensor()?;
-    let position = match op.attr::<bool>("flatten")? || x.rank()? == 0 {
+    let flattens = op.attr::<bool>("flatten")?;
+    let position = match flattens || x.rank()? == 0 {
+        true if !flattens => first_extreme(node, x.flatten(), 0, keep),
         true if keep => first_extreme(node, x.flatten(), 0, false).reshape(&vec![1; x.rank()?]),
         true => first_extreme(node, x.flatten(), 0, false),
         false => first_extreme(node, x, x.axis(axis.int("the axis")?)? as i64, keep),

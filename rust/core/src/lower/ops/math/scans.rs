@@ -1,12 +1,13 @@
 //! Running sums, products and extremes along an axis.
 
+use super::elementary::log1p;
 use super::operands::{Along, only, widened};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "cumsum" => cumsum;
     "cumprod" => |op| accumulate(op, Along::new(only(op)?, op.attr("dim")?)?, 1.0, |a, b| a * b);
-    "logcumsumexp" => logcumsumexp;
+    "logcumsumexp" => logcumsumexp, "NaN spreads, where Paddle passes over it";
     "cummax" => |op| running_extreme(op, Greater);
     "cummin" => |op| running_extreme(op, Less);
 };
@@ -77,10 +78,12 @@ fn accumulate<'g>(
 fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let own = Along::new(flattened_if_asked(op, only(op)?)?, op.attr("axis")?)?;
     let lowest = own.x.dtype().lowest();
-    accumulate(op, own, lowest, |a, b| {
+    // Paddle's sum starts from the lowest float.
+    let totals = accumulate(op, own, lowest, |a, b| {
         let (larger, smaller) = (a.max(b), a.min(b));
-        smaller.less(lowest).select(larger, larger + (smaller - larger).apply(Softplus))
-    })
+        smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))
+    });
+    Ok(totals?.max(lowest))
 }
 
 /// The later of equal elements wins. So does a NaN, over all that follows but another NaN.

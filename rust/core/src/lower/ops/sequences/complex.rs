@@ -8,7 +8,7 @@ use crate::lower::row::call;
 
 pub const OPS: &[Row] = rows! {
     "complex" => |op| op.tensors().and_then(|[real, imaginary]| Parts { real, imaginary }.broadcast()),
-        "complex values take arithmetic, abs, exp, matmul, sums and rearranging; a complex output is refused";
+        "complex values take arithmetic, abs, exp, matmul, sums and rearranging; a complex output is refused; abs squares the parts, which can overflow";
     "as_complex" => as_complex;
     "as_real" => |op| op.operands().and_then(|[x]| pairs(x));
     "real" => |op| Ok(only(op)?.real);

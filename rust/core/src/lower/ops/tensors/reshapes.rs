@@ -1,6 +1,7 @@
 //! Ops that give the same elements another shape.
 
 use super::operands::Moved;
+use crate::graph::Ranks;
 use crate::lower::prelude::*;
 
 const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
@@ -10,7 +11,7 @@ pub const OPS: &[Row] = rows! {
     "legacy_reshape" => reshape, EMPTY;
     "view_shape" => view_shape, EMPTY;
     "flatten" => flatten, EMPTY;
-    "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named";
+    "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named; without axes, at most three unknown sizes may turn out to be 1";
     "unsqueeze" => unsqueeze, "constant axes";
     "transpose" => transpose;
     "numel" => numel;
@@ -63,7 +64,10 @@ fn squeeze<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let squeezed = x.val.squeeze(&dropped);
     if axes.is_empty() && squeezed.fixed_shape().is_none() {
         // Paddle also drops an unknown size that turns out to be 1, though its graph states the rank without that.
-        return Ok(x.result(op.g.node(Squeeze, [x.val]).typed([squeezed.ty()]).emit()));
+        let shape = squeezed.shape()?;
+        let unknown = shape.iter().filter(|size| size.known().is_none()).count();
+        let ty = Type { ranks: Ranks::down_from(shape.len(), unknown), ..Type::unranked(squeezed.dtype()) };
+        return Ok(x.result(op.g.node(Squeeze, [x.val]).typed([ty]).emit()));
     }
     Ok(x.result(squeezed))
 }

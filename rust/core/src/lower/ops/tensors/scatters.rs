@@ -13,6 +13,22 @@ pub const OPS: &[Row] = rows! {
     "put_along_axis" => put_along_axis, REPEATED;
 };
 
+/// `places` has `depth` numbers for each write, if they are known.
+fn warn_of_repeats(op: &Op, places: Option<Vec<i64>>, depth: usize) {
+    let mut seen = rustc_hash::FxHashSet::default();
+    if places.as_ref().is_some_and(|places| !places.chunks(depth.max(1)).all(|place| seen.insert(place))) {
+        op.warn(format!("its indices name one place twice, and {REPEATED}"));
+    }
+}
+
+/// For each element of a constant index along `axis`: the line that it lies in, and its position there.
+fn places(index: Val, axis: usize) -> Option<Vec<i64>> {
+    let shape = index.fixed_shape()?;
+    let inner: usize = shape.get(axis + 1..)?.iter().product();
+    let line = |at: usize| (at / (inner * shape[axis]) * inner + at % inner) as i64;
+    Some(index.as_ints()?.into_iter().enumerate().flat_map(|(at, position)| [line(at), position]).collect())
+}
+
 fn scatter_elements<'g>(x: Val<'g>, axis: usize, index: Val<'g>, values: Val<'g>, how: Option<Reduction>) -> Val<'g> {
     let node = x.graph().node(ScatterElements, [x, index, values]).axis(axis as i64);
     if let Some(how) = how { node.reduction(how) } else { node }.emit()
@@ -40,6 +56,7 @@ fn scatter<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let values = trimmed(values, &[index.dim(0)?]);
     let overwrite = |values| op.g.node(ScatterND, [x, index.cast(DType::I64).unsqueeze(&[1]), values]).emit();
     if op.attr("overwrite")? {
+        warn_of_repeats(op, index.as_ints(), 1);
         return Ok(overwrite(values));
     }
     overwrite(op.g.fill(values.shape_tensor(), x.like(0))).add_slices(0, index, values)
@@ -66,7 +83,11 @@ fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let index = coordinates(&indices)?;
     let depth = limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of indices")?;
     let values = expanded(values, &[&index.dims()?[..index.axis(-1)?], &x.dims()?[depth..]].concat())?;
-    if accumulates { add_at(x, index, values) } else { Ok(op.g.node(ScatterND, [x, index, values]).emit()) }
+    if accumulates {
+        return add_at(x, index, values);
+    }
+    warn_of_repeats(op, index.as_ints(), depth);
+    Ok(op.g.node(ScatterND, [x, index, values]).emit())
 }
 
 /// The index as a condition on `x`, if it is a mask and all the places that it picks get the same values.
@@ -116,6 +137,7 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     ];
     let keeps_own = op.optional_attr("include_self")?.unwrap_or(true);
     let Some((how, neutral)) = op.choice("reduce", &reductions)? else {
+        warn_of_repeats(op, places(index, axis), 2);
         return Ok(scatter_elements(x, axis, index, values, None));
     };
     let filled = |like: Val<'g>, number: f64| op.g.fill(like.shape_tensor(), x.like(number));

@@ -1,0 +1,78 @@
+//! ONNX Runtime fuses `x / sqrt(mean(x ^ n) + e) * scale` into a norm by the names of its ops. It checks few of their
+//! operands, and drops the casts among them.
+
+use super::optimizer_faults::seen;
+use crate::graph::prelude::*;
+
+/// The nodes from the power to the scale, as far as the optimiser checks them.
+struct Lookalike<'g> {
+    power: Pow<'g>,
+    mean: ReduceMean<'g>,
+    padded: Add<'g>,
+    root: Sqrt<'g>,
+    quotient: Div<'g>,
+    /// The quotient as the scale gets it.
+    scaled: Val<'g>,
+    scale: Val<'g>,
+}
+
+fn made_by<'g, V: View<'g>>(val: Val<'g>) -> Option<V> {
+    seen(val).made_by()
+}
+
+fn uncast(val: Val) -> Val {
+    made_by::<Cast>(val).map_or(val, |cast| cast.x())
+}
+
+impl<'g> Lookalike<'g> {
+    fn find([scaled, scale]: [Val<'g>; 2]) -> Option<Self> {
+        let quotient: Div = made_by(uncast(scaled))?;
+        let root: Sqrt = quotient.operands().find_map(made_by)?;
+        let padded: Add = made_by(root.x())?;
+        let mean: ReduceMean = padded.operands().find_map(made_by)?;
+        Some(Lookalike { power: made_by(mean.x())?, mean, padded, root, quotient, scaled, scale })
+    }
+
+    fn is_true_norm(&self) -> bool {
+        let x = seen(self.quotient.a());
+        let Ok(shape) = x.shape() else { return false };
+        let single =
+            |val: Val| val.read().filter(|own| own.len() == 1 && own.shape().len() < 2).map(|own| own.float_at(0));
+        let is_over_last_axis = |mean: &ReduceMean| {
+            mean.keepdims()
+                && matches!(mean.axes().as_ints().as_deref(), Some(&[axis]) if x.axis(axis).ok() == Some(shape.len() - 1))
+        };
+        let centring = made_by::<Sub>(uncast(x));
+        let centre = centring.as_ref().and_then(|centring| centring.operands().find_map(made_by::<ReduceMean>));
+        let is_centred_rightly = centring.zip(centre).is_none_or(|(centring, centre)| {
+            let source = seen(centring.a());
+            centring.result() == x
+                && seen(centre.x()) == source
+                && !source.is_made_by(Cast)
+                && is_over_last_axis(&centre)
+        });
+        // It reads the epsilon only from a float32 constant that comes second.
+        x.dtype() == DType::F32
+            && shape.len() > 1
+            && is_centred_rightly
+            && seen(self.power.a()) == x
+            && single(self.power.b()) == Some(2.0)
+            && is_over_last_axis(&self.mean)
+            && single(self.padded.b()).is_some()
+            && seen(self.scaled) == self.quotient.result()
+            && self.scale.fixed_shape().is_some()
+            && self.scale.extent(0).ok() == shape.last().copied()
+    }
+}
+
+/// The optimiser does not take a `Sum` for the `Add` of the epsilon.
+pub fn hide_false_norm(scaling: Mul) -> Planned {
+    let norm = scaling.each_order().find_map(Lookalike::find).ok_or(Skip("nothing before it looks like a norm"))?;
+    require(scaling.operands().any(|own| own.rank().ok() == Some(1)), "the scale is not a vector")?;
+    require(!norm.is_true_norm(), "it is a norm, and is fused rightly")?;
+    plan(move || {
+        let root = scaling.g.node(Sum, norm.padded.operands()).emit().apply(Sqrt);
+        let operands = norm.quotient.operands().map(|own| if seen(own) == norm.root.result() { root } else { own });
+        Ok(norm.quotient.rebuild(operands).emit().cast(norm.scaled.dtype()) * norm.scale)
+    })
+}

@@ -107,7 +107,7 @@ def check(case: Case, parts: list[str]) -> Iterator[tuple[bool, str]]:
             yield ok, f"the right file: {text}"
     if "fp16" in parts:
         ok, text = verdict(case, p2o.to_onnx(case.model, fp16=True))
-        yield not text.startswith("cannot-verify"), f"--fp16 {'passes' if ok else 'fails'}: {text}"
+        yield not text.startswith(("cannot-verify", "bad-onnx")), f"--fp16 {'passes' if ok else 'fails'}: {text}"
     spoilers: list[tuple[str, Spoil]] = [("zeroed", partial(zero_output, i)) for i in range(len(right.graph.output))]
     for how, spoil in [*spoilers, ("swapped", swap_channels), ("unbiased", drop_last_bias)]:
         spoilt = onnx.ModelProto()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from . import _core, _inference_yml
 from ._declaring import spelt_out
 from ._errors import bad_option, refusal
 from ._files import ModelFiles, checked_path
+from ._inference_yml import FILE_NAME, Normalisation
 from ._options import TARGET_KEY, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
 from ._output import Destination, Progress
 from ._results import Report, RuleRecord, Tensor, Verification
@@ -117,10 +118,11 @@ class _Conversion:
         for key, text in found.items():
             if key not in given:
                 count = text.count("\n") + 1
-                self.notes.append(f"metadata `{key}` holds {count} entries from {_inference_yml.FILE_NAME}")
+                self.notes.append(f"metadata `{key}` holds {count} entries from {FILE_NAME}")
         self._target = _core.target(options["target"] or _core.TARGETS[0])
         found = found if self._target["name"] == _core.TARGETS[0] else found | {TARGET_KEY: self._target["name"]}
         self.plan = self._prepare(found | given, options["opset"] or lowest_opset or self._target["default_opset"])
+        self._advise_on_pixels(settings.normalisation)
         self.notes += self.plan.notes
         self.warnings += self.plan.warnings
 
@@ -145,6 +147,19 @@ class _Conversion:
         if opset != first:
             self.notes.append(f"the opset is raised from {first} to {opset}, the lowest that this model allows")
         return plan
+
+    def _advise_on_pixels(self, stated: Normalisation | None) -> None:
+        options = self._options
+        is_asked = bool(options["pixels"] or options["mean"] or options["std"])
+        mean, std = (tuple(cast(list[float], own)) for own in (options["mean"] or [0], options["std"] or [1]))
+        given = Normalisation(mean, std)
+        if stated and not is_asked:
+            swap = f"and --swap-channels unless they are in {stated.order}"
+            self.notes.append(f"to take raw pixels as {FILE_NAME} says, add --pixels nhwc {stated.flags}, {swap}")
+        elif stated and not stated.is_near(given):
+            self.warnings.append(f"the file normalises by {given.flags}, but {FILE_NAME} says {stated.flags}")
+        elif options["pixels"] and max(map(abs, given.std)) < 1:
+            self.warnings.append("--mean and --std are in pixel units: values meant for 0 to 1 need multiplying by 255")
 
     def examine(self, written: str | bytes) -> None:
         """Run the checks that were asked for on the new file, or on its content."""

@@ -32,6 +32,11 @@ class Normalisation:
         mean, std = (",".join(f"{number:.7g}" for number in numbers) for numbers in (self.mean, self.std))
         return f"--mean {mean} --std {std}"
 
+    def is_near(self, other: "Normalisation") -> bool:
+        """As near as people round these numbers."""
+        pairs = (zip(a * len(b), b * len(a), strict=True) for a, b in ((self.mean, other.mean), (self.std, other.std)))
+        return all(math.isclose(a, b, rel_tol=1e-2) for both in pairs for a, b in both)
+
 
 @dataclass
 class Settings:

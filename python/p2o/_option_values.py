@@ -15,6 +15,7 @@ from ._declaring import Unfit
 from ._text import quoted, shortened
 
 _LONGEST_PATH = 4096
+_LARGEST_FLOAT32 = 3.4e38
 _COMMA = "[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]"
 
 
@@ -64,6 +65,20 @@ def magnitude(value: object) -> float:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
         raise Unfit(f"{quoted(value)} is not a number from 0 up")
     return float(value)
+
+
+def for_each_channel(value: Any) -> list[float]:
+    items = [*value] if isinstance(value, Iterable) and not isinstance(value, (str, bytes)) else [value]
+    for item in items or [value]:
+        if not (isinstance(item, numbers.Real) and abs(float(item)) < _LARGEST_FLOAT32):
+            raise Unfit(f"{quoted(item)} is not a finite number", "give one number, or one for each channel")
+    return [float(item) for item in items]
+
+
+def divisors(value: object) -> list[float]:
+    if min(map(abs, found := for_each_channel(value))) < 1 / _LARGEST_FLOAT32:
+        raise Unfit("it divides, so it cannot be 0")
+    return found
 
 
 def one_of(*choices: str) -> Callable[[object], object]:

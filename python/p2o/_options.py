@@ -126,6 +126,38 @@ class _Graph(InspectKeywords, _Comparing, total=False):
     fp16: Annotated[
         bool, Option("--fp16", "Half-precision weights and arithmetic. Inputs and outputs keep their types.", False)
     ]
+    pixels: Annotated[
+        Literal["nhwc", "nchw"] | None,
+        Option(
+            "--pixels LAYOUT",
+            "The image input takes uint8 pixels, in the layout `nhwc` or `nchw`.",
+            check=values.one_of("nhwc", "nchw"),
+            parse=lambda words: words[-1].lower(),
+        ),
+    ]
+    swap_channels: Annotated[
+        bool, Option("--swap-channels", "Reverses the image's channels first: BGR for RGB.", False)
+    ]
+    mean: Annotated[
+        Sequence[float] | float | None,
+        Option(
+            "--mean A,B,C",
+            "Then subtracts this from the image: in pixel units, and in the model's order of channels.",
+            check=values.for_each_channel,
+            parse=values.parse_numbers,
+            example="[123.675, 116.28, 103.53]",
+        ),
+    ]
+    std: Annotated[
+        Sequence[float] | float | None,
+        Option(
+            "--std A,B,C",
+            "Then divides the image by this. One number serves all channels, as for `--mean`.",
+            check=values.divisors,
+            parse=values.parse_numbers,
+            example="255",
+        ),
+    ]
     metadata: Annotated[
         Mapping[str, PathArg] | None,
         Option(
@@ -189,5 +221,7 @@ def checked(keywords: type, given: Mapping[str, object]) -> Options:
         raise TypeError(f"got an unexpected keyword argument {name!r}")
     options = cast(Options, check_all(Options, given))
     if options["target"] and options["profile"] == "portable":
-        raise bad_option("--profile", "`portable` is for all readers at once, and --target for one", "leave one of them out")
+        raise bad_option(
+            "--profile", "`portable` is for all readers at once, and --target for one", "leave one of them out"
+        )
     return options

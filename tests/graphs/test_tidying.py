@@ -121,4 +121,5 @@ def test_nodes_bear_their_layers_name(tmp_path):
     net = paddle.nn.Sequential(paddle.nn.Conv2D(3, 4, 3), paddle.nn.BatchNorm2D(4), paddle.nn.ReLU())
     p2o.export(net, tmp_path / "out.onnx", input_spec=[paddle.static.InputSpec([1, 3, 8, 8])])
     names = [node.name for node in onnx.load(tmp_path / "out.onnx").graph.node]
-    assert [name.split("/")[-2] for name in names] == ["BatchNorm2D", "ReLU"]
+    assert [name.split("/")[-2] for name in names] == ["Conv2D", "ReLU"]
+    assert "/BatchNorm2D/batch_norm" in onnx.load(tmp_path / "out.onnx").graph.node[0].output[0]

@@ -8,10 +8,12 @@ import shutil
 import subprocess
 import sys
 
+import onnx
 import p2o
+import paddle
 import pytest
 from p2o._cli import other_converters
-from pipeline.helpers import ENVIRONMENT, MODELS, ROOT, cli
+from pipeline.helpers import ENVIRONMENT, MODELS, ROOT, cli, replace_in_graph
 
 
 def page(name):
@@ -43,6 +45,45 @@ def test_a_shell_example(code):
 def test_a_python_example(code, capsys):
     exec(code, {})
     assert "assert" in code or capsys.readouterr().out
+
+
+READMES = "README.md", "README.zh.md"
+
+
+def readme_code(name, language):
+    """Its lines, without comments."""
+    blocks = re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / name).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    )
+    return [line.partition(" # ")[0].rstrip() for block in blocks for line in block.splitlines()]
+
+
+@pytest.mark.parametrize("language", ["sh", "python"])
+def test_both_readmes_have_the_same_commands(language):
+    assert readme_code("README.zh.md", language) == readme_code("README.md", language) != []
+
+
+def test_both_readmes_link_to_the_same_pages_and_to_each_other():
+    english, chinese = (set(re.findall(r"\]\((.*?)\)", (ROOT / name).read_text(encoding="utf-8"))) for name in READMES)
+    assert (english - chinese, chinese - english) == ({"README.zh.md"}, {"README.md"})
+
+
+def test_the_readmes_commands(segmenter):
+    """`tools/test` has done the installing, and is what runs this."""
+    replace_in_graph(segmenter, '"image"', '"x"')
+    shutil.make_archive("det_infer", "tar", ".", segmenter)
+    for stem in ("inference", "model"):
+        for suffix in (".json", ".pdiparams"):
+            shutil.copy(segmenter / f"model{suffix}", stem + suffix)
+    commands = [part for line in readme_code("README.md", "sh") for part in line.split(" && ")]
+    ours = [shlex.split(command)[1:] for command in commands if re.match(r"(\.venv/bin/)?p2o ", command)]
+    assert len(ours) == len(
+        [command for command in commands if not re.search(r"-m venv|pip install|tools/test", command)]
+    )
+    for words in ours:
+        assert cli(*words).stdout
+    exec("\n".join(readme_code("README.md", "python")), {"paddle": paddle, "layer": paddle.nn.Conv2D(3, 4, 3)})
+    assert [node.op_type for node in onnx.load("out.onnx").graph.node] == ["Conv"]
 
 
 @pytest.mark.parametrize("command", ["convert", "inspect", "verify"])

@@ -49,6 +49,13 @@ def test_export_writes_a_file_or_returns_bytes(paddle2onnx, classifier):
     assert onnx.load("a/b.onnx") == p2o.to_onnx(classifier, opset=11)
 
 
+def test_a_backend_picks_the_target_but_never_refuses(paddle2onnx, classifier):
+    model = save(paddle.nn.ReLU(), Path("fixed"), ([1, 2, 5, 5],))
+    assert paddle2onnx.export(model, deploy_backend="rknn") == p2o.to_onnx(model, target="rknn").SerializeToString()
+    with pytest.warns(UserWarning, match="default file"):
+        assert paddle2onnx.export(classifier, deploy_backend="rknn") == p2o.to_onnx(classifier).SerializeToString()
+
+
 def test_the_opset_rises_unless_that_is_switched_off(paddle2onnx):
     model = save(Warp(), Path("warp"), ([1, 2, 5, 5],), ([1, 3, 3, 2],))
     paddle2onnx.export(model, None, "out.onnx", 9)

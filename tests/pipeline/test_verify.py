@@ -95,6 +95,13 @@ def test_a_cut_and_renamed_half_precision_model(classifier):
     assert result.notes == ["the ONNX file leaves out Paddle's `fetch_name_0`"]
 
 
+def test_a_renamed_cut_is_told_from_the_convolution_that_computes_it(classifier):
+    normed = next(value for value in p2o.inspect(classifier).values if value.op.startswith("batch_norm"))
+    model = p2o.to_onnx(classifier, outputs=[normed.name], rename={normed.name: "y"})
+    (conv,) = [node for node in model.graph.node if node.op_type == "Conv"]
+    assert "/conv2d." in conv.name and p2o.verify(classifier, model).ok
+
+
 def test_a_freed_batch_is_compared_with_one_run_of_paddle_for_each_item():
     model = save(paddle.nn.Linear(4, 3), Path("fixed"), ([1, 4], "float32", "x"))
     result = p2o.convert(model, input_shapes=["batch", 4], verify=True).verification

@@ -2,7 +2,9 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +32,7 @@ def export(
     *_not_needed: object,
     enable_onnx_checker: bool = True,
     export_fp16_model: bool = False,
+    deploy_backend: str = "onnxruntime",
     **_also_not_needed: object,
 ) -> bytes | None:
     """Convert a saved model. Without `save_file`, return the ONNX file's bytes."""
@@ -38,11 +41,20 @@ def export(
         "check": enable_onnx_checker,
         "fp16": export_fp16_model,
     }
-    if save_file is None:
-        model = _at_opset(partial(to_onnx, model_filename, **options), opset_version, auto_upgrade_opset)
-        return bytes(model.SerializeToString())
-    _at_opset(partial(convert, model_filename, with_folder(save_file), **options), opset_version, auto_upgrade_opset)
-    return None
+    run = (
+        partial(to_onnx, model_filename)
+        if save_file is None
+        else partial(convert, model_filename, with_folder(save_file))
+    )
+    result: Any = None
+    if deploy_backend in ("tensorrt", "rknn"):
+        with suppress(ConversionError):
+            result = _at_opset(partial(run, target=deploy_backend, **options), opset_version, auto_upgrade_opset)
+    if result is None:
+        result = _at_opset(partial(run, **options), opset_version, auto_upgrade_opset)
+        if deploy_backend != "onnxruntime":
+            warnings.warn(f"p2o wrote its default file, and not one for `{deploy_backend}`", stacklevel=2)
+    return bytes(result.SerializeToString()) if save_file is None else None
 
 
 def dygraph2onnx(layer: Any, save_file: Any, input_spec: Any = None, opset_version: int = 9, **configs: Any) -> None:

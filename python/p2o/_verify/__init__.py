@@ -101,13 +101,13 @@ def _compare(files: ModelFiles, source: str | bytes, label: str, options: Option
         paddle = PaddleRunner(for_paddle, files, scratch)
         onnx = OnnxRunner(for_onnx, options["target"], source, label, scratch)
         pairing = pair(model, paddle.flow, onnx.file, {new: old for old, new in (options["rename"] or {}).items()})
-        given = [given_inputs.fit(own, model["inputs"], pairing.inputs) for own in given]
+        given = [given_inputs.fit(own, model["inputs"], pairing.inputs, pairing.pixels) for own in given]
         narrowed = _narrowed_shapes(model, onnx, pairing, shapes)
         for own in given[:1]:  # the model is known to take these sizes
             narrowed |= {name: value.shape for name, value in own.items() if isinstance(value, np.ndarray)}
         normalisation = _inference_yml.read(_inference_yml.path_beside(files.source)).normalisation
         random = np.random.default_rng(options["seed"])
-        maker = Maker(model["inputs"], narrowed, model["index_limits"], random, normalisation)
+        maker = Maker(model["inputs"], narrowed, model["index_limits"], random, normalisation, pairing.pixels)
 
         def trial(inputs: InputSet) -> Trial:
             return Trial(paddle, onnx, pairing, model, options["tolerance"], inputs.feeds, inputs.label)
@@ -126,6 +126,8 @@ def _narrowed_shapes(model: _core.Survey, onnx: OnnxRunner, pairing: Pairing, gi
     narrowed: dict[str, Shape] = {
         pairing.inputs[name]: shape for name, shape in onnx.file.inputs.items() if shape is not None
     }
+    if (pixels := pairing.pixels) and len(narrowed.get(pixels.input, ())) == 4:
+        narrowed[pixels.input] = pixels.models_sizes(narrowed[pixels.input])
     for given_name, dims in given.items():
         if given_name is None and len(inputs) != 1:
             raise refusal("bad-inputs", f"--input-shape must name one of the inputs: {listed([*inputs])}")
@@ -136,6 +138,13 @@ def _narrowed_shapes(model: _core.Survey, onnx: OnnxRunner, pairing: Pairing, gi
         own = narrowed.get(name, inputs[name])
         if own is not None and len(own) != len(dims):
             raise refusal("bad-inputs", f"--input-shape gives {len(dims)} sizes for `{name}`, which has {len(own)}")
+        if (
+            pixels
+            and own
+            and name == pixels.input
+            and dims[pixels.layout.index("c")] == own[pixels.model_layout.index("c")]
+        ):
+            dims = pixels.models_sizes(dims)  # they are in the file's order
         merged = []
         for size, files_size in zip(dims, own or [None] * len(dims), strict=True):
             if isinstance(size, int) and size > 0 and isinstance(files_size, int) and size != files_size:

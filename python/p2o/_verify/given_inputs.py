@@ -14,6 +14,7 @@ from .._errors import bad_option, refusal, unreadable
 from .._text import listed, tensor_type
 from . import pictures
 from .in_child import Array
+from .raw_pixels import RawPixels
 
 if TYPE_CHECKING:
     from .._core import TensorFields
@@ -39,10 +40,12 @@ def read(inputs: object) -> list[Given]:
     return [loaded if isinstance(loaded, dict) else {_NAMELESS: loaded}]
 
 
-def fit(given: Given, inputs: Sequence[TensorFields], aliases: Mapping[str, str]) -> Given:
+def fit(
+    given: Given, inputs: Sequence[TensorFields], aliases: Mapping[str, str], pixels: RawPixels | None = None
+) -> Given:
     """`given` under Paddle's names and in its types. `aliases` holds Paddle's name by the ONNX file's.
 
-    Beside a picture, the other inputs may be left out.
+    Beside a picture, the other inputs may be left out. An array of uint8 for a file's raw `pixels` is those pixels.
     """
     tensors = {tensor["name"]: tensor for tensor in inputs}
     has_picture = any(isinstance(value, Picture) for value in given.values())
@@ -58,6 +61,12 @@ def fit(given: Given, inputs: Sequence[TensorFields], aliases: Mapping[str, str]
     if not (given.keys() <= tensors.keys() if has_picture else given.keys() == tensors.keys()):
         message = f"the model's inputs are {listed([*tensors])}, but the given ones are {listed([*given]) or 'none'}"
         raise refusal("bad-inputs", message, "give one array for each input, under its name")
+    if pixels and isinstance(image := given.get(pixels.input), np.ndarray) and image.ndim == 4:
+        layout = pixels.layout if image.dtype == np.uint8 else pixels.model_layout
+        if (channels := max(len(pixels.mean), len(pixels.std))) not in (1, image.shape[layout.index("c")]):
+            message = f"{tensor_type(image.dtype.name, image.shape)} is no image of {channels} channels in {layout}"
+            raise refusal("bad-inputs", message, "give uint8 as the ONNX file takes it, or floats as the model does")
+        given = given | {pixels.input: pixels.for_paddle(image)} if image.dtype == np.uint8 else given
     return {name: _converted(given[name], tensor) for name, tensor in tensors.items() if name in given}
 
 

@@ -57,6 +57,7 @@ class OnnxFile:
     has_half_precision: bool
     is_ours: bool
     target: str | None
+    pixels: str | None  # the record of what `--pixels` and its like added
 
 
 def describe_onnx(source: str) -> OnnxFile:
@@ -76,6 +77,7 @@ def describe_onnx(source: str) -> OnnxFile:
         has_half_precision=onnx.TensorProto.FLOAT16 in {*casts, *(weight.data_type for weight in graph.initializer)},
         is_ours=model.producer_name == "p2o",
         target=next((entry.value for entry in model.metadata_props if entry.key == TARGET_KEY), None),
+        pixels=next((entry.value for entry in model.metadata_props if entry.key == "p2o.pixels"), None),
     )
 
 
@@ -121,10 +123,11 @@ def _parse(source: str) -> Any:
 
 
 def _nodes_behind(output: str, producers: dict[str, Any]) -> list[str]:
-    """The name of the node that makes `output`, and of the one before if that only hands a value on."""
+    """What may name the Paddle value that `output` is: its node, and that node's operand if it only hands that on."""
     node = producers.get(output)
-    before = producers.get(node.input[0]) if node and node.op_type in ("Cast", "Identity") else None
-    return [found.name for found in (node, before) if found]
+    if node is None:
+        return []
+    return [node.doc_string or node.name, *(node.input if node.op_type in ("Cast", "Identity") else ())]
 
 
 def _shape(tensor: Any) -> list[int | str | None] | None:

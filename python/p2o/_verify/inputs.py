@@ -18,6 +18,7 @@ from .._inference_yml import FILE_NAME, Normalisation
 from . import pictures
 from .given_inputs import Given, Picture
 from .in_child import Array
+from .raw_pixels import RawPixels
 
 if TYPE_CHECKING:
     from .._core import TensorFields
@@ -90,6 +91,7 @@ class Maker:
     index_limits: Mapping[str, int]
     random: np.random.Generator
     normalisation: Normalisation | None = None  # where the model's files state it
+    pixels: RawPixels | None = None  # if the ONNX file takes them in place of the model's image
 
     def seeded(self) -> Iterator[InputSet]:
         return self._made(_Style("seeded"), _SIZES, {})
@@ -103,7 +105,8 @@ class Maker:
         """The user's inputs, with their pictures resized and what they left out made up."""
         shown = {name: value for name, value in given.items() if isinstance(value, Picture)}
         if not shown:
-            return iter([InputSet({name: np.asarray(value) for name, value in given.items()}, "given")])
+            feeds = {t["name"]: self._finished(t, np.asarray(given[t["name"]])) for t in self.tensors}
+            return iter([InputSet(feeds, "given")])
         name, first = next(iter(shown.items()))
         (tensor,) = (tensor for tensor in self.tensors if tensor["name"] == name)
         free = _shape(tensor, self.narrowed.get(name), _Sizes(batch=1, height=-1, width=-1, length=1), {})
@@ -121,8 +124,13 @@ class Maker:
                 made = InputSet({}, style.label)
                 for tensor in self.tensors:
                     values = self._values(tensor, shapes, style, given.get(tensor["name"]), made.notes)
-                    made.feeds[tensor["name"]] = np.array(values, dtype=tensor["dtype"], order="C")
+                    made.feeds[tensor["name"]] = self._finished(tensor, values)
                 yield made
+
+    def _finished(self, tensor: TensorFields, values: Array) -> Array:
+        if self.pixels and self.pixels.input == tensor["name"]:  # only what whole pixels can give
+            values = self.pixels.for_paddle(self.pixels.for_file(values))
+        return np.array(values, dtype=tensor["dtype"], order="C")
 
     def _values(
         self,
@@ -134,6 +142,9 @@ class Maker:
     ) -> Array:
         shape = shapes[tensor["name"]]
         stated = _RAW if tensor["dtype"] == "uint8" else style.normalisation or self.normalisation
+        pixels = self.pixels if self.pixels and self.pixels.input == tensor["name"] else None
+        if pixels:
+            stated = Normalisation((*pixels.mean,), (*pixels.std,), (self.normalisation or _RAW).order)
         normalisation = stated or Normalisation()
         if isinstance(given, Picture):
             sizes = ("{}x{}".format(*size) for size in (given.image.size, pictures.size_of(shape)))
@@ -146,7 +157,8 @@ class Maker:
             return given
         if style.draw and pictures.is_image(tensor):
             return pictures.as_input(style.draw(pictures.size_of(shape), self.random), shape, normalisation)
-        return _seeded(tensor, shapes, self.index_limits.get(tensor["name"]), style, self.random)
+        values = _seeded(tensor, shapes, self.index_limits.get(tensor["name"]), style, self.random)
+        return pixels.from_noise(values) if pixels else values
 
 
 def _fitted(size: tuple[int, int], fixed: tuple[int, int]) -> tuple[int, int]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .._errors import refusal
 from .._text import listed
 from .in_child import Array, OnnxFile
+from .raw_pixels import RawPixels
 
 if TYPE_CHECKING:
     from .._core import Flow, Survey
@@ -19,9 +22,12 @@ class Pairing:
     inputs: dict[str, str]  # Paddle's name by ONNX's
     outputs: dict[str, int]  # the id of Paddle's value by ONNX's name
     inner: dict[int, str]  # ONNX's name by the id, for each of Paddle's values that the file shows
+    pixels: RawPixels | None
     notes: list[str]
 
     def onnx_feeds(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        if self.pixels:
+            feeds = {**feeds, self.pixels.input: self.pixels.for_file(feeds[self.pixels.input])}
         return {name: feeds[paddle_name] for name, paddle_name in self.inputs.items()}
 
 
@@ -55,7 +61,18 @@ def pair(survey: Survey, flow: Flow, file: OnnxFile, old_names: Mapping[str, str
             else output_names.get(name) or output_names.get(value["fetched_as"] or "")
         )
     }
-    return Pairing(inputs, outputs, shown, notes)
+    return Pairing(inputs, outputs, shown, _recorded_pixels(file, survey), notes)
+
+
+def _recorded_pixels(file: OnnxFile, survey: Survey) -> RawPixels | None:
+    if file.pixels is None:
+        return None
+    images = [tensor["name"] for tensor in survey["inputs"] if len(tensor["shape"] or ()) == 4]
+    with suppress(TypeError, ValueError):
+        if (pixels := RawPixels(**json.loads(file.pixels))).input in images:
+            return pixels
+    message = "the ONNX file's record of its pixels, `p2o.pixels`, does not fit this model"
+    raise refusal("mismatch", message, "check that the file was made from this model")
 
 
 def _by_name_or_position(role: str, guesses: dict[str, str], paddle_names: list[str]) -> dict[str, str]:

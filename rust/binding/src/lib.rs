@@ -7,7 +7,7 @@ mod plan;
 
 use std::path::PathBuf;
 
-use p2o_core::{InputShape, OPSETS, Options, Target};
+use p2o_core::{InputShape, Layout, OPSETS, Options, Pixels, Target};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -30,11 +30,26 @@ fn options<'a>(given: &Bound<PyAny>) -> PyResult<Options<'a>> {
         explain: field(given, "explain")?,
         fp16: field(given, "fp16")?,
         input_shapes: pairs(given, "input_shapes")?.into_iter().map(shape).collect(),
+        pixels: pixels(given)?,
         rename: pairs(given, "rename")?,
         outputs: field(given, "outputs")?,
         metadata: pairs(given, "metadata")?,
         ..Options::default()
     })
+}
+
+fn pixels(given: &Bound<PyAny>) -> PyResult<Option<Pixels>> {
+    let name: Option<String> = field(given, "pixels")?;
+    let layout = [Layout::Nchw, Layout::Nhwc].into_iter().find(|layout| Some(layout.name()) == name.as_deref());
+    let (mean, std): (Option<_>, Option<_>) = (field(given, "mean")?, field(given, "std")?);
+    let swap_channels = field(given, "swap_channels")?;
+    let is_asked = layout.is_some() || swap_channels || mean.is_some() || std.is_some();
+    Ok(is_asked.then(|| Pixels {
+        layout,
+        swap_channels,
+        mean: mean.unwrap_or(vec![0.0]),
+        std: std.unwrap_or(vec![1.0]),
+    }))
 }
 
 #[pyfunction]

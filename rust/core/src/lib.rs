@@ -27,7 +27,7 @@ pub use custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, Cust
 pub use graph::RuleRecord;
 pub use lower::supported_ops;
 pub use onnx::{OnnxFile, WriteError};
-pub use options::{InputShape, OPSETS, Options};
+pub use options::{InputShape, Layout, OPSETS, Options, Pixels};
 pub use pipeline::Stage;
 pub use pir::{Flow, Origin, flow, probing};
 pub use problem::{Code, Problem, Problems};

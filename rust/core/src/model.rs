@@ -15,6 +15,8 @@ pub struct Model {
     pub domains: Vec<(String, i64)>,
     /// Whether the file states the shapes that p2o inferred.
     pub declares_shapes: bool,
+    /// What the file records of itself.
+    pub metadata: Vec<(String, String)>,
     /// What the user should know, such as a renamed output.
     pub notes: Vec<String>,
     /// Where the file is sure to differ from Paddle.

@@ -15,6 +15,32 @@ pub struct InputShape {
     pub sizes: Vec<Size>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    Nchw,
+    Nhwc,
+}
+
+impl Layout {
+    pub fn name(self) -> &'static str {
+        if self == Layout::Nchw { "nchw" } else { "nhwc" }
+    }
+
+    pub(crate) fn channel_axis(self) -> usize {
+        if self == Layout::Nchw { 1 } else { 3 }
+    }
+}
+
+/// What the file does to its image before the model sees it. `mean` and `std` have one number, or one for each channel.
+#[derive(Clone, Debug)]
+pub struct Pixels {
+    /// `None` keeps the input's type and layout; otherwise it becomes uint8.
+    pub layout: Option<Layout>,
+    pub swap_channels: bool,
+    pub mean: Vec<f64>,
+    pub std: Vec<f64>,
+}
+
 #[derive(Clone)]
 pub struct Options<'a> {
     pub opset: u32,
@@ -25,6 +51,7 @@ pub struct Options<'a> {
     pub explain: bool,
     pub fp16: bool,
     pub input_shapes: Vec<InputShape>,
+    pub pixels: Option<Pixels>,
     pub rename: Vec<(String, String)>,
     pub outputs: Option<Vec<String>>,
     /// Ends a detector at the boxes and scores that its NMS would get.
@@ -44,6 +71,7 @@ impl Default for Options<'_> {
             explain: false,
             fp16: false,
             input_shapes: Vec::new(),
+            pixels: None,
             rename: Vec::new(),
             outputs: None,
             no_nms: false,

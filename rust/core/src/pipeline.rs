@@ -34,6 +34,9 @@ pub fn run(
     lower::tails::follow(g, driver, &mut model.body)?;
     if options.optimize {
         passes::tidy(driver, &mut model.body)?;
+        if options.pixels.is_some() {
+            passes::fold_pixels(driver, &mut model.body)?;
+        }
     }
     after(Stage::Tidy, &model);
 

@@ -170,7 +170,7 @@ impl Graph {
 impl<'g> NodeRef<'g> {
     /// Starts a node of the same op and attributes on other inputs.
     pub fn rebuild(&self, inputs: impl IntoIterator<Item = impl Into<Option<Val<'g>>>>) -> NodeBuilder<'g> {
-        self.g.node(self.op, inputs).attrs(&self.attrs)
+        self.g.node(self.op, inputs).attrs(&self.attrs).in_place_of(self)
     }
 
     /// Starts the same node on another first input.
@@ -188,6 +188,12 @@ impl WithAttrs for NodeBuilder<'_> {
 impl<'g> NodeBuilder<'g> {
     pub fn attrs(mut self, attrs: &Attrs) -> Self {
         self.node.attrs = attrs.clone();
+        self
+    }
+
+    /// Makes it a node for the same Paddle op as `other`, after which the file names it.
+    pub fn in_place_of(mut self, other: &NodeRef) -> Self {
+        self.node.place = other.place;
         self
     }
 

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Aliases;
 use super::freed_batch::FreedBatch;
 use super::nms_inputs;
+use super::pixels;
 use super::walk::Walk;
 use crate::graph::{Extent, Extents, Type, Val};
 use crate::limits;
@@ -181,9 +182,10 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
             format!("the input `{name}` has the shape {dims:?}, and --input-shape gives {} sizes", sizes.len());
         return Err(Problem::shape(message).help("give one size for each axis"));
     }
+    let request = request.map(|sizes| pixels::in_saved_order(sizes, dims, walk.options.pixels.as_ref()));
     let mut shape = Vec::new();
     for (axis, &saved) in dims.iter().enumerate() {
-        let extent = match request.map_or(&Size::Fixed(saved), |sizes| &sizes[axis]) {
+        let extent = match request.as_ref().map_or(&Size::Fixed(saved), |sizes| &sizes[axis]) {
             Size::Fixed(..0) => walk.g.symbols().named(&format!("{name}.{axis}")),
             Size::Fixed(size) => Extent::Known(*size),
             Size::Named(own) => walk.g.symbols().named(own),

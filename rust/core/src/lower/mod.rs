@@ -9,6 +9,7 @@ mod item;
 mod nms_inputs;
 mod op;
 mod ops;
+mod pixels;
 mod prelude;
 mod ranks;
 mod row;
@@ -30,6 +31,7 @@ use crate::pir::{self, Program};
 use crate::problem::{Problem, Problems};
 use freed_batch::FreedBatch;
 use interface::{Output, Selection};
+use pixels::Image;
 use walk::Walk;
 
 /// Fails at once for options that do not suit the model, and otherwise goes on to collect every op's problem.
@@ -52,7 +54,10 @@ fn lower_body<'g>(
     selection: &Selection,
 ) -> Result<(Model, Problems), Problem> {
     let g = walk.g;
-    let inputs = interface::declare_inputs(walk, body, selection)?;
+    let mut inputs = interface::declare_inputs(walk, body, selection)?;
+    let image = walk.options.pixels.as_ref().map(|wanted| Image::find(&inputs, wanted)).transpose()?;
+    let record = |image: &Image| (pixels::METADATA_KEY.to_owned(), image.record(&inputs[image.position].0));
+    let metadata = image.iter().map(record).collect();
     let mut inner_values = Vec::new();
     let mut outputs: Vec<Option<Val>> = vec![None; selection.outputs.len()];
     let (nodes, walked) = g.capture(|| {
@@ -60,6 +65,14 @@ fn lower_body<'g>(
             match interface::is_input(op) {
                 true => _ = g.enter(op.place()),
                 false => walk.op(op)?,
+            }
+            if let (Some(image), true, [result, ..]) = (&image, interface::is_input(op), &op.results[..])
+                && let input = &mut inputs[image.position].1
+                && walk.item(result.id).tensor().is_ok_and(|own| own == *input)
+            {
+                let (raw, normalised) = image.normalised(*input);
+                *input = raw;
+                walk.assign(result.id, normalised.into());
             }
             let results = op.results.iter().enumerate().filter(|_| op.parameter.is_none() && !interface::is_output(op));
             inner_values.extend(results.filter_map(|(result, own)| {
@@ -92,6 +105,7 @@ fn lower_body<'g>(
         inner_values,
         domains: walk.domains.clone(),
         declares_shapes: true,
+        metadata,
         notes: selection.notes.clone(),
         warnings: walk.warnings.sentences(),
     };

@@ -88,14 +88,18 @@ impl Encoder<'_> {
 
     fn node(&mut self, node: &Node) -> NodeProto {
         self.node_count += 1;
-        let name = self.names.define(node).to_string();
+        let (name, result) = self.names.define(node);
         let input = node.inputs.iter().map(|input| input.map(|id| self.name(id)).unwrap_or_default()).collect();
-        let output = node.outputs.iter().map(|&id| self.name(id)).collect();
+        let output: Vec<String> = node.outputs.iter().map(|&id| self.name(id)).collect();
+        // Where neither the node nor its output bears the name of Paddle's value, `verify` finds it here.
+        let doc_string = result.filter(|result| **result != output[0]).unwrap_or_default().to_string();
+        let name = name.to_string();
         if let Some(custom) = &node.custom {
             return NodeProto {
                 input,
                 output,
                 name,
+                doc_string,
                 op_type: custom.op.clone(),
                 attribute: custom.attributes.clone(),
                 domain: custom.domain.clone(),
@@ -107,7 +111,7 @@ impl Encoder<'_> {
             let g = Some(self.block(&format!("{name}/{key}"), block));
             attribute.push(AttributeProto { g, ..attribute_head(key, AttributeType::Graph) }.encode_to_vec());
         }
-        NodeProto { input, output, name, op_type: node.op.to_string(), attribute, domain: String::new() }
+        NodeProto { input, output, name, doc_string, op_type: node.op.to_string(), attribute, domain: String::new() }
     }
 
     fn value_info(&mut self, id: ValueId) -> Vec<u8> {

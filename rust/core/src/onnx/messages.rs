@@ -66,6 +66,8 @@ pub struct NodeProto {
     /// Encoded `AttributeProto`s, as custom ops give them.
     #[prost(bytes = "vec", repeated, tag = 5)]
     pub attribute: Vec<Vec<u8>>,
+    #[prost(string, tag = 6)]
+    pub doc_string: String,
     #[prost(string, tag = 7)]
     pub domain: String,
 }

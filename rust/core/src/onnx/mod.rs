@@ -73,7 +73,9 @@ impl OnnxFile {
             producer_name: "p2o".to_owned(),
             producer_version: env!("CARGO_PKG_VERSION").to_owned(),
             opset_import: domains.map(|(domain, version)| OperatorSetId { domain, version }).collect(),
-            metadata_props: options.metadata.iter().map(|(key, value)| entry(key, value)).collect(),
+            metadata_props: (options.metadata.iter().chain(&model.metadata))
+                .map(|(key, value)| entry(key, value))
+                .collect(),
         };
         OnnxFile { head: head.encode_to_vec(), graph: encode_graph(g, model), weights: g.weights().cloned() }
     }

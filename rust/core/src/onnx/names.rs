@@ -4,28 +4,37 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use crate::graph::ops::WEIGHTED;
 use crate::graph::{Graph, Node, Source, ValueId};
 
 pub struct Names<'g> {
     g: &'g Graph,
     of_values: Vec<Option<Rc<str>>>,
-    /// How often each name has been asked for.
-    taken: FxHashMap<Rc<str>, u32>,
+    taken: Taken,
+    /// ONNX keeps the names of nodes apart from those of values.
+    of_nodes: Taken,
+}
+
+/// How often each name has been asked for.
+type Taken = FxHashMap<Rc<str>, u32>;
+
+fn unique(taken: &mut Taken, wanted: &str) -> Rc<str> {
+    let mut name: Rc<str> = wanted.into();
+    while taken.contains_key(&name) {
+        let count = taken.get_mut(wanted).map_or(0, |count| std::mem::replace(count, *count + 1));
+        name = format!("{wanted}_{count}").into();
+    }
+    taken.insert(name.clone(), 1);
+    name
 }
 
 impl<'g> Names<'g> {
     pub fn new(g: &'g Graph) -> Self {
-        Names { g, of_values: vec![None; g.value_count()], taken: FxHashMap::default() }
+        Names { g, of_values: vec![None; g.value_count()], taken: Taken::default(), of_nodes: Taken::default() }
     }
 
     pub fn unique(&mut self, wanted: &str) -> Rc<str> {
-        let mut name: Rc<str> = wanted.into();
-        while self.taken.contains_key(&name) {
-            let count = self.taken.get_mut(wanted).map_or(0, |count| std::mem::replace(count, *count + 1));
-            name = format!("{wanted}_{count}").into();
-        }
-        self.taken.insert(name.clone(), 1);
-        name
+        unique(&mut self.taken, wanted)
     }
 
     pub fn assign(&mut self, id: ValueId, wanted: &str) -> Rc<str> {
@@ -38,17 +47,28 @@ impl<'g> Names<'g> {
     }
 
     /// Names a node's results, and gives the node's own name: its first result's, unless that is a graph output.
-    pub fn define(&mut self, node: &Node) -> Rc<str> {
+    ///
+    /// A node that has taken over a later op's work, as a convolution does a batch norm's, is still named for its own op.
+    /// The second name is then that of its result.
+    pub fn define(&mut self, node: &Node) -> (Rc<str>, Option<Rc<str>>) {
+        let own = self.g.place(node.place).label(0);
         let mut first = None;
         for &id in &node.outputs {
-            let wanted = match self.g.value(id).label {
+            let label = self.g.value(id).label;
+            let wanted = match label {
                 Some((place, result)) => self.g.place(place).label(result as usize),
-                None => format!("{}/{}", self.g.place(node.place).label(0), node.op),
+                None => format!("{own}/{}", node.op),
             };
             let name = if self.get(id).is_some() { self.unique(&wanted) } else { self.assign(id, &wanted) };
-            first.get_or_insert(name);
+            first.get_or_insert((name, label.is_some_and(|(place, _)| place != node.place)));
         }
-        first.unwrap_or_default()
+        let (result, has_taken_over) = first.unwrap_or_default();
+        let wanted = match has_taken_over {
+            true if node.op.is(WEIGHTED) => own,
+            true => format!("{own}/{}", node.op),
+            false => result.to_string(),
+        };
+        (unique(&mut self.of_nodes, &wanted), has_taken_over.then_some(result))
     }
 
     /// Names a constant or a weight. A weight is named after its parameter.

@@ -16,9 +16,10 @@ pub fn fuse_gemm(add: Add) -> Planned {
     });
     require(fits, "the addend would broadcast the product")?;
     plan(move || {
-        Ok(match product.b().made_by::<Transpose>() {
-            Some(transpose) => add.g.node(Gemm, [product.a(), transpose.x(), bias]).trans_b(true).emit(),
-            None => add.g.node(Gemm, [product.a(), product.b(), bias]).emit(),
-        })
+        let gemm = match product.b().made_by::<Transpose>() {
+            Some(transpose) => add.g.node(Gemm, [product.a(), transpose.x(), bias]).trans_b(true),
+            None => add.g.node(Gemm, [product.a(), product.b(), bias]),
+        };
+        Ok(gemm.in_place_of(&product).emit())
     })
 }

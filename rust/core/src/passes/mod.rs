@@ -11,6 +11,7 @@ mod input_affine;
 mod linear_layers;
 mod loops;
 mod pads;
+mod pixels;
 mod reshapes;
 mod smaller_maps;
 #[cfg(test)]
@@ -54,11 +55,22 @@ const TIDYING: &[Rule<Seen>] = rules! {
     loops::flag_without_branch,
 };
 
+/// Only for the steps that `--pixels` and its like add: another input's mean may be so large that folding loses digits.
+const PIXELS: &[Rule<Seen>] = rules! {
+    pixels::fold_pixels for Conv,
+    pixels::measure_raw_pixels for Shape,
+};
+
 const HALVING: &[Rule<Magnitudes>] = rules! { half::halve(magnitudes) for op if op.is(HALF), };
 
 pub fn tidy(driver: &mut Driver, body: &mut Block) -> Result<(), Problems> {
     let groups =
         [(MERGING, true), (DROPPING, false), (TIDYING, false)].map(|(rules, sees_all)| Group { rules, sees_all });
+    driver.settle(body, &groups, &Seen::default()).map(drop)
+}
+
+pub fn fold_pixels(driver: &mut Driver, body: &mut Block) -> Result<(), Problems> {
+    let groups = [(MERGING, true), (PIXELS, false)].map(|(rules, sees_all)| Group { rules, sees_all });
     driver.settle(body, &groups, &Seen::default()).map(drop)
 }
 

@@ -55,12 +55,31 @@ fn flag(g: &Graph) -> Val<'_> {
     g.input(Type::fixed(DType::Bool, &[]))
 }
 
+fn per_channel(g: &Graph) -> Val<'_> {
+    g.vector(F32, &[1.0, 2.0, 3.0, 4.0]).reshape(&[4, 1, 1])
+}
+
 fn from_half(g: &Graph) -> Val<'_> {
     g.input(Type::fixed(F16, &[2])).cast(F32)
 }
 
 snapshots! {
-    [MERGING, DROPPING, TIDYING].concat(), |_, _, _| Seen::default();
+    [MERGING, DROPPING, TIDYING, PIXELS].concat(), |_, _, _| Seen::default();
+
+    fold_pixels {
+        divided: |g| window(Conv, &[image(g) / per_channel(g), weight(g, &[2, 4, 3, 3])], 1).emit();
+        shifted: |g| conv(image(g) - per_channel(g));
+        swapped_channels_last: |g| window(Conv, &[input(g, &[1, 8, 8, 3]).gather(3, g.ints(&[2, 1, 0])).transpose(&[0, 3, 1, 2]), weight(g, &[2, 3, 3, 3])], 1).emit();
+        shifted_and_padded: |g| window(Conv, &[image(g) - per_channel(g), weight(g, &[2, 4, 3, 3])], 1).emit() => "the padding would lose the mean too";
+        plain: |g| conv(image(g)) => "the input is not normalised";
+        later: |g| conv(image(g).apply(Exp) - per_channel(g)) => "the step is not one on an input's pixels";
+        by_column: |g| conv(image(g) - g.vector(F32, &[1.0; 8])) => "the step is not one for each channel";
+        computed_filter: |g| window(Conv, &[image(g) / per_channel(g), input(g, &[2, 4, 3, 3])], 0).emit() => "the filter cannot be changed";
+    }
+
+    measure_raw_pixels {
+        divided: |g| (input(g, &[1, 4, -1, -1]) / per_channel(g)).shape_tensor();
+    }
 
     merge_duplicates {
         twins: |g| { let x = image(g); x.apply(Exp) + x.apply(Exp) };

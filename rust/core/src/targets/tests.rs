@@ -117,7 +117,12 @@ fn best(x: Val) -> Val {
 }
 
 fn einsum<'g>(equation: &str, operands: &[Val<'g>], shape: &[usize]) -> Val<'g> {
-    operands[0].graph().node(Einsum, operands.iter().copied()).equation(equation).typed([Type::fixed(F32, shape)]).emit()
+    operands[0]
+        .graph()
+        .node(Einsum, operands.iter().copied())
+        .equation(equation)
+        .typed([Type::fixed(F32, shape)])
+        .emit()
 }
 
 /// No opset is 0, so here it stands for half precision.

@@ -37,6 +37,10 @@ test_reshapes = table(
         lambda x: [x.reshape(s) for s in ([0, 8], [-1, 4], [0, -1], [3, 0, 0])], floats(2, 0, 4), dynamic=False
     ),
     reshape_empty_rest=case(lambda x: [x.reshape([0, -1]), x.reshape([-1, 0, 2])], fixed(floats(4, 0, 2), 1, 2)),
+    reshape_empty_by_its_sizes=case(
+        lambda x: x.reshape(paddle.concat([paddle.shape(x)[::-1], paddle.full([1], -1, "int64")])),
+        fixed(floats(3, 0, 0), 2),
+    ),
     reshape_empty_batch=case(lambda x: x.reshape([0, -1]), fixed(floats(0, 3, 4), 1, 2), more=[(X,)]),
     flatten=case(lambda x: [x.flatten(), x.flatten(1), x.flatten(0, -2), x.flatten(1, 1), x[None].flatten(2)], X),
     flatten_edges=case(lambda x, y: [x.flatten(), y.flatten(1), y.flatten()], floats(), ints(0, 2, 3)),

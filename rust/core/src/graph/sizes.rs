@@ -47,22 +47,23 @@ fn constant_target<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Option<Vec<i64>> {
 /// Runtimes cannot work out a -1 for an empty tensor, so it becomes a number wherever that is known.
 fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
     let Ok(own) = x.shape() else { return dims.to_vec() };
-    let others: Vec<_> = dims.iter().filter(|dim| !dim.is(-1)).map(|dim| dim.extent()).collect();
-    let zero = Extent::Known(0);
-    // Paddle cancels the zeros on the two sides.
-    let cancels = own.contains(&zero) && others.contains(&zero);
-    if let (true, Ok(own_dims)) = (cancels && x.fixed_shape().is_none(), x.dims()) {
-        let [total, given] = [&own_dims[..], dims].map(|sizes| {
-            Dim::product(&Vec::from_iter(sizes.iter().copied().filter(|size| !size.is(-1) && size.extent() != zero)))
-        });
-        return dims.iter().map(|&dim| if dim.is(-1) { total / given.max(1) } else { dim }).collect();
-    }
-    let mut symbols = x.graph().symbols();
-    let [total, given] = [&own[..], &others[..]].map(|sizes| {
-        symbols.product(&sizes.iter().copied().filter(|&size| !cancels || size != zero).collect::<Vec<_>>())
-    });
-    let rest = symbols.exact_div(total, given).and_then(Extent::known).unwrap_or(-1);
-    dims.iter().map(|&dim| if dim.is(-1) { rest.into() } else { dim }).collect()
+    let others: Vec<_> = dims.iter().copied().filter(|dim| !dim.is(-1)).collect();
+    let rest = if own.contains(&Extent::Known(0)) && others.iter().all(|&dim| is_size(dim)) {
+        rest_of_nothing(&x.dims().unwrap_or_default(), &others)
+    } else {
+        let others = Vec::from_iter(others.iter().map(|dim| dim.extent()));
+        let mut symbols = x.graph().symbols();
+        let [total, given] = [&own[..], &others[..]].map(|sizes| symbols.product(sizes));
+        symbols.exact_div(total, given).and_then(Extent::known).unwrap_or(-1).into()
+    };
+    dims.iter().map(|&dim| if dim.is(-1) { rest } else { dim }).collect()
+}
+
+/// Paddle cancels the zeros on the two sides against each other. If the input has more, the rest is one of them.
+fn rest_of_nothing<'g>(own: &[Dim<'g>], others: &[Dim<'g>]) -> Dim<'g> {
+    let zeros = |dims: &[Dim<'g>]| dims.iter().fold(Dim::Known(0), |count, dim| count + 1 - dim.min(1));
+    let product = |dims: &[Dim<'g>]| Dim::product(&Vec::from_iter(dims.iter().map(|dim| dim.max(1))));
+    (zeros(others) - zeros(own) + 1).min(1).max(0) * (product(own) / product(others))
 }
 
 /// Broadcasts to `dims`. An unknown size that the input is certain to have already is not computed.

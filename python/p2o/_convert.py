@@ -132,6 +132,7 @@ class _Conversion:
             from ._custom import lowering
 
             for_core["custom_ops"] = {op: lowering(function) for op, function in custom_ops.items()}
+        self._files.follow_names(self._options["outputs"] or ())
         lowest, highest = self._target["opsets"]
         opset = self._options["opset"] or max(first, lowest)
         while True:

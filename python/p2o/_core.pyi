@@ -56,11 +56,12 @@ class Origin(TypedDict):
     is_random: bool
     computed_by: str  # the op that computes its elements, which later ones have at most rearranged
     scores: tuple[int, int] | None  # for the labels from an argmax: the scores, and their axis
+    variable: str | None  # in the older format, the name of the variable that holds it
 
 class Flow(TypedDict):
     origins: dict[int, Origin]  # by id, for the results of the ops outside any branch or loop
     outputs: list[int]  # the ids of the fetches' results
-    parameters: dict[str, bool]  # whether the weights file has a record for each
+    parameters: dict[str, bool]  # whether each is loaded; of Paddle 2's, the others have a record all the same
 
 class OpFields(TypedDict):
     name: str

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
-from . import _core, _option_values, _sniff
+from . import _core, _option_values, _paddle2, _sniff
 from ._declaring import attempt
 from ._errors import ConversionError, Problem, refusal, unreadable
 from ._options import PathArg
@@ -19,6 +19,8 @@ _PADDLEX_FILES = ("inference.yml", "scaler.pkl")
 _MOST_DEPTH = 3
 _MOST_FOLDERS = 1000
 _GRAPH_SUFFIXES = (".json", ".pdmodel")
+_PADDLE1_GRAPHS = ("__model__", "model")
+_PADDLE1_WEIGHTS = ("__params__", "params")
 
 
 def checked_path(option: str, path: object) -> str:
@@ -26,7 +28,7 @@ def checked_path(option: str, path: object) -> str:
 
 
 class ModelFiles:
-    """A model on disk. Inside `with`, `graph` is in Paddle 3's format, and the core's refusals become our own."""
+    """A model on disk. Inside `with`, the core's refusals become our own."""
 
     def __init__(self, model: PathArg, params: PathArg | None = None, *, needs_weights: bool = True) -> None:
         model = checked_path("MODEL", model)
@@ -37,16 +39,19 @@ class ModelFiles:
         self.params = os.fspath(params or _params_beside(self.source))
         self.is_paddle2 = _check_graph(self.source, self.params) == _sniff.PADDLE2_GRAPH
         # Only the core can tell whether a model has weights, so a missing default file is its to report.
-        if needs_weights and (params or os.path.lexists(self.params)):
+        has_file_per_weight = self.is_paddle2 and os.path.isdir(self.params)
+        if needs_weights and not has_file_per_weight and (params or os.path.lexists(self.params)):
             _check_params(self.params)
         self._scratch = ExitStack()
 
     def __enter__(self) -> ModelFiles:
-        if self.is_paddle2:
-            from ._paddle2 import translated
-
-            self.graph = self._scratch.enter_context(translated(self.source))
         return self
+
+    def follow_names(self, names: Iterable[str]) -> None:
+        """Inside `with`: if these name values as Paddle's translator numbers them, `graph` becomes its translation."""
+        if self.is_paddle2 and (name := _paddle2.translators_name(self.source, names)):
+            self.graph = self._scratch.enter_context(_paddle2.translated(self.source, name))
+            self.is_paddle2 = False
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._scratch.close()
@@ -66,7 +71,9 @@ class ModelFiles:
         if len(_models_among(folder, names)) > 1:  # no other name tells whose it is
             names = [*_PADDLEX_FILES]
         paths = [os.path.join(folder, name) for name in names if name.endswith(_SIDE_SUFFIXES) and name[0] != "."]
-        return [path for path in paths if os.path.isfile(path) and not _is_graph(path) and path != self.source]
+        return [
+            path for path in paths if os.path.isfile(path) and not _is_kind(path, _sniff.GRAPH) and path != self.source
+        ]
 
     def problems(self, found: Iterable[_core.ProblemFields]) -> list[Problem]:
         """The core's problems, with what only the folder can tell."""
@@ -148,16 +155,18 @@ def _models_among(folder: str, names: list[str]) -> list[str]:
     for name in names:  # sorted, so that NAME.json wins over NAME.pdmodel
         stem, suffix = os.path.splitext(name)
         path = os.path.join(folder, name)
-        if name.startswith("._") or not (suffix in _GRAPH_SUFFIXES or name == "__model__"):
+        if name.startswith("._") or not (suffix in _GRAPH_SUFFIXES or name in _PADDLE1_GRAPHS):
             continue
-        if suffix != ".json" or stem + ".pdiparams" in names or _is_graph(path):
+        if name == "model" and not _is_kind(path, _sniff.PADDLE2_GRAPH):
+            continue
+        if suffix != ".json" or stem + ".pdiparams" in names or _is_kind(path, _sniff.GRAPH):
             by_stem.setdefault(stem, path)
     return list(by_stem.values())
 
 
-def _is_graph(path: str) -> bool:
+def _is_kind(path: str, kind: str) -> bool:
     try:
-        return _sniff.kind_of(path) == _sniff.GRAPH
+        return _sniff.kind_of(path) == kind
     except ConversionError:
         return False
 
@@ -176,9 +185,12 @@ def _advice_on_neighbours(path: str) -> str | None:
 
 def _params_beside(graph: str) -> str:
     folder, name = os.path.split(graph)
-    if name == "__model__":  # Paddle 1's names
-        return os.path.join(folder, "__params__")
-    return os.path.splitext(graph)[0] + ".pdiparams"
+    usual = os.path.splitext(graph)[0] + ".pdiparams"
+    if not _is_kind(graph, _sniff.PADDLE2_GRAPH):
+        return usual
+    older = [os.path.join(folder, own) for own in _PADDLE1_WEIGHTS]
+    missing = (folder or ".") if name in _PADDLE1_GRAPHS else usual  # Paddle 1 also saved one file for each weight
+    return next(filter(os.path.isfile, [*older, usual] if name == "__model__" else [usual, *older]), missing)
 
 
 def _check_graph(graph: str, params: str) -> str:
@@ -194,7 +206,7 @@ def _check_graph(graph: str, params: str) -> str:
         if kind == _sniff.CHECKPOINT and (neighbours := _advice_on_neighbours(graph)):
             advice = f"{advice}; {neighbours}"
         raise refusal("not-a-model", f"{graph} {what}", advice, file=graph)
-    if kind == _sniff.UNKNOWN and graph.endswith(".pdmodel"):
+    if kind == _sniff.UNKNOWN and graph.endswith((".pdmodel", "__model__")):
         message = f"{graph} does not start as a Paddle 2 model does: it is damaged, encrypted or something else"
         raise refusal("not-a-model", message, "download or export it again", file=graph)
     return kind

@@ -1,26 +1,46 @@
-"""Turns a Paddle 2 graph into Paddle 3's format, with the translator in the installed Paddle."""
+"""The names that p2o 0.1.0 gave the values of a Paddle 2 model, such as `rnn.37`.
+
+It had the installed Paddle translate the graph, and numbered the ops of the result. Only that translator knows them.
+"""
 
 import os
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
+from . import _core
 from ._child import Child, ChildError
 from ._errors import refusal, require_packages
+from ._options import Options, checked
+
+_NUMBERED = re.compile(r"(builtin\.)?[a-z][a-z0-9_]*\.\d+(:\d+)?")
+
+
+def translators_name(pdmodel: str, names: Iterable[str]) -> str | None:
+    """The first of these names that is an op with its number, and no variable of the model."""
+    numbered = [name for name in names if _NUMBERED.fullmatch(name)]
+    if not numbered:
+        return None
+    survey = _core.survey(pdmodel, checked(Options, {}))
+    own = {tensor["name"] for tensor in (*survey["values"], *survey["outputs"])}
+    return next((name for name in numbered if name not in own), None)
 
 
 @contextmanager
-def translated(pdmodel: str) -> Iterator[str]:
+def translated(pdmodel: str, name: str) -> Iterator[str]:
     """The translated graph, in a temporary folder. The weights file still fits."""
-    require_packages(f"{pdmodel} is in Paddle 2's older format, and translating it", "paddle")
+    why = f"`{name}` is no variable of {pdmodel}, but may be an op's number in Paddle 3's translation of it"
+    require_packages(f"{why}. Finding it", "paddle")
     with tempfile.TemporaryDirectory(prefix="p2o-") as folder:
         graph = os.path.join(folder, "model.json")
         try:
             with Child() as child:
                 child.call(_translate_in_paddle, pdmodel, graph)
         except ChildError as error:
-            message = f"{pdmodel} is in Paddle 2's older format, and Paddle cannot translate it: {error}"
-            advice = "if the file is whole, export the model again with Paddle 3"
+            message = f"{why}, and Paddle cannot translate it: {error}"
+            advice = "name a variable instead; `p2o inspect` lists them"
             raise refusal("cannot-translate", message, advice, file=pdmodel) from None
         yield graph
 
@@ -35,6 +55,8 @@ def _translate_in_paddle(pdmodel: str, graph: str) -> None:
         paddle.enable_static()
         # Paddle's own loader adds these casts too.
         old = paddle.base.framework.process_type_promotion(paddle.static.deserialize_program(file.read()))
+        if any(_slices_back_to_the_front(op) for block in old.blocks for op in block.ops):
+            raise RuntimeError("it would turn a reversed slice into an empty one")
         stored = {
             variable.name: (convert_dtype(variable.dtype), list(variable.shape))
             for variable in old.list_vars()
@@ -47,3 +69,10 @@ def _translate_in_paddle(pdmodel: str, graph: str) -> None:
         for name in sorted(stored.keys() - declared):
             paddle.pir.core.create_parameter(*stored[name], name, initializer=paddle.nn.initializer.Constant())
     paddle.base.core.serialize_pir_program(program, graph)
+
+
+def _slices_back_to_the_front(op: Any) -> bool:
+    steps = {"strided_slice": "strides", "set_value": "steps"}.get(op.type)
+    if not steps or not op.has_attr(steps):
+        return False
+    return any(step < 0 and end == -1 for step, end in zip(op.attr(steps), op.attr("ends"), strict=False))

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import p2o
-from pipeline.helpers import names_in, noise, python, refused, run
+from pipeline.helpers import cli, names_in, noise, python, refused, run
+from support.older_graphs import op, record, variable, write
 
 SAVE_IN_THE_OLD_FORMAT = """
 import numpy as np, paddle
@@ -40,6 +42,62 @@ def test_a_pdmodel_converts_and_verifies(capfd):
 def test_a_damaged_pdmodel():
     Path("cut.pdmodel").write_bytes(b"\x0a\xff\x7f\x08\x00\x10\xff\xff")
     problem = refused(p2o.convert, "cut.pdmodel")
-    assert problem.code == "cannot-translate" and "cut.pdmodel is in Paddle 2's older format" in problem.message
+    assert problem.code == "bad-graph" and "cut off" in problem.message
     Path("other.pdmodel").write_bytes(b"something else")
     assert "does not start as a Paddle 2 model" in refused(p2o.convert, "other.pdmodel").message
+
+
+WITHOUT_PADDLE = "import sys; sys.modules['paddle'] = None"
+
+
+def three_steps(path="m.pdmodel", factor=2.0):
+    ops = [
+        op("elementwise_add", {"X": "x", "Y": "w"}, {"Out": "sum"}, axis=-1),
+        op("scale", {"X": "sum"}, {"Out": "scaled"}, scale=factor, bias=0.0, bias_after_scale=True),
+        op("tanh", {"X": "scaled"}, {"Out": "y"}),
+    ]
+    Path(path).with_suffix(".pdiparams").write_bytes(record(noise(2, 3)))
+    return write(Path(path), ops, [variable("w", is_weight=True), variable("sum"), variable("scaled")])
+
+
+def test_converting_needs_no_paddle_and_inspecting_no_weights():
+    model = three_steps()
+    cli("convert", model, before=WITHOUT_PADDLE)
+    assert {"sum", "scaled"} <= {node.output[0] for node in onnx.load("m.onnx").graph.node}
+    Path("m.pdiparams").unlink()
+    assert "scaled" in cli("inspect", model, "--json", before=WITHOUT_PADDLE).stdout
+
+
+def test_verify_names_the_variable_that_differs():
+    result = p2o.verify(three_steps(), p2o.to_onnx(three_steps("other.pdmodel", factor=3.0)))
+    assert not result.ok and result.first_difference.name == "scaled" and not result.notes
+
+
+def test_the_first_releases_names_still_hold():
+    """`add.2` and `scale.4` are what it called these values."""
+    cut = p2o.to_onnx(three_steps(), outputs=["add.2"])
+    np.testing.assert_allclose(run(cut, x=noise(2, 3))[0], noise(2, 3) * 2)
+    as_it_wrote = p2o.to_onnx(three_steps("other.pdmodel", factor=3.0), outputs=["y", "add.2"])
+    assert p2o.verify("m.pdmodel", as_it_wrote).first_difference.name == "scale.4"
+    assert (
+        "`add.2` is no variable"
+        in cli("convert", "m.pdmodel", "--outputs=add.2", before=WITHOUT_PADDLE, status=1).stderr
+    )
+
+
+def test_verify_says_where_paddle_3_runs_the_file_differently():
+    bounds = dict(axes=[1], starts=[2], ends=[-1], strides=[-1], infer_flags=[1], decrease_axis=[])
+    model = write(Path("m.pdmodel"), [op("strided_slice", {"Input": "x"}, {"Out": "y"}, **bounds)])
+    result = p2o.verify(model, p2o.to_onnx(model))
+    assert not result.ok and "runs this file differently" in result.notes[0] and "goes backwards" in result.notes[0]
+    assert "reversed slice" in refused(p2o.to_onnx, model, outputs=["strided_slice.4"]).message
+
+
+def test_verify_says_that_paddle_3_cannot_run_the_file():
+    model = write(Path("m.pdmodel"), [op("flatten", {"X": "x"}, {"Out": "y"}, axis=1)])
+    problem = refused(p2o.verify, model, p2o.to_onnx(model))
+    assert (
+        problem.code == "cannot-verify"
+        and "installed Paddle" in problem.message
+        and "2.6.2" in problem.message + problem.help
+    )

@@ -26,7 +26,7 @@ from . import first_difference, given_inputs
 from .inputs import InputSet, Maker, Shape
 from .judging import Judge
 from .pairing import Pairing, pair
-from .runners import OnnxRunner, PaddleRunner
+from .runners import OlderPaddleRunner, OnnxRunner, PaddleRunner
 from .toolchains import installed
 from .trial import Trial
 from .wording import describe_difference, describe_error, describe_inputs
@@ -69,7 +69,7 @@ def verify_conversion(files: ModelFiles, written: str | bytes, options: Options)
     if first := result.first_difference:
         problems.append(Problem(code="mismatch", message=describe_difference(first), op=first.op, layer=first.layer))
     advice = "to look closer, convert without --verify and run `p2o verify`"
-    problems[-1].help = advice
+    problems[-1].help = "; ".join([*result.notes, advice]) if files.is_paddle2 else advice
     raise ConversionError(problems)
 
 
@@ -96,11 +96,15 @@ def _compare(files: ModelFiles, source: str | bytes, label: str, options: Option
     shapes = cast(Shapes, options["input_shapes"] or {})
     if shapes and any(all(isinstance(value, np.ndarray) for value in own.values()) for own in given):
         raise bad_option("--input-shape", "it sizes seeded inputs and pictures, so it does not go with arrays")
-    model = _survey(files)
     with tempfile.TemporaryDirectory(prefix="p2o-") as scratch, Child() as for_paddle, Child() as for_onnx:
-        paddle = PaddleRunner(for_paddle, files, scratch)
         onnx = OnnxRunner(for_onnx, options["target"], source, label, scratch)
+        if onnx.file.is_ours:
+            with suppress(ConversionError):  # the outputs can be compared without the translator
+                files.follow_names(sorted(onnx.file.values.union(*onnx.file.output_nodes.values())))
+        model = _survey(files)
+        paddle = (OlderPaddleRunner if files.is_paddle2 else PaddleRunner)(for_paddle, files, scratch)
         pairing = pair(model, paddle.flow, onnx.file, {new: old for old, new in (options["rename"] or {}).items()})
+        pairing.inner = {value: name for value, name in pairing.inner.items() if paddle.can_give(value)}
         given = [given_inputs.fit(own, model["inputs"], pairing.inputs, pairing.pixels) for own in given]
         narrowed = _narrowed_shapes(model, onnx, pairing, shapes)
         for own in given[:1]:  # the model is known to take these sizes
@@ -116,6 +120,8 @@ def _compare(files: ModelFiles, source: str | bytes, label: str, options: Option
         usual = [maker.around(own) for own in given] or [maker.seeded()] * 2
         judge = Judge(trial, partial(_first_difference, files), [*pairing.notes, *filter(None, [onnx.toolchain.note])])
         verification = judge.verdict(usual, maker.waking(), given=bool(given), file=files.source)
+    if not verification.ok and (caveat := paddle.caveat(model["op_counts"])):
+        verification.notes.append(caveat)
     verification.runtime = onnx.toolchain.title
     return verification
 

@@ -1,13 +1,13 @@
 """Paddle and the toolchain that runs the ONNX file, each holding one model in a process of its own."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .. import _core
 from .._child import Child, ChildError
 from .._errors import refusal
 from .._files import ModelFiles
-from . import in_child
+from . import in_child, older_format
 from .in_child import Array
 from .toolchains import installed
 
@@ -18,6 +18,13 @@ class PaddleRunner:
         self._child = child
         self._files = files
         self._edited = os.path.join(scratch, "probed.json")
+
+    def can_give(self, value: int) -> bool:
+        return True
+
+    def caveat(self, ops: Iterable[str]) -> str | None:
+        """Why a mismatch may be Paddle's own."""
+        return None
 
     def run(self, values: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         """Raises `ChildError` if Paddle rejects the inputs. Loads afresh, since a run can change weights in place."""
@@ -31,6 +38,43 @@ class PaddleRunner:
             advice = "this is no mismatch; it may need a newer Paddle, or an op that the installed one lacks"
             raise refusal("cannot-verify", message, advice, file=source) from None
         return self._child.call(in_child.run_in_paddle, dict(feeds))
+
+
+class OlderPaddleRunner(PaddleRunner):
+    """For the format of Paddle 1 and 2, where values are fetched by their variables' names."""
+
+    def __init__(self, child: Child, files: ModelFiles, scratch: str) -> None:
+        super().__init__(child, files, scratch)
+        self._version, self._variables = self._load()
+
+    def can_give(self, value: int) -> bool:
+        return self.flow["origins"][value]["variable"] in self._variables
+
+    def caveat(self, ops: Iterable[str]) -> str | None:
+        return older_format.caveat(self._version, ops)
+
+    def run(self, values: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
+        self._load()
+        names = [str(self.flow["origins"][value]["variable"]) for value in values]
+        try:
+            return self._child.call(older_format.run, names, dict(feeds))
+        except ChildError as error:
+            if self._version.startswith("2."):
+                raise
+            unable = f"the installed Paddle {self._version} cannot run every file of the older format"
+            raise ChildError(f"{error}. But {unable}; {older_format.ADVICE}") from None
+
+    def _load(self) -> tuple[str, set[str]]:
+        # Of separate files, the core has checked the names of those that are read, and no others.
+        is_folder = os.path.isdir(self._files.params)
+        weights = [name for name, is_read in self.flow["parameters"].items() if is_read or not is_folder]
+        try:
+            return self._child.call(older_format.load, self._files.graph, self._files.params, weights)
+        except ChildError as error:
+            source = self._files.source
+            message = f"the installed Paddle cannot load {source}, which is in the older format: {error}"
+            advice = f"this is no mismatch; {older_format.ADVICE}"
+            raise refusal("cannot-verify", message, advice, file=source) from None
 
 
 class OnnxRunner:

@@ -80,10 +80,10 @@ pub fn survey(py: Python<'_>, survey: Survey) -> Dict<'_> {
 
 pub fn flow(py: Python<'_>, flow: Flow) -> Dict<'_> {
     let origins = PyDict::new(py);
-    for (id, Origin { op, result, operands, reads_inputs, is_random, computed_by, scores }) in flow.origins {
+    for (id, Origin { op, result, operands, reads_inputs, is_random, computed_by, scores, variable }) in flow.origins {
         let fields = dict!(py,
             "op": op, "result": result, "operands": operands, "reads_inputs": reads_inputs, "is_random": is_random,
-            "computed_by": computed_by, "scores": scores,
+            "computed_by": computed_by, "scores": scores, "variable": variable,
         );
         origins.set_item(id, fields?)?;
     }

@@ -49,13 +49,18 @@ pub struct Plan {
 
 /// `params` need not exist for a model without weights.
 pub fn prepare(model: &Path, params: &Path, options: &Options) -> Result<Plan, Problems> {
-    let converted = pir::read_text(model).map_err(Problems::from).and_then(|text| prepare_text(&text, params, options));
+    let converted = pir::GraphFile::read(model)
+        .map_err(Problems::from)
+        .and_then(|file| prepare_program(file.parse()?, params, options));
     converted.map_err(|problems| problems.map(|problem| problem.in_file(model)))
 }
 
 /// The five stages: parse, the three of the pipeline, and write.
 pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan, Problems> {
-    let program = pir::parse(text)?;
+    prepare_program(pir::parse(text)?, params, options)
+}
+
+fn prepare_program(program: pir::Program, params: &Path, options: &Options) -> Result<Plan, Problems> {
     let weights = pir::WeightsFile::open(params, &pir::stored_parameters(&program)?)?;
     let g = graph::Graph::new(weights.map(|file| Arc::new(file) as _), program.op_count);
     let (model, rules) = pipeline::run(&g, &program, options, &mut |_, _| {})?;
@@ -67,8 +72,8 @@ pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan
 
 /// The graph as text after each stage, without reading the weights.
 pub fn print_stages(model: &Path, options: &Options) -> Result<Vec<(Stage, String)>, Problems> {
-    let text = pir::read_text(model)?;
-    let (program, mut printed) = (pir::parse(&text)?, Vec::new());
+    let file = pir::GraphFile::read(model)?;
+    let (program, mut printed) = (file.parse()?, Vec::new());
     let g = graph::Graph::new(None, program.op_count);
     pipeline::run(&g, &program, options, &mut |stage, model| printed.push((stage, g.print(&model.body))))?;
     Ok(printed)

@@ -73,11 +73,16 @@ pub struct Place {
     /// The op's position in the graph file, counting nested ops too.
     pub index: usize,
     pub layer: Option<String>,
+    /// Paddle 2's variable for each result.
+    pub names: Vec<String>,
 }
 
 impl Place {
     /// The name of one of the op's results, shared by the ONNX file, `inspect`, `--outputs` and `verify`.
     pub fn label(&self, result: usize) -> String {
+        if let Some(name) = self.names.get(result) {
+            return name.clone();
+        }
         let layer = self.layer.as_deref().unwrap_or_default();
         match result {
             0 => format!("{layer}{}.{}", self.op, self.index),

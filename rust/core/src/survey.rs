@@ -40,11 +40,13 @@ pub struct Survey {
 }
 
 pub fn survey(model: &Path, options: &Options) -> Result<Survey> {
-    pir::read_text(model).and_then(|text| survey_text(&text, model, options)).map_err(|problem| problem.in_file(model))
+    pir::GraphFile::read(model)
+        .and_then(|file| survey_file(&file, model, options))
+        .map_err(|problem| problem.in_file(model))
 }
 
-fn survey_text(text: &str, path: &Path, options: &Options) -> Result<Survey> {
-    let program = pir::parse(text)?;
+fn survey_file(file: &pir::GraphFile, path: &Path, options: &Options) -> Result<Survey> {
+    let program = file.parse()?;
     let parameters = pir::stored_parameters(&program)?;
     let mut op_counts = BTreeMap::new();
     program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);

@@ -80,7 +80,7 @@ words! {
         HalfPixel "half_pixel", OutputHalfPixel "output_half_pixel", PytorchHalfPixel "pytorch_half_pixel",
         AlignCorners "align_corners", Asymmetric "asymmetric"
     }
-    Direction { Forward "forward", Bidirectional "bidirectional" }
+    Direction { Forward "forward", Reverse "reverse", Bidirectional "bidirectional" }
     Mode {
         Constant "constant", Reflect "reflect", Edge "edge", Nearest "nearest", Linear "linear", Cubic "cubic",
         Bilinear "bilinear", ChannelsFirst "CRD", Average "avg"

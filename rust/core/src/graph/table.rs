@@ -173,7 +173,7 @@ macro_rules! op_table {
             MaskedAttention: own(products::attention), COMPOSITE, Never;
         ]
 
-        Recurrent(x, input_weight, state_weight, bias; lengths, state, cell) {
+        Recurrent(x, input_weight, state_weight, bias; lengths, state, cell, peepholes) {
             hidden_size, direction; activations, linear_before_reset
         } [
             LSTM: stated, WEIGHTED, Never;

@@ -119,8 +119,10 @@ fn find_output(body: &Block, outputs: &[Output], name: &str) -> Result<Output> {
     if let Some(output) = outputs.iter().find(|output| output.name == name) {
         return Ok(Output { name: name.to_owned(), ..*output });
     }
-    for (position, op) in body.ops.iter().enumerate().filter(|(_, op)| name.contains(op.name())) {
-        if let Some(result) = (0..op.results.len()).find(|&result| op.place().label(result) == name) {
+    for (position, op) in body.ops.iter().enumerate().filter(|(_, op)| op.paddle2.is_some() || name.contains(op.name()))
+    {
+        let place = op.place();
+        if let Some(result) = (0..op.results.len()).find(|&result| place.label(result) == name) {
             return Ok(Output { name: name.to_owned(), position, id: op.results[result].id });
         }
     }

@@ -100,7 +100,7 @@ impl<'g> Op<'g> {
     /// Only for an attribute that some versions of Paddle do not write.
     pub fn optional_attr<T: FromAttribute<'g>>(&self, name: &str) -> Result<Option<T>> {
         let Some(found) = self.mark(name) else { return Ok(None) };
-        let mistyped = || Problem::attribute(format!("`{name}` is {}; expected {}", describe(found), T::expected()));
+        let mistyped = || Problem::attribute(format!("`{name}` is {found}; expected {}", T::expected()));
         T::read(found).map(Some).ok_or_else(mistyped)
     }
 
@@ -162,17 +162,6 @@ impl<'g> Op<'g> {
             Recorded::Tensor(dtype, _) | Recorded::Array(dtype) => Ok(*dtype),
             _ => Err(Problem::unsupported(format!("result {result} is not a tensor of a known element type"))),
         }
-    }
-}
-
-fn describe(attribute: &Attribute) -> String {
-    match attribute {
-        Attribute::Bool(value) => value.to_string(),
-        Attribute::Int(value) => value.to_string(),
-        Attribute::Float(value) => format!("{value:?}"),
-        Attribute::Text(text) => format!("{:?}", text.chars().take(40).collect::<String>()),
-        Attribute::List(items) => format!("[{}]", items.iter().take(8).map(describe).collect::<Vec<_>>().join(", ")),
-        Attribute::Null => "empty".to_owned(),
     }
 }
 

@@ -98,6 +98,9 @@ impl<'g> Walk<'g> {
         if let Some(custom_ops) = self.options.custom_ops.filter(|custom_ops| custom_ops.handles(op.raw.name())) {
             return custom::lower(op, custom_ops, self.options.opset, &mut self.domains);
         }
+        if let Some(problem) = op.raw.refusal() {
+            return Err(problem.clone());
+        }
         match op.raw.name() {
             "if" => self.lower_if(op),
             "while" => self.lower_while(op),
@@ -131,6 +134,12 @@ impl<'g> Walk<'g> {
                 }
                 (Item::Tensor(val), Recorded::Tensor(_, dims)) if is_open(val) => {
                     *item = val.assume_rank(dims.len()).into();
+                }
+                // Until Paddle 2.5, what is now a scalar had the shape [1].
+                (Item::Tensor(val), Recorded::Tensor(_, dims))
+                    if op.raw.paddle2.is_some() && dims == &[1] && val.rank().is_ok_and(|rank| rank == 0) =>
+                {
+                    *item = val.unsqueeze(&[0]).into();
                 }
                 _ => {}
             }

@@ -15,7 +15,7 @@ impl Warnings {
 
     pub fn sentences(&self) -> Vec<String> {
         let sentence = |(text, places): (&String, &BTreeMap<usize, Place>)| {
-            let Place { op, index, layer } = places.values().next()?;
+            let Place { op, index, layer, .. } = places.values().next()?;
             let layer = layer.as_ref().map(|layer| format!(", layer {layer}")).unwrap_or_default();
             let others = if places.len() > 1 { format!(", and {} more", places.len() - 1) } else { String::new() };
             Some(format!("`{op}` (op {index}{layer}{others}): {text}"))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::{ABSENT, Attribute, Block, Id, Op, WeightsFile, parse, read_text, stored_parameters};
+use super::{ABSENT, Attribute, Block, GraphFile, Id, Op, Recorded, WeightsFile, stored_parameters};
 use crate::problem::Result;
 
 const RANDOM: &str = "bernoulli binomial dirichlet exponential gaussian gaussian_inplace gumbel_softmax multinomial \
@@ -25,6 +25,8 @@ pub struct Origin {
     pub computed_by: String,
     /// For the labels from an argmax: the scores, and their axis.
     pub scores: Option<(Id, i64)>,
+    /// In the older format, the name under which Paddle hands it back, unless no variable ends up holding it.
+    pub variable: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -32,21 +34,24 @@ pub struct Flow {
     pub origins: BTreeMap<Id, Origin>,
     /// The fetches' results, in the order of the model's outputs.
     pub outputs: Vec<Id>,
-    /// Whether the weights file has a record for each parameter.
+    /// Whether each parameter is loaded. Of Paddle 2's, those that no op reads have a record all the same.
     pub parameters: BTreeMap<String, bool>,
 }
 
 /// Also checks the weights, since Paddle loads another model's without a word.
 pub fn flow(model: &Path, params: &Path) -> Result<Flow> {
-    let text = read_text(model)?;
-    let program = parse(&text)?;
+    let file = GraphFile::read(model)?;
+    let program = file.parse()?;
     WeightsFile::open(params, &stored_parameters(&program)?)?;
     Ok(follow(&program.body))
 }
 
 fn follow(body: &Block) -> Flow {
     let mut flow = Flow::default();
-    body.walk(&mut |op| flow.parameters.extend(op.parameter.iter().map(|own| (own.name.to_string(), own.stored))));
+    body.walk(&mut |op| {
+        let is_tensor = op.results.iter().any(|result| result.recorded != Recorded::Other);
+        flow.parameters.extend(op.parameter.iter().map(|own| (own.name.to_string(), own.stored && is_tensor)));
+    });
     // By value: the op that computes its elements.
     let mut makers: BTreeMap<Id, &Op> = BTreeMap::new();
     let (mut fetches, mut random, mut from_inputs) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
@@ -62,7 +67,9 @@ fn follow(body: &Block) -> Flow {
         let reads_inputs = spread(op, &mut from_inputs, is_input, |op| !READS_ONLY_A_SHAPE.contains(&op.name()));
         for (index, result) in op.results.iter().enumerate().filter(|(_, result)| result.id != ABSENT) {
             let (name, operands, computed_by) = (op.name().to_owned(), op.operands.clone(), maker.name().to_owned());
-            let origin = Origin { op: name, result: index, operands, reads_inputs, is_random, computed_by, scores };
+            let variable = variable(op, index);
+            let origin =
+                Origin { op: name, result: index, operands, reads_inputs, is_random, computed_by, scores, variable };
             flow.origins.insert(result.id, origin);
             makers.insert(result.id, maker);
             fetches.extend((op.name() == "fetch").then(|| (number(op, "col").unwrap_or(0.0) as i64, result.id)));
@@ -91,10 +98,14 @@ fn draws(op: &Op) -> bool {
     }
 }
 
-fn number(op: &Op, name: &str) -> Option<f64> {
-    match op.attribute(name)? {
-        Attribute::Int(number) => Some(*number as f64),
-        Attribute::Float(number) => Some(*number),
-        _ => None,
+fn variable(op: &Op, result: usize) -> Option<String> {
+    let names = &op.paddle2.as_ref()?.names;
+    match (op.name(), op.attribute("name")) {
+        ("fetch", Some(Attribute::Text(name))) => Some(name.to_string()),
+        _ => names.get(result).cloned(),
     }
+}
+
+fn number(op: &Op, name: &str) -> Option<f64> {
+    op.attribute(name)?.as_float()
 }

@@ -1,4 +1,4 @@
-//! Reads `model.json`.
+//! Reads a graph file, and parses Paddle 3's `model.json`.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -6,20 +6,46 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use prost::bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::error::Category;
 
 use super::fields::{self, Entry};
-use super::{Attribute, Block, Definition, Id, Op, Parameter, Program, validate};
+use super::{Attribute, Block, Definition, Id, Op, Parameter, Program, paddle2, validate};
 use crate::limits;
 use crate::problem::{Code, Problem, Result};
 
 /// What Paddle 3.3 writes.
 const NEWEST_VERSION: u64 = 4;
 
-/// The file's text, from UTF-8 or UTF-16, with or without a byte-order mark.
-pub fn read_text(path: &Path) -> Result<String> {
+pub enum GraphFile {
+    Json(String),
+    Paddle2(Bytes),
+}
+
+impl GraphFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::from_bytes(read_bytes(path)?)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        if paddle2::is_paddle2(&bytes) {
+            Ok(GraphFile::Paddle2(bytes.into()))
+        } else {
+            decode(bytes).map(GraphFile::Json)
+        }
+    }
+
+    pub fn parse(&self) -> Result<Program<'_>> {
+        match self {
+            GraphFile::Json(text) => parse(text),
+            GraphFile::Paddle2(bytes) => paddle2::parse(bytes.clone()),
+        }
+    }
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |error| Problem::new(Code::Unreadable, format!("the graph file cannot be read: {error}"));
     let file = File::open(path).map_err(unreadable)?;
     let what = "the graph file's size in bytes";
@@ -28,9 +54,10 @@ pub fn read_text(path: &Path) -> Result<String> {
     // A pipe states no size.
     file.take(limits::GRAPH_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     limits::within(bytes.len(), limits::GRAPH_FILE_BYTES, what)?;
-    decode(bytes)
+    Ok(bytes)
 }
 
+/// From UTF-8 or UTF-16, with or without a byte-order mark.
 fn decode(mut bytes: Vec<u8>) -> Result<String> {
     let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or(match bytes[..] {
         [1..=255, 0, ..] => (UTF_16LE, 0),
@@ -186,7 +213,7 @@ impl<'a> TryFrom<RawOp<'a>> for ParsedOp<'a> {
         }
         let operands = raw.operands.into_iter().map(|operand| operand.id).collect();
         let (kind, results, blocks) = (raw.kind, raw.results, blocks_of(raw.regions));
-        Ok(ParsedOp(Op { kind, index: 0, layer, attributes, operands, results, blocks, parameter }))
+        Ok(ParsedOp(Op { kind, index: 0, layer, attributes, operands, results, blocks, parameter, paddle2: None }))
     }
 }
 

@@ -3,18 +3,20 @@
 mod fields;
 mod flow;
 mod graph_file;
+mod paddle2;
 mod probing;
+mod record;
 mod validate;
 mod weights_file;
 
 use std::borrow::Cow;
 
-use crate::problem::Place;
+use crate::problem::{Place, Problem};
 use crate::tensor::DType;
 
 pub use crate::attribute::Attribute;
 pub use flow::{Flow, Origin, flow};
-pub use graph_file::{parse, read_text};
+pub use graph_file::{GraphFile, parse};
 pub use probing::probing;
 pub use weights_file::{WeightsFile, stored_parameters};
 
@@ -49,6 +51,16 @@ pub struct Op<'a> {
     pub results: Vec<Definition>,
     pub blocks: Vec<Block<'a>>,
     pub parameter: Option<Parameter<'a>>,
+    pub paddle2: Option<Box<Paddle2Op>>,
+}
+
+/// What an op has besides if it comes from the older format.
+#[derive(Debug)]
+pub struct Paddle2Op {
+    /// The variable of each result.
+    pub names: Vec<String>,
+    /// Why the op could not be read. It then has the name, operands and attributes that it was saved with.
+    pub refusal: Option<Problem>,
 }
 
 #[derive(Debug)]
@@ -93,7 +105,12 @@ impl<'a> Op<'a> {
     }
 
     pub fn place(&self) -> Place {
-        Place { op: self.name().to_owned(), index: self.index, layer: self.layer.as_deref().map(str::to_owned) }
+        let names = self.paddle2.as_ref().map_or(Vec::new(), |own| own.names.clone());
+        Place { op: self.name().to_owned(), index: self.index, layer: self.layer.as_deref().map(str::to_owned), names }
+    }
+
+    pub fn refusal(&self) -> Option<&Problem> {
+        self.paddle2.as_ref()?.refusal.as_ref()
     }
 }
 

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Id, parse, read_text};
+use super::{GraphFile, Id, parse};
 use crate::problem::{Code, Problem, Result};
 use crate::tensor::DType;
 
 /// The graph's text with `values` for outputs, each as it stands right after its op: a later op may change it in place.
 /// The graph ends at the last of them, so Paddle need not know the later ops.
 pub fn probing(model: &Path, values: &[Id]) -> Result<String> {
-    let text = read_text(model)?;
+    let GraphFile::Json(text) = GraphFile::read(model)? else {
+        return Err(Problem::new(Code::Internal, "a graph in the older format needs no editing"));
+    };
     let mut last_id = 0;
     parse(&text)?.body.walk(&mut |op| last_id = op.results.iter().fold(last_id, |last, result| last.max(result.id)));
     let mut fresh = |like: &Value| {

@@ -1,35 +1,22 @@
-//! Indexes `.pdiparams`. Its records have no names, so each is checked against the parameter that it must be.
+//! Indexes the weights: one file of records, or a folder with a file for each. Records have no names, so each is
+//! checked against the parameter that it must be.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use prost::Message;
-
+use super::record::{self, Wanted};
 use super::{Program, Recorded};
 use crate::file_io;
 use crate::limits;
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::{DType, WeightStore};
-
-const ZEROS: usize = 16;
-const HEADER: usize = ZEROS + 4;
-/// A type and a varint for each dim fit in this.
-const LONGEST_DESCRIPTOR: usize = 12 * (limits::RANK as usize + 1);
-
-#[derive(Message)]
-struct Descriptor {
-    #[prost(int32, tag = 1)]
-    dtype: i32,
-    #[prost(int64, repeated, packed = "false", tag = 2)]
-    dims: Vec<i64>,
-}
+use crate::tensor::WeightStore;
 
 #[derive(Debug, PartialEq)]
 pub struct StoredParameter<'a> {
-    dtype: DType,
-    dims: &'a [i64],
+    /// `None` for a variable of Paddle 2 that no op reads: any record will do.
+    wanted: Option<Wanted<'a>>,
     pub bytes: u64,
 }
 
@@ -42,14 +29,18 @@ pub fn stored_parameters<'a>(program: &'a Program) -> Result<StoredParameters<'a
     let mut parameters = StoredParameters::new();
     for (op, name) in ops {
         let damaged = |why: &str| Problem::new(Code::BadGraph, format!("parameter `{name}` {why}")).at(&op.place());
-        let Some(Recorded::Tensor(dtype, dims)) = op.results.first().map(|result| &result.recorded) else {
-            return Err(damaged("is not a tensor of a known type"));
+        let is_paddle2 = op.paddle2.is_some();
+        let parameter = match op.results.first().map(|result| &result.recorded) {
+            Some(Recorded::Tensor(dtype, dims)) => {
+                let Some(elements) = record::elements(dims) else {
+                    return Err(damaged(&format!("has the shape {dims:?}, which is negative or overflows")));
+                };
+                let wanted = Wanted { dtype: *dtype, dims, is_paddle2 };
+                StoredParameter { wanted: Some(wanted), bytes: elements * dtype.bytes() as u64 }
+            }
+            _ if is_paddle2 => StoredParameter { wanted: None, bytes: 0 },
+            _ => return Err(damaged("is not a tensor of a known type")),
         };
-        let elements = dims.iter().try_fold(1u64, |product, &size| product.checked_mul(size.try_into().ok()?));
-        let Some(elements) = elements.filter(|&elements| elements <= limits::ELEMENTS) else {
-            return Err(damaged(&format!("has the shape {dims:?}, which is negative or overflows")));
-        };
-        let parameter = StoredParameter { dtype: *dtype, dims, bytes: elements * dtype.bytes() as u64 };
         if parameters.get(name).is_some_and(|twin| *twin != parameter) {
             return Err(damaged("is declared twice, with different types"));
         }
@@ -58,55 +49,58 @@ pub fn stored_parameters<'a>(program: &'a Program) -> Result<StoredParameters<'a
     Ok(parameters)
 }
 
-/// The open weights file. It is never memory-mapped: a file cut short under a map kills the process.
+/// Where one parameter's elements are.
+#[derive(Debug)]
+struct Stretch {
+    /// Opened for each read, since a model can have more weights than a process may have open files.
+    own_file: Option<PathBuf>,
+    position: u64,
+    holds_levels: bool,
+}
+
+/// The open weights. They are never memory-mapped: a file cut short under a map kills the process.
+///
+/// An offset counts as if the parameters lay one after the other, each in the type that the graph declares.
 #[derive(Debug)]
 pub struct WeightsFile {
-    file: File,
+    /// `None` for a folder.
+    file: Option<File>,
     path: PathBuf,
     offsets: BTreeMap<String, u64>,
+    stretches: BTreeMap<u64, Stretch>,
+    length: u64,
 }
 
 impl WeightsFile {
     /// `None` for a model without weights, which has no such file.
     pub fn open(path: &Path, parameters: &StoredParameters) -> Result<Option<Self>> {
-        let opened = match File::open(path) {
-            Err(_) if parameters.is_empty() => return Ok(None),
-            opened => opened.and_then(|file| Ok((file.metadata()?.len(), file))),
-        };
-        let (size, file) = opened
-            .map_err(|error| {
+        let (offsets, stretches) = (BTreeMap::new(), BTreeMap::new());
+        let mut weights = WeightsFile { file: None, path: path.to_owned(), offsets, stretches, length: 0 };
+        let indexed = match open_with_size(path) {
+            _ if path.is_dir() => weights.index_folder(parameters),
+            Ok((file, size)) => weights.index_file(file, size, parameters),
+            Err(_) if parameters.values().all(|parameter| parameter.wanted.is_none()) => return Ok(None),
+            Err(error) => {
                 let message =
                     format!("the model has {} weights, and their file cannot be read: {error}", parameters.len());
-                Problem::new(Code::Unreadable, message)
-                    .help("put the .pdiparams file beside the graph, or name it with --params")
-            })
-            .map_err(|problem| problem.in_file(path))?;
-        let mut weights = WeightsFile { file, path: path.to_owned(), offsets: BTreeMap::new() };
-        weights.index(size, parameters).map_err(|problem| problem.in_file(path))?;
-        Ok(Some(weights))
+                Err(Problem::new(Code::Unreadable, message)
+                    .help("put the .pdiparams file beside the graph, or name it with --params"))
+            }
+        };
+        indexed.map(|()| Some(weights)).map_err(|problem| problem.in_file(path))
     }
 
-    fn index(&mut self, size: u64, parameters: &StoredParameters) -> Result<()> {
+    fn index_file(&mut self, file: File, size: u64, parameters: &StoredParameters) -> Result<()> {
         let mut position = 0;
         for (number, (name, parameter)) in parameters.iter().enumerate() {
-            let fault = |why: String| {
+            let found = record::check(&file, position..size, parameter.wanted.as_ref()).map_err(|why| {
                 let record = format!("record {} of {} (`{name}`, at byte {position})", number + 1, parameters.len());
                 Problem::new(Code::BadWeights, format!("{record} {why}"))
-            };
-            let mut head = [0; HEADER + LONGEST_DESCRIPTOR];
-            let head = &mut head[..(size - position).min((HEADER + LONGEST_DESCRIPTOR) as u64) as usize];
-            self.read_at(position, head)?;
-            let start = position + check_head(head, parameter).map_err(fault)? as u64;
-            if parameter.bytes > size - start {
-                return Err(fault(format!(
-                    "needs {} bytes, and the file is cut off after {}",
-                    parameter.bytes,
-                    size - start
-                )));
-            }
-            self.offsets.insert((*name).to_owned(), start);
-            position = start + parameter.bytes;
+            })?;
+            position = found.elements.end;
+            self.add(name, parameter, None, found)?;
         }
+        self.file = Some(file);
         match size - position {
             0 => Ok(()),
             extra => Err(Problem::new(
@@ -116,12 +110,43 @@ impl WeightsFile {
         }
     }
 
-    fn unreadable(&self, error: &io::Error) -> Problem {
-        let message = match error.kind() {
-            io::ErrorKind::UnexpectedEof => "the weights file was cut short while it was being read".to_owned(),
-            _ => format!("the weights file cannot be read: {error}"),
-        };
-        Problem::new(Code::Unreadable, message).in_file(&self.path)
+    fn index_folder(&mut self, parameters: &StoredParameters) -> Result<()> {
+        for (name, parameter) in parameters.iter().filter(|(_, parameter)| parameter.wanted.is_some()) {
+            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+                let message = format!("the weight `{name}` names a file outside the model's folder");
+                return Err(Problem::new(Code::BadGraph, message));
+            }
+            let path = self.path.join(name);
+            let (file, size) = open_with_size(&path).map_err(|error| {
+                Problem::new(Code::Unreadable, format!("the file of the weight `{name}` cannot be read: {error}"))
+                    .help("put each weight's file beside the graph, or name the one file that holds all with --params")
+            })?;
+            let fault = |why: String| {
+                Problem::new(Code::BadWeights, format!("the record of `{name}` {why}"))
+                    .help("use the files that were saved together with this graph")
+                    .in_file(&path)
+            };
+            let found = record::check(&file, 0..size, parameter.wanted.as_ref()).map_err(fault)?;
+            if found.elements.end < size {
+                return Err(fault(format!("is followed by {} more bytes", size - found.elements.end)));
+            }
+            self.add(name, parameter, Some(path), found)?;
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        parameter: &StoredParameter,
+        own_file: Option<PathBuf>,
+        found: record::Found,
+    ) -> Result<()> {
+        let stretch = Stretch { own_file, position: found.elements.start, holds_levels: found.holds_levels };
+        self.offsets.insert(name.to_owned(), self.length);
+        self.stretches.insert(self.length, stretch);
+        self.length += parameter.bytes;
+        limits::within(self.length, limits::ELEMENTS, "the weights' size in bytes").map(drop)
     }
 }
 
@@ -130,28 +155,41 @@ impl WeightStore for WeightsFile {
         self.offsets.get(name).copied()
     }
 
+    /// Reads whole elements of one parameter.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        file_io::read_at(&self.file, offset, buffer).map_err(|error| self.unreadable(&error))
+        let Some((start, stretch)) = self.stretches.range(..=offset).next_back() else {
+            return Err(Problem::new(Code::Internal, "no weight lies at this offset"));
+        };
+        let path = stretch.own_file.as_ref().unwrap_or(&self.path);
+        let read = |position: u64, buffer: &mut [u8]| match &self.file {
+            Some(file) => file_io::read_at(file, stretch.position + position, buffer),
+            None => file_io::read_at(&File::open(path)?, stretch.position + position, buffer),
+        };
+        if !stretch.holds_levels {
+            return read(offset - start, buffer).map_err(|error| unreadable(&error, path));
+        }
+        let mut levels = vec![0; buffer.len() / size_of::<f32>()];
+        read((offset - start) / size_of::<f32>() as u64, &mut levels).map_err(|error| unreadable(&error, path))?;
+        for (element, level) in buffer.as_chunks_mut().0.iter_mut().zip(levels) {
+            *element = f32::from(level as i8).to_le_bytes();
+        }
+        Ok(())
     }
 }
 
-/// The length of the record's head, or what is wrong with it.
-fn check_head(head: &[u8], wanted: &StoredParameter) -> Result<usize, String> {
-    let cut_off = || "is missing: the file is cut off, or belongs to a smaller model".to_owned();
-    let (zeros, rest) = head.split_first_chunk::<ZEROS>().ok_or_else(cut_off)?;
-    if zeros != &[0; ZEROS] {
-        return Err("does not start as a Paddle tensor does".to_owned());
+fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
+    let metadata = path.metadata()?;
+    // Opening a pipe would wait for ever.
+    match metadata.is_file() {
+        true => Ok((File::open(path)?, metadata.len())),
+        false => Err(io::Error::other("it is no plain file")),
     }
-    let (length, rest) = rest.split_first_chunk().ok_or_else(cut_off)?;
-    let length = u32::from_le_bytes(*length) as usize;
-    if length > LONGEST_DESCRIPTOR {
-        return Err(format!("claims a description of {length} bytes"));
-    }
-    let found = Descriptor::decode(rest.get(..length).ok_or_else(cut_off)?).map_err(|_| "has a damaged description")?;
-    let dtype = DType::from_paddle_code(found.dtype);
-    if dtype != Some(wanted.dtype) || found.dims != wanted.dims {
-        let name = dtype.map_or("an unknown type", DType::name);
-        return Err(format!("holds {name}{:?}, and the graph expects {}{:?}", found.dims, wanted.dtype, wanted.dims));
-    }
-    Ok(HEADER + length)
+}
+
+fn unreadable(error: &io::Error, path: &Path) -> Problem {
+    let message = match error.kind() {
+        io::ErrorKind::UnexpectedEof => "the weights file was cut short while it was being read".to_owned(),
+        _ => format!("the weights file cannot be read: {error}"),
+    };
+    Problem::new(Code::Unreadable, message).in_file(path)
 }

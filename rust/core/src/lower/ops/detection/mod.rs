@@ -4,12 +4,15 @@ mod anchors;
 mod boxes;
 mod deformable_conv;
 mod greedy;
+mod legacy;
 mod matrix_nms;
 mod nms;
 mod proposals;
 mod ragged;
 mod roi;
 mod yolo_box;
+
+pub use legacy::or_minus_one;
 
 use crate::lower::prelude::*;
 
@@ -21,4 +24,5 @@ pub const FAMILIES: Families = &[
     ("Detection", proposals::OPS),
     ("Detection", roi::OPS),
     ("Detection", deformable_conv::OPS),
+    ("Paddle 1 and 2", legacy::OPS),
 ];

@@ -76,7 +76,7 @@ fn nonzero(scale: Val) -> Val {
 }
 
 /// The float just below a half keeps 0.49999997 from rounding up.
-fn round_ties_away(x: Val) -> Val {
+pub fn round_ties_away(x: Val) -> Val {
     let half = if x.dtype() == DType::F64 { 0.5f64.next_down() } else { 0.5f32.next_down().into() };
     x.apply(Sign) * (x.apply(Abs) + half).apply(Floor)
 }

@@ -9,6 +9,7 @@ mod einsum;
 mod elementary;
 mod elimination;
 mod grid;
+mod legacy;
 mod lengths;
 mod losses;
 mod norms;
@@ -20,6 +21,8 @@ mod random;
 mod reductions;
 mod scans;
 mod ties;
+
+pub use grid::round_ties_away;
 
 use crate::lower::prelude::*;
 
@@ -41,4 +44,5 @@ pub const FAMILIES: Families = &[
     ("Norms and layers", losses::OPS),
     ("Quantised models", quantization::OPS),
     ("Random", random::OPS),
+    ("Paddle 1 and 2", legacy::OPS),
 ];

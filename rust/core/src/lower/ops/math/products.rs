@@ -34,9 +34,20 @@ fn matmul_with_flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (x_cut, y_cut) = (x.axis(op.attr("x_num_col_dims")?)?, y.axis(op.attr("y_num_col_dims")?)?);
     let (x_dims, y_dims) = (x.dims()?, y.dims()?);
     let ((rows, _), (inner, columns)) = (x_dims.split_at(x_cut), y_dims.split_at(y_cut));
-    let left = x.reshape_to(&[rows, &[Dim::product(inner)]].concat());
+    let left = reshaped_as_levels(x, &[rows, &[Dim::product(inner)]].concat())?;
     let right = y.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
     Ok(left.matmul(right).reshape_to(&[rows, columns].concat()))
+}
+
+/// A product counts as quantised only if its factor comes straight from the levels, so those are reshaped instead.
+fn reshaped_as_levels<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
+    let operands = x.producer().filter(|_| x.is_made_by(DequantizeLinear)).map(|node| node.args()).unwrap_or_default();
+    Ok(match operands[..] {
+        [Some(levels), Some(step), zero] if step.rank()? == 0 && x.rank()? != dims.len() => {
+            x.graph().node(DequantizeLinear, [Some(levels.reshape_to(dims)), Some(step), zero]).emit()
+        }
+        _ => x.reshape_to(dims),
+    })
 }
 
 fn linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -25,11 +25,21 @@ fn trace_back<'g>(parents: Val<'g>, last: Val<'g>) -> Result<Val<'g>> {
 
 /// With start and stop tags, Paddle reads their scores from the last two rows of the transitions.
 fn viterbi_decode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, [emissions, transitions, lengths]) = (op.g, op.tensors()?);
-    let has_end_tags = op.attr("include_bos_eos_tag")?;
-    let lengths = lengths.cast(DType::I64).unsqueeze(&[1]);
+    let [emissions, transitions, lengths] = op.tensors()?;
+    let ends = op.attr::<bool>("include_bos_eos_tag")?.then(|| [-1, -2].map(|row| transitions.pick(0, row)));
+    best_paths(emissions, transitions, lengths, ends)
+}
+
+/// The best scores, and their paths up to the longest length. `ends` scores each tag as the first and as the last.
+pub fn best_paths<'g>(
+    emissions: Val<'g>,
+    transitions: Val<'g>,
+    lengths: Val<'g>,
+    ends: Option<[Val<'g>; 2]>,
+) -> Result<[Val<'g>; 2]> {
+    let (g, lengths) = (emissions.graph(), lengths.cast(DType::I64).unsqueeze(&[1]));
     let steps = Dim::from(lengths.reduce(ReduceMax, &[0, 1], false)).max(1);
-    let first = if has_end_tags { emissions.pick(1, 0) + transitions.pick(0, -1) } else { emissions.pick(1, 0) };
+    let first = ends.map_or(emissions.pick(1, 0), |[start, _]| emissions.pick(1, 0) + start);
     // A sequence that has ended keeps its scores, and each tag is its own parent.
     let same_tags = g.positions(emissions.dim(2)?).expand(g.sizes(&[1.into(), emissions.dim(0)?, 1.into()]));
     let last = g.repeat(Some((steps - 1).scalar(g)), None, &[first, same_tags], |round, carried| {
@@ -38,8 +48,7 @@ fn viterbi_decode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
         let parents = is_running.select(best(totals, 1), same_tags);
         Ok((None, vec![is_running.select(scores, carried[0]), g.concat(&[carried[1], parents], 0)]))
     })?;
-    let scores =
-        if has_end_tags { lengths.greater(0).select(last[0] + transitions.pick(0, -2), last[0]) } else { last[0] };
+    let scores = ends.map_or(last[0], |[_, stop]| lengths.greater(0).select(last[0] + stop, last[0]));
     let path = trace_back(last[1], best(scores, 1).unsqueeze(&[0, 2]))?.squeeze(&[2]).transpose(&[1, 0]);
     Ok([scores.reduce(ReduceMax, &[1], false), g.positions(path.dim(1)?).less(lengths).select(path, 0)])
 }

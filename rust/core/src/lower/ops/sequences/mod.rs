@@ -5,6 +5,7 @@ mod complex;
 mod decoding;
 mod fourier;
 mod frames;
+mod legacy;
 mod recurrent;
 
 pub use complex::complex_lowering;
@@ -18,4 +19,5 @@ pub const FAMILIES: Families = &[
     ("Signals", frames::OPS),
     ("Signals", fourier::OPS),
     ("Signals", complex::OPS),
+    ("Paddle 1 and 2", legacy::OPS),
 ];

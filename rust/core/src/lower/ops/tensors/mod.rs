@@ -5,6 +5,7 @@ mod diagonals;
 mod gathers;
 mod grids;
 mod joins;
+mod legacy;
 mod operands;
 mod patches;
 mod reshapes;
@@ -31,4 +32,5 @@ pub const FAMILIES: Families = &[
     ("Resampling", grids::OPS),
     ("Resampling", shuffles::OPS),
     ("Resampling", patches::OPS),
+    ("Paddle 1 and 2", legacy::OPS),
 ];

@@ -135,6 +135,7 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         ("amax", most),
         ("amin", least),
     ];
+    let truncates = op.optional_attr("mean_truncates")? == Some(true);
     let keeps_own = op.optional_attr("include_self")?.unwrap_or(true);
     let Some((how, neutral)) = op.choice("reduce", &reductions)? else {
         warn_of_repeats(op, places(index, axis), 2);
@@ -150,6 +151,6 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         return Ok(combined);
     }
     let counts = combine(filled(x, 1.0), filled(index, 1.0));
-    // The mean of integers is rounded down.
-    Ok(if dtype.is_float() { combined } else { combined - combined.with(Mod, counts) } / counts)
+    // The mean of integers is rounded down, except in Paddle 2.
+    Ok(if dtype.is_float() || truncates { combined } else { combined - combined.with(Mod, counts) } / counts)
 }

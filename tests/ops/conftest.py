@@ -1,0 +1,44 @@
+"""Under Paddle 2, which `tools/test-paddle2` provides, the tables of cases run in its format."""
+
+import os
+import zlib
+
+import pytest
+from support import cases, paddle2
+from support.cases import IS_PADDLE2
+
+NOT_COMPARED = {
+    "test_arithmetic[special-": "its maximum of NaN and a number is the number, which p2o does not follow",
+    "test_scatters[put_along_axis-": "it writes to other memory for a negative index",
+    "test_copies[repeat-": "it crashes on a negative axis",
+    "test_gathers[take_along_axis_broadcast-": "it reads other memory for a negative index",
+}
+
+if IS_PADDLE2:
+    paddle2.add_missing_ops()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report():
+        with paddle2.any_function_exists():
+            return (yield)
+
+    @pytest.fixture(autouse=True)
+    def skip_what_paddle2_cannot_express(monkeypatch):
+        def save_or_skip(*arguments, save=cases.save, **options):
+            try:
+                return save(*arguments, **options)
+            except Exception as error:
+                pytest.skip(f"Paddle 2 cannot express it: {' '.join(str(error).split())[-200:]}")
+
+        monkeypatch.setattr(cases, "save", save_or_skip)
+
+    def pytest_collection_modifyitems(items):
+        """The other tests here edit JSON, or look at the form of the result."""
+        one_in = int(os.environ.get("P2O_ONE_CASE_IN", "1"))
+        for item in [item for item in items if item.path.parent.name == "ops"]:
+            compares = item.function.__module__ == "support.cases" or hasattr(item.function, "hypothesis")
+            if not compares or zlib.crc32(item.name.encode()) % one_in:
+                items.remove(item)
+            for start, why in NOT_COMPARED.items():
+                if item.name.startswith(start):
+                    item.add_marker(pytest.mark.skip(f"Not compared with Paddle 2: {why}"))

@@ -1,0 +1,5 @@
+"""These tests save their models with Paddle 2.6: `tools/test-paddle2` runs them."""
+
+from support.cases import IS_PADDLE2
+
+collect_ignore_glob = [] if IS_PADDLE2 else ["*.py"]

@@ -34,6 +34,11 @@ def chain(ops: int, folder: Path) -> None:
         x, mix = paddle.static.data("x", [-1, 8, 8]), paddle.static.data("mix", [8, 8])
         for _ in range(ops // 8):
             x = paddle.nn.functional.softmax((x @ mix + x).tanh().transpose([0, 2, 1]) * 0.5).sin()
+        if paddle.__version__.startswith("2."):
+            paddle.static.io.prepend_feed_ops(program, ["x", "mix"])
+            paddle.static.io.append_fetch_ops(program, [x.name])
+            (folder / "model.pdmodel").write_bytes(program.desc.serialize_to_string())
+            return
         paddle._pir_ops.fetch(x, "y", 0)
     paddle.base.core.serialize_pir_program(program, str(folder / "model.json"))
 

@@ -27,11 +27,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             Err(error) => panic!("{error}"),
         },
         // Without the weights, the later stages are still reached.
-        Err(problems) if problems[0].code == Code::BadWeights => p2o_core::survey(&model, Vec::new())
-            .inspect_err(check)
-            .iter()
-            .flat_map(|own| &*own.problems)
-            .for_each(check),
+        Err(problems) if problems[0].code == Code::BadWeights => {
+            p2o_core::survey(&model, &options).inspect_err(check).iter().flat_map(|own| &*own.problems).for_each(check)
+        }
         Err(problems) => problems.iter().for_each(check),
     }
 });

@@ -96,12 +96,13 @@ fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
     })
 }
 
-/// Paddle subtracts the largest element from each, which makes NaN of an infinite one.
+/// Paddle's own formula, which makes NaN of an infinite maximum. Runtimes' `ReduceLogSumExp` differ around infinities.
 fn logsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let x = float_or(only(op)?, DType::F32);
-    let axes = reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?;
-    let total = x.reduce(ReduceLogSumExp, &axes, op.attr("keepdim")?);
-    Ok(count(x, &axes)?.scalar(op.g).equal(0).select(total, total * 0.0 + total))
+    let own = float_or(only(op)?, DType::F32);
+    let (x, axes) = (widened(own), reduced_axes(op, own, &op.attr::<Vec<i64>>("axis")?)?);
+    let largest = if count(x, &axes)?.is(0) { x.like(0.0) } else { x.reduce(ReduceMax, &axes, true) };
+    let total = largest + (x - largest).apply(Exp).reduce(ReduceSum, &axes, true).apply(Log);
+    Ok(if op.attr("keepdim")? { total } else { total.squeeze(&axes) }.cast(own.dtype()))
 }
 
 fn count<'g>(x: Val<'g>, axes: &[i64]) -> Result<Dim<'g>> {

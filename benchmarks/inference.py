@@ -1,28 +1,57 @@
-"""Time two ONNX files of one case in ONNX Runtime: python benchmarks/inference.py CASE OURS THEIRS.
+"""Time p2o's file for each model of the zoo against the fastest of the other converters' files that is right.
 
-Prints our time over theirs, or nothing if either file does not give Paddle's answer.
+The other files are made once, and kept in --files. Without a converter's command, only its kept files take part.
 """
 
-import os
-import sys
-import time
+import argparse
+import shlex
+import statistics
+import subprocess
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
 import numpy as np
-import onnxruntime
+import p2o
+from timing import Feeds, Run, fastest_seconds, in_onnxruntime, in_openvino
 
-SECONDS = 3
-FEWEST_RUNS = 7
+# The models of the headline figure, at the sizes at which PaddleOCR runs them. The others run at their case's sizes.
+HEADLINE = {
+    "trained-ppocrv4-det": (1, 3, 640, 640),
+    "ocr-v5-mobile-det": (1, 3, 640, 640),
+    "trained-ppocrv4-rec": (4, 3, 48, 320),
+    "ocr-v5-mobile-rec": (4, 3, 48, 320),
+    "clas-pphgnetv2-b0": (1, 3, 64, 64),
+    "ocr-slanet-plus": (1, 3, 488, 488),
+}
+RUNTIMES = {"onnxruntime": in_onnxruntime, "openvino": in_openvino}
 
 
-def load(path: str) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+def other_files(case: Path, arguments: argparse.Namespace) -> dict[str, Path]:
+    folder = arguments.files / case.name
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {name: folder / f"{name}.onnx" for name in ("released", "paddle2onnx", "onnxslim")}
+    model = ["--model_dir", case, "--model_filename", "model.json", "--params_filename", "model.pdiparams"]
+    words = {
+        "released": ["convert", case / "model.json", "-o", files["released"]],
+        # Its default optimiser tries to install packages.
+        "paddle2onnx": [
+            *model,
+            "--save_file",
+            files["paddle2onnx"],
+            "--opset_version",
+            "17",
+            "--optimize_tool",
+            "None",
+        ],
+        "onnxslim": [files["paddle2onnx"], files["onnxslim"]],
+    }
+    for name, file in files.items():
+        if (command := getattr(arguments, name)) and not file.exists():
+            subprocess.run([*shlex.split(command), *words[name]], capture_output=True, check=False)
+    wanted = files if arguments.runtime == "onnxruntime" else ["released"]
+    return {name: files[name] for name in wanted if files[name].exists()}
 
 
 def is_right(got: Any, want: Any) -> bool:
@@ -33,20 +62,52 @@ def is_right(got: Any, want: Any) -> bool:
     return not want.size or bool(np.mean(np.abs(got - want) > 1e-2 * np.abs(want).max()) < 0.01)
 
 
+def measure(case: Path, ours: Path, arguments: argparse.Namespace) -> dict[str, float]:
+    """The seconds of each file that loads and gives Paddle's answer."""
+    reference = np.load(case / "ref.npz")
+    feeds: Feeds = {key[3:]: reference[key] for key in reference if key.startswith("in/")}
+    files = other_files(case, arguments)
+    with suppress(p2o.ConversionError):
+        files["p2o"] = Path(p2o.convert(case / "model.json", ours, target=arguments.runtime).path)
+    runs: dict[str, Run] = {}
+    for name, file in files.items():
+        with suppress(Exception):  # each runtime has errors of its own
+            run = RUNTIMES[arguments.runtime](file)
+            if all(is_right(got, reference[f"out/{at}"]) for at, got in enumerate(run(feeds))):
+                runs[name] = run
+    if "p2o" not in runs or len(runs) < 2:
+        return dict.fromkeys(runs, 0.0)
+    if shape := HEADLINE.get(case.name):
+        feeds = {name: np.random.default_rng(0).standard_normal(shape, np.float32) for name in feeds}
+    return fastest_seconds(runs, feeds, arguments.seconds)
+
+
 def main() -> None:
-    reference = np.load(Path(sys.argv[1], "ref.npz"))
-    feeds = {key[3:]: reference[key] for key in reference if key.startswith("in/")}
-    sessions = [load(path) for path in sys.argv[2:]]
-    for session in sessions:
-        if not all(is_right(got, reference[f"out/{at}"]) for at, got in enumerate(session.run(None, feeds))):
-            return
-    times: list[list[float]] = [[], []]
-    while len(times[0]) < FEWEST_RUNS or sum(times[0]) + sum(times[1]) < SECONDS:
-        for session, own in zip(sessions, times, strict=True):
-            start = time.perf_counter()
-            session.run(None, feeds)
-            own.append(time.perf_counter() - start)
-    print(min(times[0]) / min(times[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--zoo", type=Path, required=True, help="a folder of unpacked cases")
+    parser.add_argument("--files", type=Path, required=True, help="a folder for the other converters' files")
+    parser.add_argument("--released", help="the command of p2o's last release")
+    parser.add_argument("--paddle2onnx", help="the command of paddle2onnx 2.1.0")
+    parser.add_argument("--onnxslim", help="the command of onnxslim, which gets paddle2onnx's file")
+    parser.add_argument("--runtime", choices=RUNTIMES, default="onnxruntime", help="openvino races the release alone")
+    parser.add_argument("--seconds", type=float, default=3, help="of timing, for each model")
+    parser.add_argument("models", nargs="*", help="default: all")
+    arguments = parser.parse_args()
+    gains: dict[str, float] = {}
+    print("| Model | p2o | Fastest other file | Times as fast |\n| --- | --- | --- | --- |")
+    for name in arguments.models or sorted(case.parent.name for case in arguments.zoo.glob("*/ref.npz")):
+        with tempfile.TemporaryDirectory() as scratch:
+            seconds = measure(arguments.zoo / name, Path(scratch, "model.onnx"), arguments)
+        if "p2o" not in seconds or len(seconds) < 2:
+            print(f"| `{name}` | right: {', '.join(seconds) or 'none'} | | |", flush=True)
+            continue
+        ours, (theirs, other) = seconds.pop("p2o"), min((own, name) for name, own in seconds.items())
+        gains[name] = theirs / ours
+        print(f"| `{name}` | {ours * 1e3:.2f} ms | {theirs * 1e3:.2f} ms, {other} | {gains[name]:.2f} |", flush=True)
+    for title, is_headline in ("headline", True), ("other", False):
+        if own := [gain for name, gain in gains.items() if (name in HEADLINE) == is_headline]:
+            mean = statistics.geometric_mean(own)
+            print(f"\n{len(own)} {title} models: geometric mean {mean:.3f}, lowest {min(own):.2f}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import p2o
-from processes import Command, Cost, compare, run_once
+from processes import Command, Cost, compare
 
 HERE = Path(__file__).parent
 PEERS = ("p2o 0.1.2", "paddle2onnx")
@@ -94,20 +94,6 @@ class Benchmark:
         for name, cost in compare(commands, self.output, 4 * self.arguments.runs).items():
             print(f"{name}: {describe(cost)}")
 
-    def inference(self) -> None:
-        ratios: dict[str, float] = {}
-        for folder in self.models():
-            files = [self.scratch / f"{name}.onnx" for name in ("p2o", "paddle2onnx")]
-            commands = self.commands(folder)
-            if all(run_once(commands[file.stem], self.output) and self.output.replace(file) for file in files):
-                timed = subprocess.run([sys.executable, HERE / "inference.py", folder, *files], capture_output=True)
-                ratios |= {folder.name: float(timed.stdout)} if timed.stdout else {}
-        print_row("Model", "Our file's time over paddle2onnx's", is_head=True)
-        for name, ratio in ratios.items():
-            print_row(name, f"{ratio:.2f}")
-        mean = statistics.geometric_mean(ratios.values())
-        print(f"\nOn {len(ratios)} models: geometric mean {mean:.2f}, highest {max(ratios.values()):.2f}")
-
 
 def describe(cost: Cost | None) -> str:
     return f"{cost.seconds:.3f} s, {cost.megabytes:.0f} MB" if cost else "fails"
@@ -120,7 +106,7 @@ def print_row(*cells: str, is_head: bool = False) -> None:
 
 
 def main() -> None:
-    parts = ["startup", "ops", "weights", "zoo", "inference"]
+    parts = ["startup", "ops", "weights", "zoo"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--zoo", type=Path, default=HERE.parent / "models", help="a folder of models")
     parser.add_argument("--other-p2o", required=True, help="the command of p2o 0.1.2, the unrelated converter")

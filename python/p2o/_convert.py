@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from . import _core, _inference_yml
+from . import _core, _inference_yml, _precision
 from ._declaring import spelt_out
-from ._errors import bad_option, refusal
+from ._errors import bad_option, refusal, require_packages
 from ._files import ModelFiles, checked_path
 from ._inference_yml import FILE_NAME, Normalisation
-from ._options import TARGET_KEY, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
+from ._options import INT8_KEY, TARGET_KEY, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
 from ._output import Destination, Progress
 from ._results import Report, RuleRecord, Tensor, Verification
 from ._sources import opened
@@ -93,6 +94,8 @@ def convert_to_file(
         warnings=[files.shown(warning) for warning in conversion.warnings],
         verification=conversion.verification,
         rules=[RuleRecord(**fields) for fields in plan.rules],
+        kept_fp32=conversion.kept_fp32,
+        fp16_error=conversion.fp16_error,
         copied=[*destination.copies],
     )
 
@@ -105,11 +108,14 @@ class _Conversion:
             from ._verify.toolchains import installed
 
             installed(options["target"])
-        elif options["inputs"] is not None or options["tolerance"] is not None:
-            option = "--tolerance" if options["inputs"] is None else "--inputs"
-            raise bad_option(option, "it has no effect without --verify", "add --verify")
+        elif options["tolerance"] is not None:
+            raise bad_option("--tolerance", "it has no effect without --verify", "add --verify")
+        elif options["inputs"] is not None and options["fp16_within"] is None:
+            raise bad_option("--inputs", "it has no effect without --verify or --fp16-within", "add --verify")
         self._files = files
-        self._options = options
+        self._options = _precision.settled(options)
+        self.kept_fp32: list[str] = []
+        self.fp16_error: float | None = None
         self.verification: Verification | None = None
         self.notes: list[str] = []
         given = {key: _text_of(value) for key, value in (options["metadata"] or {}).items()}
@@ -121,13 +127,44 @@ class _Conversion:
                 self.notes.append(f"metadata `{key}` holds {count} entries from {FILE_NAME}")
         self._target = _core.target(options["target"] or _core.TARGETS[0])
         found = found if self._target["name"] == _core.TARGETS[0] else found | {TARGET_KEY: self._target["name"]}
-        self.plan = self._prepare(found | given, options["opset"] or lowest_opset or self._target["default_opset"])
+        metadata = found | given | ({INT8_KEY: "true"} if options["int8"] else {})
+        first = options["opset"] or lowest_opset or self._target["default_opset"]
+        has_exceptions = bool(options["keep_fp32"]) or options["fp16_within"] is not None
+        self.plan = self._prepare(first, metadata=metadata, keep_fp32=[] if has_exceptions else None)
+        if self.plan.opset != first:
+            self.notes.append(
+                f"the opset is raised from {first} to {self.plan.opset}, the lowest that this model allows"
+            )
+        if has_exceptions:
+            self._keep_layers(partial(self._prepare, self.plan.opset, metadata=metadata), settings.normalisation)
         self._advise_on_pixels(settings.normalisation)
         self.notes += self.plan.notes
         self.warnings += self.plan.warnings
 
-    def _prepare(self, metadata: dict[str, str], first: int) -> _core.Plan:
-        for_core = {**self._options, "metadata": metadata}
+    def _keep_layers(self, prepare: Callable[..., _core.Plan], normalisation: Normalisation | None) -> None:
+        """Converts again, with the layers that the user names or the search finds in float32."""
+        options, layers = self._options, self.plan.half_layers
+        named = self.kept_fp32 = _precision.matching(options["keep_fp32"] or [], layers)
+        measured = ""
+        if (limit := options["fp16_within"]) is not None:
+            require_packages("--fp16-within", "onnxruntime")
+            from ._verify import half_search
+
+            full = prepare(fp16=False, fp16_weights=False, keep_fp32=None)
+            limits = _core.survey(self._files.graph, checked(Options, {}))["index_limits"]
+            series = half_search.input_series(full, options["inputs"], options["rename"] or {}, limits, normalisation)
+            found, self.fp16_error = half_search.layers_to_keep(
+                full, lambda names: prepare(keep_fp32=named + names), layers, series, limit
+            )
+            self.kept_fp32 = [layer["name"] for layer in layers if layer["name"] in named + found]
+            inputs = "made-up inputs; --inputs takes real ones" if options["inputs"] is None else "the given inputs"
+            measured = f", for an error of {self.fp16_error:.2g} on {inputs}"
+        self.plan = prepare(keep_fp32=self.kept_fp32)
+        weighted = [layer["name"] in self.kept_fp32 for layer in layers if layer["size"]]
+        self.notes.append(f"{sum(weighted)} of {len(weighted)} layers with weights stay in float32{measured}")
+
+    def _prepare(self, first: int, **changes: object) -> _core.Plan:
+        for_core = {**self._options, **changes}
         if custom_ops := self._options["custom_ops"]:
             from ._custom import lowering
 
@@ -137,17 +174,13 @@ class _Conversion:
         opset = self._options["opset"] or max(first, lowest)
         while True:
             try:
-                plan = _core.prepare(self._files.graph, self._files.params, for_core | {"opset": opset})
-                break
+                return _core.prepare(self._files.graph, self._files.params, for_core | {"opset": opset})
             except _core.Refusal as refused:
                 needed = max(problem["lowest_opset"] or 0 for problem in refused.args[0])
                 only_opset = all(problem["code"] == "opset-too-low" for problem in refused.args[0])
                 if self._options["opset"] or not (only_opset and opset < needed <= highest):
                     raise
                 opset = needed
-        if opset != first:
-            self.notes.append(f"the opset is raised from {first} to {opset}, the lowest that this model allows")
-        return plan
 
     def _advise_on_pixels(self, stated: Normalisation | None) -> None:
         options = self._options

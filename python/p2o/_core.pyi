@@ -115,6 +115,11 @@ class CustomAnswer(TypedDict):
     domains: dict[str, int]  # the version of each domain other than ONNX's own
 
 @final
+class HalfLayer(TypedDict):
+    name: str
+    aliases: set[str]
+    size: int
+
 class Plan:
     """A converted model whose weights are still in Paddle's file."""
 
@@ -128,6 +133,8 @@ class Plan:
     def node_count(self) -> int: ...
     @property
     def rules(self) -> list[RuleFields]: ...
+    @property
+    def half_layers(self) -> list[HalfLayer]: ...
     @property
     def notes(self) -> list[str]: ...
     @property

@@ -23,6 +23,7 @@ ModelArg: TypeAlias = PathArg | bytes
 Dims: TypeAlias = Sequence[int | str | None]
 
 DEFAULT_OPSET = 17
+INT8_KEY = "p2o.int8"  # in the metadata of a file that rounds otherwise than Paddle
 TARGET_KEY = "p2o.target"  # in the metadata of a file that is not for the default target
 
 
@@ -74,7 +75,7 @@ class _Comparing(TypedDict, total=False):
         Union[PathArg, Sequence[PathArg], Mapping[str, Union["ArrayLike", PathArg]], "ArrayLike", None],
         Option(
             "--inputs FILE",
-            "What to verify on: a PNG or JPEG picture, which may be repeated; a `.npz` file; a `.npy` file for a "
+            "What to compare on: a PNG or JPEG picture, which may be repeated; a `.npz` file; a `.npy` file for a "
             "single input; or `NAME=FILE` for each input. Python also takes arrays. Default: made-up inputs.",
             check=lambda inputs: inputs,
             parse=values.parse_inputs,
@@ -125,6 +126,37 @@ class _Graph(InspectKeywords, _Comparing, total=False):
     ]
     fp16: Annotated[
         bool, Option("--fp16", "Half-precision weights and arithmetic. Inputs and outputs keep their types.", False)
+    ]
+    fp16_weights: Annotated[
+        bool, Option("--fp16-weights", "Stores the weights in half precision, and computes in single.", False)
+    ]
+    fp16_within: Annotated[
+        float | None,
+        Option(
+            "--fp16-within T",
+            "Half precision, except for the few layers that keep the error on `--inputs` under T. Needs onnxruntime.",
+            check=values.magnitude,
+            parse=values.parse_number,
+            example="0.01",
+        ),
+    ]
+    keep_fp32: Annotated[
+        Sequence[str] | None,
+        Option(
+            "--keep-fp32 PATTERN",
+            "Layers, ops or weights that half precision leaves alone; `*` stands for anything. May be repeated.",
+            check=values.names,
+            parse=values.parse_list,
+            example='["Head", "softmax"]',
+        ),
+    ]
+    int8: Annotated[
+        bool,
+        Option(
+            "--int8",
+            "Writes a model that Paddle quantised in the form that the target runs in integers. It rounds otherwise.",
+            False,
+        ),
     ]
     pixels: Annotated[
         Literal["nhwc", "nchw"] | None,

@@ -107,3 +107,5 @@ class Report:
     target: str = "onnxruntime"
     rules: list[RuleRecord] = field(default_factory=list)
     copied: list[str] = field(default_factory=list)
+    kept_fp32: list[str] = field(default_factory=list)  # by `keep_fp32` or `fp16_within`
+    fp16_error: float | None = None  # as `fp16_within` measured it

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._options import TARGET_KEY
+from .._options import INT8_KEY, TARGET_KEY
 
 Array = NDArray[Any]
 HELD = ".held"
@@ -55,6 +55,7 @@ class OnnxFile:
     output_nodes: dict[str, list[str]]
     values: set[str]
     has_half_precision: bool
+    is_int8: bool
     is_ours: bool
     target: str | None
     pixels: str | None  # the record of what `--pixels` and its like added
@@ -75,6 +76,7 @@ def describe_onnx(source: str) -> OnnxFile:
         output_nodes={name: _nodes_behind(name, producers) for name in outputs},
         values={*producers},
         has_half_precision=onnx.TensorProto.FLOAT16 in {*casts, *(weight.data_type for weight in graph.initializer)},
+        is_int8=any(entry.key == INT8_KEY for entry in model.metadata_props),
         is_ours=model.producer_name == "p2o",
         target=next((entry.value for entry in model.metadata_props if entry.key == TARGET_KEY), None),
         pixels=next((entry.value for entry in model.metadata_props if entry.key == "p2o.pixels"), None),

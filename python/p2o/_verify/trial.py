@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from .._core import Origin, Survey
 
 _HALF_PRECISION_TOLERANCE = 2e-2
+_INT8_TOLERANCE = 1e-1
 _WIDEST_TOLERANCE = 5e-2
 _LARGEST_BATCH = 64
 _RANKING = {"argsort", "generate_proposals", "matrix_nms", "multiclass_nms", "multiclass_nms3", "nms", "topk"}
@@ -68,6 +69,7 @@ class Trial:
         names = [*self.pairing.outputs]
         pieces = self._run_paddle()
         usual = max(self.onnx.toolchain.tolerance, _HALF_PRECISION_TOLERANCE * self.onnx.file.has_half_precision)
+        usual = max(usual, _INT8_TOLERANCE * self.onnx.file.is_int8)
         allowed = usual if self.tolerance is None else self.tolerance
         try:
             found = self.onnx.run(names, self.pairing.onnx_feeds(self.feeds))
@@ -107,7 +109,8 @@ class Trial:
         """By output: a wider tolerance that the model itself accounts for, and how."""
         errors = [gap.error for gap in gaps if gap.error and gap.error > allowed]
         is_quantised = any(map(is_quantiser, self.model["op_counts"]))
-        if errors and is_quantised and len(self.batches()) == 1 and not self.onnx.file.has_half_precision:
+        rounds_alike = not (self.onnx.file.has_half_precision or self.onnx.file.is_int8)
+        if errors and is_quantised and len(self.batches()) == 1 and rounds_alike:
             with suppress(ChildError):
                 self.ties = find_ties(self.paddle, self.onnx, self.pairing, self.feeds)
                 if self.ties and self.ties.found:

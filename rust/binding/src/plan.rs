@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use p2o_core::{RuleRecord, WriteError};
+use p2o_core::{HalfLayer, RuleRecord, WriteError};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -40,6 +40,12 @@ impl Plan {
     fn rules<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let one = |own: &RuleRecord| dict!(py, "rule": own.rule, "fired": own.fired, "declined": &own.declined, "needed_for": &own.needed_for);
         self.plan.rules.iter().map(one).collect()
+    }
+
+    #[getter]
+    fn half_layers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let one = |own: &HalfLayer| dict!(py, "name": &own.name, "aliases": &own.aliases, "size": own.size);
+        self.plan.half_layers.iter().map(one).collect()
     }
 
     #[getter]

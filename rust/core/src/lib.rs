@@ -4,6 +4,7 @@ mod attribute;
 mod custom_ops;
 mod file_io;
 mod graph;
+mod half_layer;
 mod legalize;
 mod limits;
 mod lower;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use attribute::Attribute;
 pub use custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
 pub use graph::RuleRecord;
+pub use half_layer::HalfLayer;
 pub use lower::supported_ops;
 pub use onnx::{OnnxFile, WriteError};
 pub use options::{InputShape, Layout, OPSETS, Options, Pixels};
@@ -45,6 +47,8 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// Empty unless [`Options::explain`] is set.
     pub rules: Vec<RuleRecord>,
+    /// Empty unless [`Options::keep_fp32`] is given.
+    pub half_layers: Vec<HalfLayer>,
 }
 
 /// `params` need not exist for a model without weights.
@@ -67,7 +71,7 @@ fn prepare_program(program: pir::Program, params: &Path, options: &Options) -> R
     let file = OnnxFile::new(&g, &model, options);
     let (inputs, outputs, is_random) = (model.inputs(&g), model.outputs(&g), model.is_random(&g));
     let warnings = [program.warnings.clone(), model.warnings].concat();
-    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings, rules })
+    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings, rules, half_layers: model.half_layers })
 }
 
 /// The graph as text after each stage, without reading the weights.

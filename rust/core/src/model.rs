@@ -2,6 +2,7 @@
 
 use crate::graph::ops::RANDOM;
 use crate::graph::{Block, Graph, PlaceId, ValueId};
+use crate::half_layer::HalfLayer;
 use crate::tensor::TensorInfo;
 
 /// The main block of a [`Graph`], with the names of its inputs and outputs.
@@ -21,6 +22,8 @@ pub struct Model {
     pub notes: Vec<String>,
     /// Where the file is sure to differ from Paddle.
     pub warnings: Vec<String>,
+    /// Empty unless some are to be kept in float32.
+    pub half_layers: Vec<HalfLayer>,
 }
 
 /// A result of a Paddle op outside any branch or loop, as it was lowered.

@@ -50,6 +50,10 @@ pub struct Options<'a> {
     /// Whether to keep the record of the rules.
     pub explain: bool,
     pub fp16: bool,
+    pub fp16_weights: bool,
+    /// The names of the layers that half precision leaves alone. If it is given, the plan lists all layers.
+    pub keep_fp32: Option<Vec<String>>,
+    pub int8: bool,
     pub input_shapes: Vec<InputShape>,
     pub pixels: Option<Pixels>,
     pub rename: Vec<(String, String)>,
@@ -70,6 +74,9 @@ impl Default for Options<'_> {
             target: "onnxruntime",
             explain: false,
             fp16: false,
+            fp16_weights: false,
+            keep_fp32: None,
+            int8: false,
             input_shapes: Vec::new(),
             pixels: None,
             rename: Vec::new(),

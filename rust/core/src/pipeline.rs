@@ -1,8 +1,12 @@
 //! The stages between parsing and writing, in their order. `convert` and `inspect` both run them.
 
-use crate::graph::{Driver, Graph, RuleRecord};
+use crate::graph::ops::QuantizeLinear;
+use crate::graph::{Block, Driver, Graph, RuleRecord};
+use crate::half_layer::HalfLayer;
+use crate::legalize::Fit;
 use crate::model::Model;
 use crate::options::Options;
+use crate::passes::Halving;
 use crate::pir::Program;
 use crate::problem::{Code, Problem, Problems};
 use crate::targets::{self, Target};
@@ -24,7 +28,7 @@ pub fn run(
     after: &mut dyn FnMut(Stage, &Model),
 ) -> Result<(Model, Vec<RuleRecord>), Problems> {
     let target = Target::named(options.target)?;
-    let fit = &target.fit(options.opset, options.fp16)?;
+    let fit = &Fit { is_int8: options.int8, ..target.fit(options.opset, options.fp16)? };
     let (mut model, problems) = lower::lower(g, program, options)?;
     after(Stage::Lower, &model);
     problems.into_result()?;
@@ -41,6 +45,7 @@ pub fn run(
     after(Stage::Tidy, &model);
 
     let body = &mut model.body;
+    model.notes.extend(choose_arithmetic(g, driver, body, target, options)?);
     g.mark_magnified(body, true);
     let has_changed = legalize::come_down(driver, body, &target.chosen(targets::EARLY), fit)?;
     if options.optimize {
@@ -49,12 +54,28 @@ pub fn run(
         }
         driver.once(body, &target.chosen(targets::TUNING), fit)?;
     }
-    if options.fp16 {
-        passes::to_half_precision(g, driver, body, options.is_cancelled)?;
+    let kept = options.keep_fp32.as_deref();
+    let halving = |body: &mut Block| Halving::measure(g, body, kept.unwrap_or_default(), options.is_cancelled);
+    if kept.is_some() {
+        model.half_layers = HalfLayer::list(g, body);
     }
+    if options.fp16 {
+        let halving = halving(body)?;
+        passes::to_half_precision(driver, body, &halving)?;
+    }
+    let store = |driver: &mut Driver, body: &mut Block| {
+        let halving = options.fp16_weights.then(|| halving(body)).transpose()?;
+        halving.map_or(Ok(()), |halving| passes::store_in_halves(driver, body, &halving))
+    };
     driver.once(body, &target.chosen(targets::FORMS), fit)?;
-    let fitted =
-        legalize::into_opset(g, driver, body, [targets::LATE, targets::LAST].map(|step| target.chosen(step)), fit);
+    let fitted = legalize::into_opset(
+        g,
+        driver,
+        body,
+        [targets::LATE, targets::LAST].map(|step| target.chosen(step)),
+        fit,
+        store,
+    );
     fitted.map_err(|problems| problems.map(with_way_round_nms))?;
     model.declares_shapes = !target.infers_own_shapes;
     after(Stage::Fit, &model);
@@ -65,6 +86,28 @@ pub fn run(
         one.needed_for = target.rules.get(one.rule).map(|reason| format!("{}: {}", reason.seen, reason.why));
     }
     Ok((model, record))
+}
+
+/// Brings a quantised model to integers if that is asked for. Tells the user in which of the two it will run.
+fn choose_arithmetic(
+    g: &Graph,
+    driver: &mut Driver,
+    body: &mut Block,
+    target: &Target,
+    options: &Options,
+) -> Result<Option<String>, Problems> {
+    if !options.int8 {
+        let mut is_quantized = false;
+        g.walk(body, &mut |node| is_quantized |= node.op == QuantizeLinear);
+        let remedy = if target.int8.is_some() { "; --int8 runs it in integers, with other rounding" } else { "" };
+        return Ok(is_quantized.then(|| format!("the model is quantised. To stay exact it will run in floats{remedy}")));
+    }
+    let lacking = || Problem::new(Code::BadOption, format!("{} takes no 8-bit levels from an ONNX file", target.title));
+    let levels = target.int8.ok_or_else(|| lacking().help("leave --int8 out, and quantise with its own tools"))?;
+    let [all, in_integers] = passes::to_integers(g, driver, body, levels)?;
+    let counted =
+        format!("{in_integers} of {all} layers with weights are in the form that {} runs in integers", target.title);
+    Ok(Some(format!("{counted}; the answer differs from Paddle's by rounding")))
 }
 
 fn check_sizes(target: &Target, inputs: &[TensorInfo]) -> Result<(), Problem> {

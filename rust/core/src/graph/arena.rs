@@ -28,6 +28,8 @@ pub struct Graph {
     pub(super) constant_elements: Cell<u64>,
     places: RefCell<Vec<Place>>,
     current_place: Cell<PlaceId>,
+    /// Each op whose node a rule replaced, with an op whose node went with it.
+    pub(super) merges: RefCell<Vec<[PlaceId; 2]>>,
     /// The nodes of the block being built.
     pub(super) open_nodes: RefCell<Vec<NodeId>>,
     open_scopes: RefCell<Vec<Scope>>,
@@ -103,6 +105,13 @@ impl Graph {
 
     pub fn place(&self, id: PlaceId) -> Ref<'_, Place> {
         Ref::map(self.places.borrow(), |places| &places[id.0 as usize])
+    }
+
+    /// For a Paddle op, the ones before it that rules have merged into it.
+    pub fn merged_places(&self) -> FxHashMap<PlaceId, Vec<PlaceId>> {
+        let mut merged = FxHashMap::<_, Vec<_>>::default();
+        self.merges.borrow().iter().for_each(|&[into, from]| merged.entry(into).or_default().push(from));
+        merged
     }
 
     pub fn take_problem(&self) -> Option<Problem> {

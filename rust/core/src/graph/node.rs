@@ -17,7 +17,7 @@ pub struct ValueId(pub(super) u32);
 pub struct NodeId(pub(super) u32);
 
 /// Names the Paddle op that a node was made for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PlaceId(pub(super) u32);
 
 impl ValueId {

@@ -88,6 +88,7 @@ impl Graph {
             if let Source::Node(producer) = self.value(id).source {
                 let producer = self.node_at(producer);
                 if producer.outputs.iter().all(|output| uses[output.index()] == 0) {
+                    self.merges.borrow_mut().push([node.place, producer.place]);
                     released.extend(producer.inputs.iter().flatten());
                 }
             }

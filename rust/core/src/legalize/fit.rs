@@ -11,6 +11,8 @@ pub struct Fit {
     pub kernels: &'static Kernels,
     /// Whether the model is being converted to half precision.
     pub is_half: bool,
+    /// Whether it is being converted to integers, which may change its rounding.
+    pub is_int8: bool,
 }
 
 impl Fit {

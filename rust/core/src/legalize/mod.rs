@@ -81,17 +81,20 @@ pub fn come_down(driver: &mut Driver, body: &mut Block, early: &[Rule<Fit>], fit
 }
 
 /// The target's `late` rules settle together with the spelling out of what it lacks, and its `last` ones follow the casts.
+/// `store` then has the last look at the nodes in the table's forms.
 pub fn into_opset(
     g: &Graph,
     driver: &mut Driver,
     body: &mut Block,
     [late, last]: [Vec<Rule<Fit>>; 2],
     fit: &Fit,
+    store: impl FnOnce(&mut Driver, &mut Block) -> Result<(), Problems>,
 ) -> Result<(), Problems> {
     driver.settle(body, &[Group { rules: &[SPELLING, &late].concat(), sees_all: false }], fit)?;
     // The last step runs in any case, so that the refusal knows the lowest opset for the whole model.
     let mut problems = driver.once(body, CASTING, fit).err().unwrap_or_default();
     driver.once(body, &last, fit)?;
+    store(driver, body)?;
     driver.once(body, UNTYPING, fit)?;
     driver.once(body, SEALING, fit)?;
     outputs::seal(g, body);

@@ -60,7 +60,7 @@ fn blocks(g: &Graph) -> Val<'_> {
 
 snapshots! {
     [COMPOSITES, SPELLING, CASTING, UNTYPING, SEALING, SIGNATURES].concat(),
-    |_, _, opset| Fit { opset, kernels: &KERNELS, is_half: false };
+    |_, _, opset| Fit { opset, kernels: &KERNELS, is_half: false, is_int8: false };
 
     spell_out_attention {
         shared_heads: |g| g.node(MaskedAttention, [input(g, &[1, 3, 4, 8]), input(g, &[1, 5, 2, 8]), input(g, &[1, 5, 2, 6]), g.scalar(F32, 0.5)]).emit();

@@ -108,6 +108,7 @@ fn lower_body<'g>(
         metadata,
         notes: selection.notes.clone(),
         warnings: walk.warnings.sentences(),
+        half_layers: Vec::new(),
     };
     if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {
         return Err(problem);

@@ -1,5 +1,5 @@
-//! Stage 3: tidying, which is good for every reader and never changes an answer beyond rounding; and half precision,
-//! where it is asked for.
+//! Stage 3: tidying, which is good for every reader and never changes an answer beyond rounding; and half precision
+//! or integers, where they are asked for.
 
 mod channel_affine;
 mod duplicates;
@@ -8,6 +8,7 @@ mod gemm;
 mod half;
 mod identities;
 mod input_affine;
+mod int8;
 mod linear_layers;
 mod loops;
 mod pads;
@@ -22,9 +23,13 @@ mod unused_results;
 use crate::graph::ops::*;
 use crate::graph::rule::{Rule, rules};
 use crate::graph::{Block, Driver, Graph, Group};
-use crate::problem::Problems;
+use crate::problem::{Code, Problem, Problems};
 use duplicates::Seen;
-use half::Magnitudes;
+pub use half::Halving;
+pub use int8::Levels;
+use int8::lifting::{self, Noted};
+use int8::placing;
+use int8::ranges::Ranges;
 
 const MERGING: &[Rule<Seen>] = rules! { duplicates::merge_duplicates(seen), };
 
@@ -61,7 +66,17 @@ const PIXELS: &[Rule<Seen>] = rules! {
     pixels::measure_raw_pixels for Shape,
 };
 
-const HALVING: &[Rule<Magnitudes>] = rules! { half::halve(magnitudes) for op if op.is(HALF), };
+const HALVING: &[Rule<Halving>] = rules! { half::halve(halving) for op if op.is(HALF), };
+
+const STORING: &[Rule<Halving>] = rules! { half::halve_weights(halving) for op if op.is(HALF), };
+
+const LIFTING: &[Rule<Noted>] = rules! {
+    lifting::lift_grid(ranges),
+    lifting::lift_levels(ranges) for Conv | ConvTranspose | Gemm | MatMul,
+    lifting::fold_and_carry_range(ranges) for Add | Sub | Mul | Div | BatchNormalization,
+};
+
+const PLACING: &[Rule<Ranges>] = rules! { placing::place_grids(ranges), };
 
 pub fn tidy(driver: &mut Driver, body: &mut Block) -> Result<(), Problems> {
     let groups =
@@ -74,13 +89,26 @@ pub fn fold_pixels(driver: &mut Driver, body: &mut Block) -> Result<(), Problems
     driver.settle(body, &groups, &Seen::default()).map(drop)
 }
 
-pub fn to_half_precision(
-    g: &Graph,
-    driver: &mut Driver,
-    body: &mut Block,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<(), Problems> {
-    let magnitudes = Magnitudes::measure(g, body, is_cancelled)?;
-    driver.once(body, HALVING, &magnitudes)?;
+pub fn to_half_precision(driver: &mut Driver, body: &mut Block, halving: &Halving) -> Result<(), Problems> {
+    driver.once(body, HALVING, halving)?;
     driver.once(body, MERGING, &Seen::default()).map(drop)
+}
+
+pub fn store_in_halves(driver: &mut Driver, body: &mut Block, halving: &Halving) -> Result<(), Problems> {
+    driver.once(body, STORING, halving)?;
+    driver.once(body, MERGING, &Seen::default()).map(drop)
+}
+
+/// Tells how many layers have weights, and how many of them are now in integers.
+pub fn to_integers(g: &Graph, driver: &mut Driver, body: &mut Block, levels: Levels) -> Result<[usize; 2], Problems> {
+    let noted = Noted::new(Ranges::new(levels).into());
+    driver.once(body, LIFTING, &noted)?;
+    let mut ranges = noted.take();
+    if ranges.is_empty() {
+        let message = "--int8 needs a model whose activations Paddle has quantised to 8 bits, and this one has none";
+        let advice = "leave it out. To quantise a float model, see \"Run in integers\" in docs/recipes.md";
+        return Err(Problem::new(Code::BadOption, message).help(advice).into());
+    }
+    let counts = ranges.spread(g, body);
+    driver.once(body, PLACING, &ranges).map(|_| counts)
 }

@@ -3,7 +3,7 @@
 use super::*;
 use crate::graph::testing::*;
 use crate::graph::{Dim, Type, Val};
-use crate::tensor::DType::{self, F16, F32, F64, I32};
+use crate::tensor::DType::{self, F16, F32, F64, I8, I32};
 
 fn wrapped<'g>(x: Val<'g>, added: i64, dropped: i64, pads: [i64; 5]) -> Val<'g> {
     x.unsqueeze(&[added]).pad(&pads.map(Dim::Known), &[Dim::Known(0); 5], x.like(0)).squeeze(&[dropped])
@@ -57,6 +57,35 @@ fn flag(g: &Graph) -> Val<'_> {
 
 fn per_channel(g: &Graph) -> Val<'_> {
     g.vector(F32, &[1.0, 2.0, 3.0, 4.0]).reshape(&[4, 1, 1])
+}
+
+/// No opset is 0, so here it stands for keeping every layer.
+fn what_to_halve(g: &Graph, body: &mut Block, opset: u32) -> Halving {
+    let kept = Vec::from_iter((opset == 0).then(|| g.place(g.current_place()).label(0)));
+    Halving::measure(g, body, &kept, &|| false).unwrap()
+}
+
+/// A weight that can be read without a file.
+fn numbers<'g>(g: &'g Graph, shape: &[i64]) -> Val<'g> {
+    g.generate(F32, shape, |at| at as f64 / 4.0 - 1.0)
+}
+
+fn levels(x: Val) -> Val {
+    x.graph().node(QuantizeLinear, [x, x.like(0.1), x.graph().scalar(I8, 0.0)]).emit()
+}
+
+fn quantized_layer(g: &Graph) -> Val<'_> {
+    let filter = g.node(DequantizeLinear, [numbers(g, &[2, 4, 1, 1]).cast(I8), g.scalar(F32, 0.5), g.scalar(I8, 0.0)]);
+    let conv = window(Conv, &[quantized(image(g), [0.0; 2]), filter.emit(), numbers(g, &[2])], 0).kernel_shape([1, 1]);
+    quantized(quantized(conv.emit(), [0.0; 2]).apply(Relu), [0.0; 2])
+}
+
+fn lifted(g: &Graph, body: &mut Block, _: u32) -> Ranges {
+    let noted = Noted::new(Ranges::new(Levels { is_unsigned: true, largest_weight: 64 }).into());
+    Driver::new(g, &|| false, false).once(body, LIFTING, &noted).unwrap();
+    let mut ranges = noted.take();
+    ranges.spread(g, body);
+    ranges
 }
 
 fn from_half(g: &Graph) -> Val<'_> {
@@ -291,7 +320,7 @@ snapshots! {
 }
 
 snapshots! {
-    HALVING, |g, body, _| Magnitudes::measure(g, body, &|| false).unwrap();
+    [HALVING, STORING].concat(), what_to_halve;
 
     halve {
         as_far_as_is_safe: |g| (from_half(g) + 1.5).apply(Relu).apply(Exp);
@@ -299,6 +328,39 @@ snapshots! {
         square: |g| { let x = from_half(g); x * x } => "a square may overflow";
         large_constant: |g| from_half(g) + 1e9 => "a weight would overflow";
         tiny_constant: |g| from_half(g) + 1e-9 => "a weight would lose its digits";
+        kept @ 0: |g| from_half(g) + 1.5 => "the layer is kept in float32";
+    }
+
+    halve_weights {
+        matrix: |g| input(g, &[1, 16]).matmul(numbers(g, &[16, 8]));
+        small: |g| input(g, &[1, 2]).matmul(numbers(g, &[2, 2])) => "it has no large weight";
+    }
+}
+
+snapshots! {
+    LIFTING, |_, _, _| Noted::default();
+
+    lift_grid {
+        of_a_layer: quantized_layer;
+        given_levels: |g| g.node(DequantizeLinear, [image(g).cast(I8), g.scalar(F32, 0.1), g.scalar(I8, 0.0)]).emit() => "not one known step for the whole tensor";
+    }
+
+    lift_levels {
+        frozen: |g| conv(levels(image(g)).cast(F32));
+        floats: |g| conv(image(g)) => "not a product of levels and a weight";
+    }
+
+    fold_and_carry_range {
+        scale: |g| conv(image(g)) * 2.0;
+    }
+}
+
+snapshots! {
+    PLACING, lifted;
+
+    place_grids {
+        a_layer: quantized_layer;
+        floats: |g| conv(image(g)) => "its result and its weights stay floats";
     }
 }
 

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::graph::rule::Rule;
 use crate::legalize::{Fit, Kernels, Lack};
+use crate::passes::Levels;
 use crate::problem::{Code, Problem, Result};
 pub use rules::{EARLY, FORMS, LAST, LATE, TUNING};
 
@@ -48,6 +49,8 @@ pub struct Target {
     has_standard_types: bool,
     #[serde(default)]
     pub lacks: Vec<Lack>,
+    /// What `--int8` writes, if the reader has integer kernels.
+    pub(crate) int8: Option<Levels>,
     /// What may go wrong that the graph cannot show.
     #[serde(default)]
     pub limits: Vec<String>,
@@ -101,7 +104,7 @@ impl Target {
         }
         let table = if self.has_standard_types { include_str!("onnx.txt") } else { include_str!("onnxruntime.txt") };
         let kernels = self.kernels.get_or_init(|| Kernels::parse(title, table, lowest..=highest, &self.lacks));
-        Ok(Fit { opset, kernels, is_half })
+        Ok(Fit { opset, kernels, is_half, is_int8: false })
     }
 
     /// The rules of one step that this target names, in the step's order.

@@ -125,10 +125,10 @@ fn einsum<'g>(equation: &str, operands: &[Val<'g>], shape: &[usize]) -> Val<'g> 
         .emit()
 }
 
-/// No opset is 0, so here it stands for half precision.
+/// No opset is 0 or 1, so here they stand for half precision and for `--int8`.
 fn fit(g: &Graph, body: &mut crate::graph::Block, opset: u32) -> Fit {
     g.mark_magnified(body, true);
-    Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap()
+    Fit { is_int8: opset == 1, ..Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap() }
 }
 
 snapshots! {
@@ -315,6 +315,7 @@ snapshots! {
 
     unsigned_levels {
         computed_and_stored: |g| quantized(matrix(g), [0.0; 2]) + stored_levels(g);
+        for_integer_kernels @ 1: stored_levels => "the weights are too small to saturate";
         unsigned: |g| g.node(DequantizeLinear, [matrix(g).cast(U8), g.scalar(F32, 0.1), g.scalar(U8, 128.0)]).emit() => "the levels are unsigned";
     }
 

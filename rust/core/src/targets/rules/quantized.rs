@@ -1,6 +1,7 @@
 //! Keeps a runtime's optimiser from changing the answer of a quantised model, or from breaking it.
 
 use crate::graph::prelude::*;
+use crate::legalize::Fit;
 
 const MOST_STEPS: usize = 32;
 
@@ -26,10 +27,11 @@ pub fn dequantize_lone_weight<'g>(product: NodeRef<'g>) -> Planned<'g> {
 }
 
 /// Moves int8 levels to uint8, with a zero point of 128.
-pub fn unsigned_levels<'g>(dequantize: DequantizeLinear<'g>) -> Planned<'g> {
+pub fn unsigned_levels<'g>(dequantize: DequantizeLinear<'g>, fit: &Fit) -> Planned<'g> {
     const MIDDLE: f64 = 128.0;
     let (g, levels, scale) = (dequantize.g, dequantize.x(), dequantize.scale());
     require(levels.dtype() == DType::I8, "the levels are unsigned")?;
+    require(!(fit.is_int8 && levels.is_stored()), "the weights are too small to saturate")?;
     plan(move || {
         let zero_point = |scale: Val<'g>| g.fill(scale.shape_tensor(), g.scalar(DType::U8, MIDDLE));
         let unsigned = match levels.made_by::<QuantizeLinear>() {
@@ -40,9 +42,10 @@ pub fn unsigned_levels<'g>(dequantize: DequantizeLinear<'g>) -> Planned<'g> {
     })
 }
 
-pub fn shield_quantize(quantize: QuantizeLinear) -> Planned {
+pub fn shield_quantize<'g>(quantize: QuantizeLinear<'g>, fit: &Fit) -> Planned<'g> {
     let is_spoilt = source(quantize.x()).is_some_and(|node| match node.op {
-        DequantizeLinear => true,
+        DequantizeLinear => !fit.is_int8,
+        Conv | Gemm | MatMul if fit.is_int8 && node.operands().all(|own| own.is_made_by(DequantizeLinear)) => false,
         // Their integer kernels only approximate; for a resize, in 1.20.
         Softmax | Resize => is_dequantized(node.x()),
         Conv | ConvTranspose | Gemm | MatMul => is_dequantized(node.x()) && !is_integer_product(quantize.x()),

@@ -101,8 +101,14 @@ def _search(
 def _error(got: Array, want: Array) -> float:
     if measure.looks_like_detections(want) and (order := measure.detection_order(got, want)) is not None:
         got = got[order]
-    error = measure.gap(got, want).error
+    error = (measure.sigmoid_gap if _holds_chances(want) else measure.gap)(got, want).error
     return math.inf if error is None else error
+
+
+def _holds_chances(array: Array) -> bool:
+    """A sigmoid's results, not a softmax's. A detector that finds nothing gives only the rounding of its sigmoid."""
+    is_within = array.dtype.kind == "f" and bool(((array >= 0) & (array <= 1)).all())
+    return is_within and not np.allclose(np.atleast_1d(array).sum(axis=-1), 1, atol=1e-3)
 
 
 class _Runner:

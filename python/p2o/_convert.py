@@ -153,6 +153,7 @@ class _Conversion:
             full = prepare(fp16=False, fp16_weights=False, keep_fp32=None)
             limits = _core.survey(self._files.graph, checked(Options, {}))["index_limits"]
             series = half_search.input_series(full, options["inputs"], options["rename"] or {}, limits, normalisation)
+            limit /= 1 if options["inputs"] is not None else half_search.MADE_UP_MARGIN
             found, self.fp16_error = half_search.layers_to_keep(
                 full, lambda names: prepare(keep_fp32=named + names), layers, series, limit
             )

@@ -27,6 +27,8 @@ from .toolchains import TOOLCHAINS
 # Each costs a conversion and a run. In a model with more layers, neighbours are tried together.
 _MOST_TRIALS = 96
 _KINDS_OF_PICTURE = 2
+# Real inputs have shown several times the error of made-up ones.
+MADE_UP_MARGIN = 2
 
 
 def input_series(

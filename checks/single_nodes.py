@@ -1,4 +1,4 @@
-"""Cuts an ONNX file into its nodes, each with the values that ONNX Runtime gives it, to find what a toolchain fails on."""
+"""Cuts an ONNX file into its nodes, each with its values from ONNX Runtime, to find what a toolchain fails on."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -50,5 +50,7 @@ def _describe(node: onnx.NodeProto, values: Arrays, stored: dict[str, onnx.Tenso
             return "_" if array is None else str(array.tolist())
         return f"{'stored ' * (name in stored)}{array.dtype}{list(array.shape)}"
 
-    settings = [f"{entry.name}={helper.get_attribute_value(entry)}" for entry in node.attribute if entry.name != "value"]
+    settings = [
+        f"{entry.name}={helper.get_attribute_value(entry)}" for entry in node.attribute if entry.name != "value"
+    ]
     return f"{node.op_type}({', '.join([*map(operand, node.input), *settings])})"

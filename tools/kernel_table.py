@@ -70,7 +70,9 @@ def positions(parameters: Sequence[onnx.defs.OpSchema.FormalParameter], name: st
 
 
 def print_table(note: str, types_of: Callable[[onnx.defs.OpSchema], str]) -> None:
-    print("# Made by tools/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),")
+    print(
+        "# Made by tools/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),"
+    )
     print(f"# then the types from each opset on. {note}")
     rows: dict[str, list[str]] = {}
     for op in sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}):

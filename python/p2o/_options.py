@@ -99,7 +99,8 @@ class _Graph(InspectKeywords, _Comparing, total=False):
         Option(
             "--opset N",
             f"{_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}, and never raised. "
-            f"Default: the target's own, which is {DEFAULT_OPSET} unless `p2o targets` says otherwise, or the lowest higher one that the model needs.",
+            f"Default: the target's own, which is {DEFAULT_OPSET} unless `p2o targets` says otherwise, "
+            "or the lowest higher one that the model needs.",
             check=values.opset,
             parse=values.parse_number,
         ),

@@ -34,14 +34,18 @@ def convert(call: Namespace) -> bool:
 def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
     checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
     with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        attempt = partial(convert_to_file, model, output, progress=bar.update, lowest_opset=getattr(call, "lowest_opset", None))
+        attempt = partial(
+            convert_to_file, model, output, progress=bar.update, lowest_opset=getattr(call, "lowest_opset", None)
+        )
         try:
             report = attempt(options)
         except ConversionError as error:
             if not getattr(call, "is_target_a_wish", False):
                 raise
             report = attempt(options | {"target": None})
-            report.warnings.append(f"the file is the default one, and not for {options['target']}: {error.problems[0].message}")
+            report.warnings.append(
+                f"the file is the default one, and not for {options['target']}: {error.problems[0].message}"
+            )
     _warn(report.warnings)
     return report
 

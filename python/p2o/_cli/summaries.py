@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 def of_report(report: Report) -> str:
     files = f"{report.path} and {report.data_path}" if report.data_path else report.path
     reader = "" if report.target == "onnxruntime" else f" for {report.target}"
-    lines = [escaped(f"{files}: {byte_size(report.size)}, opset {report.opset}{reader}, {counted(report.node_count, 'node')}")]
+    lines = [
+        escaped(
+            f"{files}: {byte_size(report.size)}, opset {report.opset}{reader}, {counted(report.node_count, 'node')}"
+        )
+    ]
     lines += _interface(report.inputs, report.outputs)
     if report.copied:
         lines.append(escaped(f"beside it: {listed([os.path.basename(path) for path in report.copied])}"))

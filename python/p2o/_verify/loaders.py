@@ -72,21 +72,31 @@ def mnn(path: str, scratch: str) -> Session:
     manager.set_hint(3, 0)  # the smallest Winograd tiles, since larger ones lose digits
     module = nn.load_module_from_file(converted, takes, [own.name for own in gives], runtime_manager=manager)
 
-    def run(inputs: list[Array]) -> list[Array]:
+    def run(inputs: list[Array], _kept_alive: object = manager) -> list[Array]:
         arrays = [_in_32_bits(array) for array in inputs]
         given = [expr.const(a, a.shape, expr.NCHW, expr.float if a.dtype.kind == "f" else expr.int) for a in arrays]
         results = [expr.convert(result, expr.NCHW) for result in module.forward(given)]
-        return [np.reshape(result.read(), result.shape).copy() for result in results]
+        return [np.reshape(own.read() if own.size else [], own.shape).copy() for own in results]
 
     return _in_file_order(path, run, restores=True)
 
 
 def ncnn(path: str, scratch: str) -> Session:
-    return _in_file_order(path, partial(_run_ncnn, path, scratch), restores=True)
+    """ncnn has no batch axis, so a batch is run one entry at a time."""
+    single = _in_file_order(path, partial(_run_ncnn, path, scratch), restores=True)
+
+    def run(names: list[str], feeds: Feeds) -> list[Array]:
+        batch = max((len(array) for array in feeds.values() if array.ndim > 1), default=1)
+        if batch == 1:
+            return single(names, feeds)
+        entries = [single(names, {name: array[at : at + 1] for name, array in feeds.items()}) for at in range(batch)]
+        return [np.concatenate(parts) for parts in zip(*entries, strict=True)]
+
+    return run
 
 
 def _run_ncnn(path: str, scratch: str, inputs: list[Array]) -> list[Array]:
-    """pnnx converts for one set of sizes. ncnn has no batch axis."""
+    """pnnx converts for one set of sizes."""
     import ncnn
 
     spec = find_spec("pnnx")  # importing it would need torch
@@ -133,7 +143,9 @@ def ezkl(path: str, scratch: str) -> Session:
     def run(inputs: list[Array]) -> list[Array]:
         Path(data).write_text(json.dumps({"input_data": [own.ravel().tolist() for own in inputs]}), encoding="utf-8")
         outputs = ezkl.gen_witness(data, circuit, witness)["outputs"]
-        described = zip(outputs, layout["model_output_scales"], layout["model_instance_shapes"][-len(outputs) :], strict=True)
+        described = zip(
+            outputs, layout["model_output_scales"], layout["model_instance_shapes"][-len(outputs) :], strict=True
+        )
         return [np.reshape([ezkl.felt_to_float(felt, scale) for felt in own], shape) for own, scale, shape in described]
 
     return _in_file_order(path, run, restores=True)

@@ -34,7 +34,11 @@ TOOLCHAINS = {
     "rknn": Toolchain("RKNN's simulator", ("rknn",), "rknn-toolkit2", loaders.rknn, tolerance=0.03),
     "ezkl": Toolchain("ezkl", ("ezkl",), "ezkl", loaders.ezkl, tolerance=0.02, shows_inner_values=False),
     "tensorrt": Toolchain(
-        "ONNX Runtime", ("onnxruntime",), "onnxruntime", loaders.onnxruntime, note="the file was not run in TensorRT itself"
+        "ONNX Runtime",
+        ("onnxruntime",),
+        "onnxruntime",
+        loaders.onnxruntime,
+        note="the file was not run in TensorRT itself",
     ),
 }
 

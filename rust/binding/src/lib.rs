@@ -101,7 +101,7 @@ fn target<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyDict>> {
     dict!(py,
         "name": target.name, "title": &target.title, "run_with": &target.run_with, "opsets": target.opsets,
         "default_opset": target.default_opset, "needs_fixed_sizes": target.needs_fixed_sizes,
-        "lacks": Vec::from_iter(target.lacks.iter().map(|lack| &lack.what)), "limits": &target.limits,
+        "lacks": target.lacking(), "limits": &target.limits,
         "rules": rules.collect::<PyResult<Vec<_>>>()?,
     )
 }

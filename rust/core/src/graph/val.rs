@@ -143,6 +143,11 @@ impl<'g> Val<'g> {
         self.as_constant().filter(|tensor| tensor.len() == 1).map(|tensor| tensor.float_at(0))
     }
 
+    /// Whether the value is an input of the model or of a block.
+    pub fn is_input(self) -> bool {
+        matches!(self.g.value(self.id).source, Source::Input)
+    }
+
     /// Whether the value is a constant or a weight.
     pub fn is_stored(self) -> bool {
         matches!(self.g.value(self.id).source, Source::Constant(_) | Source::Weight(_))

@@ -24,6 +24,6 @@ pub fn spell_out_masking<'g>(node: Binary<'g>, fit: &Fit) -> Planned<'g> {
 fn holds_bits(val: Val) -> bool {
     val.ancestors(|op| op.is(MOVES)).take(REACH).any(|source| {
         source.made_by::<Cast>().is_some_and(|cast| cast.x().dtype() == DType::Bool)
-            || source.as_ints().is_some_and(|known| known.iter().all(|bit| (0..=1).contains(bit)))
+            || source.read().is_some_and(|known| known.floats().all(|bit| bit == 0.0 || bit == 1.0))
     })
 }

@@ -26,10 +26,14 @@ pub struct Lack {
     given: Option<String>,
     /// An operand that is neither a constant nor a weight.
     computed: Option<String>,
+    /// An operand that depends on an input's values, and not on its sizes alone.
+    from_data: Option<String>,
+    /// An op in one of its blocks.
+    holds: Option<String>,
     results: Option<usize>,
     /// Whether a result has a size that is unknown.
     unknown_sizes: bool,
-    /// Whether a result is known to have no elements.
+    /// Whether a result, or an operand that holds data, is known to have no elements.
     empty: bool,
     /// A number of axes that a result passes.
     axes_over: Option<usize>,
@@ -38,9 +42,13 @@ pub struct Lack {
 impl Lack {
     /// Whether ops and types are its only conditions, so that a table of kernels can say it.
     pub fn is_plain(&self) -> bool {
-        let on_operands =
-            !self.with.is_empty() || !self.ranks.is_empty() || self.given.is_some() || self.computed.is_some();
-        !(on_operands || self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some())
+        let on_operands = !self.with.is_empty() || !self.ranks.is_empty() || self.named_operands().next().is_some();
+        let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
+        !(on_operands || on_results || self.holds.is_some())
+    }
+
+    fn named_operands(&self) -> impl Iterator<Item = &String> {
+        self.given.iter().chain(&self.computed).chain(&self.from_data)
     }
 
     pub fn covers(&self, op: OpType, dtype: DType) -> bool {
@@ -56,14 +64,19 @@ impl Lack {
             node.attrs.iter().any(|(own, attr)| own == name && (value == "*" || attr.to_string() == *value))
         };
         let shapes = || node.results().into_iter().filter_map(|result| result.ty().shape);
+        let inner = || node.blocks.iter().flat_map(|(_, block)| &block.nodes);
+        let data = node.operands().filter(|&own| own == x || own.dtype().is_float());
+        let is_empty = |val: Val| val.ty().shape.is_some_and(|shape| shape.contains(&Extent::Known(0)));
         self.covers(node.op, x.dtype())
             && self.with.iter().all(has)
             && (self.ranks.is_empty() || x.rank().is_ok_and(|rank| self.ranks.contains(&rank)))
             && self.given.iter().all(|name| node.operand_named(name).is_some())
             && self.computed.iter().all(|name| node.operand_named(name).is_some_and(|own| !own.is_stored()))
+            && self.from_data.iter().all(|name| node.operand_named(name).is_some_and(reads_data))
+            && self.holds.iter().all(|name| inner().any(|&id| node.g.node_at(id).op.name() == name))
             && self.results.is_none_or(|count| node.outputs.len() == count)
             && (!self.unknown_sizes || node.results().iter().any(|result| result.fixed_shape().is_none()))
-            && (!self.empty || shapes().any(|shape| shape.contains(&Extent::Known(0))))
+            && (!self.empty || data.chain(node.results()).any(is_empty))
             && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
     }
 
@@ -74,10 +87,24 @@ impl Lack {
         let is_operand =
             |name: &String| facts().all(|op| [op.operands.required, op.operands.optional].concat().contains(&&**name));
         let is_attribute = |name: &String| facts().all(|op| op.attributes.iter().any(|(own, _)| own == name));
-        (self.ops.iter().chain(&self.except).filter(|name| OpType::named(name).is_none()))
+        (self.ops.iter().chain(&self.except).chain(&self.holds).filter(|name| OpType::named(name).is_none()))
             .chain(self.types.iter().filter(|name| DType::from_name(name).is_none()))
-            .chain(self.given.iter().chain(&self.computed).filter(|name| !is_operand(name)))
+            .chain(self.named_operands().filter(|name| !is_operand(name)))
             .chain(self.with.keys().filter(|name| !is_attribute(name)))
             .collect()
     }
+}
+
+/// The number of things that a node found is a size too.
+fn reads_data(val: Val) -> bool {
+    let mut open = vec![val];
+    for _ in 0..REACH * REACH {
+        let Some(val) = open.pop() else { break };
+        if val.is_input() {
+            return true;
+        }
+        let maker = val.producer().filter(|maker| !matches!(maker.op, Shape | NonZero | NonMaxSuppression | TopK));
+        open.extend(maker.iter().flat_map(|maker| maker.operands()));
+    }
+    false
 }

@@ -51,6 +51,8 @@ formulas! {
     Round: |_, x| round(x);
     GlobalAveragePool: |_, x| x.reduce(ReduceMean, &Vec::from_iter(2..x.rank()? as i64), true);
     GlobalMaxPool: |_, x| x.reduce(ReduceMax, &Vec::from_iter(2..x.rank()? as i64), true);
+    ReduceL2: |node, x| node.g.node(ReduceSum, [x * x, node.axes()]).keepdims(node.keepdims()).emit().apply(Sqrt);
+    ReduceMean: |node| mean(&node)?;
     InstanceNormalization: |node, x| standardize(x, 2, node.epsilon())?.scale_and_shift(1, Some(node.scale()), Some(node.bias()))?;
     BatchNormalization: |node| batch_norm(&node)?;
     LayerNormalization: |node| layer_norm(&node)?;
@@ -117,6 +119,12 @@ fn standardize(own: Val, first: i64, epsilon: f64) -> Result<Val> {
     let centred = x - x.reduce(ReduceMean, &axes, true);
     let variance = centred.with(Pow, 2.0).reduce(ReduceMean, &axes, true);
     Ok((centred / (variance + epsilon).apply(Sqrt)).cast(own.dtype()))
+}
+
+fn mean<'g>(node: &ReduceMean<'g>) -> Result<Val<'g>> {
+    let (g, x) = (node.g, node.x());
+    let count = Dim::product(&x.shape_tensor().gather(0, node.axes()).elements()?).scalar(g);
+    Ok(g.node(ReduceSum, [x, node.axes()]).keepdims(node.keepdims()).emit() / count.cast(x.dtype()))
 }
 
 /// Ties go to the even neighbour.

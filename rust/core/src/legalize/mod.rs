@@ -93,9 +93,9 @@ pub fn into_opset(
     driver.settle(body, &[Group { rules: &[SPELLING, &late].concat(), sees_all: false }], fit)?;
     // The last step runs in any case, so that the refusal knows the lowest opset for the whole model.
     let mut problems = driver.once(body, CASTING, fit).err().unwrap_or_default();
-    driver.once(body, &last, fit)?;
     store(driver, body)?;
     driver.once(body, UNTYPING, fit)?;
+    driver.once(body, &last, fit)?;
     driver.once(body, SEALING, fit)?;
     outputs::seal(g, body);
     problems.extend(driver.once(body, SIGNATURES, fit).err());

@@ -94,6 +94,13 @@ impl Target {
         Ok(target)
     }
 
+    /// In words, each thing once.
+    pub fn lacking(&self) -> Vec<&str> {
+        let mut all = Vec::from_iter(self.lacks.iter().map(|lack| &*lack.what));
+        all.dedup();
+        all
+    }
+
     pub(crate) fn fit(&'static self, opset: u32, is_half: bool) -> Result<Fit> {
         let (title, [lowest, highest]) = (&self.title, self.opsets);
         if !(lowest..=highest).contains(&opset) {

@@ -34,11 +34,23 @@ fn stored_levels(g: &Graph) -> Val<'_> {
 }
 
 fn selection(g: &Graph) -> Val<'_> {
-    g.node(
-        NonMaxSuppression,
-        [input(g, &[1, 9, 4]), input(g, &[1, 2, 9]), g.ints(&[9]), input(g, &[1]), input(g, &[1])],
-    )
-    .emit()
+    selection_over(g, input(g, &[1]))
+}
+
+fn selection_over<'g>(g: &'g Graph, least: Val<'g>) -> Val<'g> {
+    g.node(NonMaxSuppression, [input(g, &[1, 9, 4]), input(g, &[1, 2, 9]), g.ints(&[9]), input(g, &[1]), least]).emit()
+}
+
+fn recurrent<'g>(g: &'g Graph, state: Option<Val<'g>>) -> Val<'g> {
+    let operands = [input(g, &[5, 2, 3]), weight(g, &[1, 12, 3]), weight(g, &[1, 12, 4]), weight(g, &[1, 24])];
+    let node = g.node(GRU, operands.map(Some).into_iter().chain([None, state]));
+    node.hidden_size(4).direction(Direction::Forward).typed([Type::fixed(F32, &[5, 1, 2, 4])]).emit()
+}
+
+fn rows_added(g: &Graph) -> Vec<Val<'_>> {
+    let rows = matrix(g);
+    g.repeat(Some(g.int(4)), None, &[input(g, &[4])], |round, sum| Ok((None, vec![sum[0] + rows.gather(0, round)])))
+        .unwrap()
 }
 
 fn backwards(g: &Graph, end: i64) -> Val<'_> {
@@ -401,9 +413,20 @@ snapshots! {
         short: |g| matrix(g).cast(I32) => "the cast is not to int64";
     }
 
-    count_absent_padding {
+    count_padding {
         unpadded: |g| window(AveragePool, &[image(g)], 0).emit();
-        padded: |g| window(AveragePool, &[image(g)], 1).emit() => "the pool pads, or counts its padding already";
+        padded: |g| window(AveragePool, &[image(g)], 1).emit();
+        counted: |g| window(AveragePool, &[image(g)], 1).count_include_pad(true).emit() => "the pool counts its padding already";
+    }
+
+    maximum_as_pool {
+        channels: |g| image(g).reduce(ReduceMax, &[1], true);
+        rows: |g| image(g).reduce(ReduceMax, &[2], true) => "not a maximum over an image's channels";
+    }
+
+    wrap_before_cast {
+        narrower: |g| sizes(g, 3).cast(I8);
+        of_floats: |g| matrix(g).cast(I8) => "the cast does not narrow an integer";
     }
 
     crop_by_slice {
@@ -425,5 +448,49 @@ snapshots! {
     hide_erf {
         plain: |g| matrix(g).apply(Erf);
         negated: |g| (-matrix(g)).apply(Erf) => "the input is negated already";
+    }
+
+    crop_to_indices {
+        smaller: |g| g.node(GatherElements, [matrix(g), g.input(Type::fixed(I64, &[2, 3]))]).axis(0).emit();
+        whole: |g| g.node(GatherElements, [matrix(g), g.input(Type::fixed(I64, &[2, 4]))]).axis(0).emit() => "the indices span the other axes";
+    }
+
+    state_from_zeros {
+        absent: |g| recurrent(g, None);
+        given: |g| recurrent(g, Some(input(g, &[1, 2, 4]))) => "the first state is given";
+    }
+
+    multiply_integers_by_sums {
+        integers: |g| matrix(g).cast(I32).matmul(matrix(g).cast(I32));
+        floats: |g| matrix(g).matmul(matrix(g)) => "the factors are not matrices of integers";
+    }
+
+    repeat_shared_sigmoid {
+        shared: |g| { let x = matrix(g); let gate = x.apply(Sigmoid); vec![x * gate, gate] };
+        alone: |g| { let x = matrix(g); x * x.apply(Sigmoid) } => "not a swish with a shared sigmoid";
+    }
+
+    hide_integer_square {
+        integers: |g| { let x = sizes(g, 3); x * x };
+        floats: |g| { let x = matrix(g); x * x } => "not a square of integers";
+    }
+
+    sum_with_a_zero {
+        down: |g| selection(g).reduce(ReduceSum, &[0], false);
+        across: |g| selection(g).reduce(ReduceSum, &[1], false) => "the sum has a term";
+    }
+
+    select_by_positive_scores {
+        negative: |g| selection_over(g, g.vector(F32, &[-1.0]));
+        positive: |g| selection_over(g, g.vector(F32, &[0.1])) => "the threshold is not negative";
+    }
+
+    copy_loop_results {
+        of_rows: rows_added;
+    }
+
+    count_in_a_scalar {
+        counter: rows_added;
+        constant: |g| matrix(g).gather(0, g.int(1)) => "no operand can be a loop's counter";
     }
 }

@@ -32,6 +32,7 @@ pub fn slice(node: &Slice) -> Inferred {
             (Extent::Known(size), Extent::Known(start), Extent::Known(end), Extent::Known(step)) => Extent::Known(
                 SliceRange::new(size, start, end, step).ok_or_else(|| Problem::operand("a slice's step is 0"))?.count,
             ),
+            (_, _, Extent::Known(0), Extent::Known(1..)) => Extent::Known(0),
             (size, Extent::Known(0), end, Extent::Known(1)) if end == size || end.known() >= Some(PAST_ANY_END) => size,
             (size, Extent::Known(-1 | PAST_ANY_END..), Extent::Known(end), Extent::Known(-1))
                 if end <= -PAST_ANY_END =>

@@ -20,3 +20,17 @@ pub fn hide_attention_of_equal_sizes(transpose: Transpose) -> Planned {
     )?;
     plan(move || Ok(transpose.rebuild_on(transpose.x().max(f64::NEG_INFINITY)).emit()))
 }
+
+/// A reader that fuses `x * sigmoid(x)` may forget the sigmoid's other users.
+pub fn repeat_shared_sigmoid(product: Mul) -> Planned {
+    let is_shared_gate =
+        |&[x, gate]: &[Val; 2]| gate.made_by::<Sigmoid>().is_some_and(|own| own.x() == x) && gate.uses() > 1;
+    let [x, _] = product.each_order().find(is_shared_gate).ok_or(Skip("not a swish with a shared sigmoid"))?;
+    plan(move || Ok(x * x.apply(Sigmoid)))
+}
+
+pub fn hide_integer_square(product: Mul) -> Planned {
+    let x = product.a();
+    require(x == product.b() && x.dtype().is_integer(), "not a square of integers")?;
+    plan(move || Ok(x * (x - 1) + x))
+}

@@ -7,6 +7,7 @@ mod false_norms;
 mod few_layers;
 mod fusions;
 mod kernel_faults;
+mod loops;
 mod optimizer_faults;
 mod plain_forms;
 mod pools;
@@ -31,6 +32,9 @@ pub const EARLY: &[Rule<Fit>] = rules! {
     plain_forms::multiply_as_matrices,
     plain_forms::spell_out_other_slopes,
     plain_forms::quantize_in_floats for DequantizeLinear | Cast,
+    plain_forms::crop_to_indices,
+    plain_forms::state_from_zeros,
+    plain_forms::multiply_integers_by_sums,
     einsum::spell_out_einsum,
     few_layers::split_before_heads,
     few_layers::labels_by_arithmetic,
@@ -54,14 +58,24 @@ pub const FORMS: &[Rule<Fit>] = rules! {
     convolutions::plain_transposed_convolution,
     pools::pool_without_padding,
     pools::pad_uneven_pool,
+    pools::count_padding,
+    pools::maximum_as_pool,
     windows::plain_pad,
     plain_forms::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
     fusions::hide_attention_of_equal_sizes,
+    fusions::repeat_shared_sigmoid,
+    fusions::hide_integer_square,
     run_time_sizes::count_for_size,
+    run_time_sizes::select_by_positive_scores,
 };
 
 /// Each node is offered once, after the casts for missing types.
-pub const LAST: &[Rule<Fit>] = rules! { run_time_sizes::cast_like_int64, };
+pub const LAST: &[Rule<Fit>] = rules! {
+    plain_forms::wrap_before_cast,
+    run_time_sizes::cast_like_int64,
+    loops::copy_loop_results for Loop,
+    loops::count_in_a_scalar for Gather | Unsqueeze | Add | Sub | Mul | Div | Equal | Less | Greater | Cast,
+};
 
 /// These settle together with the spelling out, and so see the nodes that the file will have.
 pub const LATE: &[Rule<Fit>] = rules! {
@@ -82,9 +96,9 @@ pub const LATE: &[Rule<Fit>] = rules! {
     quantized::shield_from_levels for Clip | AveragePool,
     kernel_faults::widen_half_scatter,
     kernel_faults::widen_dft,
-    pools::count_absent_padding,
     plain_forms::crop_by_slice,
     plain_forms::compare_for_bool,
     few_layers::gather_by_slices,
     fusions::hide_erf,
+    run_time_sizes::sum_with_a_zero,
 };

@@ -109,3 +109,45 @@ pub fn quantize_in_floats<'g>(node: NodeRef<'g>) -> Planned<'g> {
             .map_or(Ok(levels), |own| Ok((levels - beside(&own, own.zero_point())?) * beside(&own, own.scale())?))
     })
 }
+
+/// ONNX lets the indices be smaller than the data on the other axes too.
+pub fn crop_to_indices(gather: GatherElements) -> Planned {
+    let (x, indices) = (gather.x(), gather.indices());
+    let is_cut = |&axis: &i64| {
+        x.axis(axis).ok() != x.axis(gather.axis()).ok() && x.extent(axis).ok() != indices.extent(axis).ok()
+    };
+    let axes = Vec::from_iter((0..x.rank().unwrap_or(0) as i64).filter(is_cut));
+    require(!axes.is_empty(), "the indices span the other axes")?;
+    plan(move || {
+        let cropped = axes.iter().try_fold(x, |x, &axis| indices.dim(axis).map(|size| x.slice(axis, 0, size)))?;
+        Ok(gather.rebuild_on(cropped).emit())
+    })
+}
+
+pub fn state_from_zeros(node: Recurrent) -> Planned {
+    require(node.state().is_none(), "the first state is given")?;
+    plan(move || {
+        let (g, x, mut operands) = (node.g, node.x(), node.args());
+        let sizes = g.sizes(&[node.state_weight().dim(0)?, x.dim(1)?, node.hidden_size().into()]);
+        operands.resize(5, None);
+        operands.resize(if node.op == LSTM { 7 } else { 6 }, Some(g.fill(sizes, x.like(0.0))));
+        let types = Vec::from_iter(node.results().iter().map(|result| result.ty()));
+        Ok(node.rebuild(operands).typed(types).emit_all(node.outputs.len()))
+    })
+}
+
+/// Each product is exact in the integers' own type.
+pub fn multiply_integers_by_sums(product: MatMul) -> Planned {
+    let (a, b) = (product.a(), product.b());
+    let are_matrices = product.operands().all(|factor| factor.rank().is_ok_and(|rank| rank > 1));
+    require(a.dtype().is_integer() && are_matrices, "the factors are not matrices of integers")?;
+    plan(move || Ok((a.unsqueeze(&[-1]) * b.unsqueeze(&[-3])).reduce(ReduceSum, &[-2], false)))
+}
+
+/// For a reader whose casts saturate.
+pub fn wrap_before_cast(cast: Cast) -> Planned {
+    let (x, to) = (cast.x(), cast.result().dtype());
+    let is_narrowed = matches!(x.dtype(), DType::I32 | DType::I64) && to.is_integer() && to.bytes() < 4;
+    require(is_narrowed, "the cast does not narrow an integer")?;
+    plan(move || Ok(((x - to.lowest()).with(Mod, to.highest() - to.lowest() + 1.0) + to.lowest()).cast(to)))
+}

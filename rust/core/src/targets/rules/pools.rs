@@ -3,7 +3,7 @@
 use super::windows::{in_place_of, pads_by_size, slides, unpadded};
 use crate::graph::prelude::*;
 use crate::limits;
-use crate::window::Spatial;
+use crate::window::{Slide, Spatial};
 
 /// Pads with a node of its own wherever the two ends of an axis differ, and in a volume.
 pub fn pad_uneven_pool(pool: Pool) -> Planned {
@@ -15,11 +15,37 @@ pub fn pad_uneven_pool(pool: Pool) -> Planned {
     padded_first(pool, false)
 }
 
-/// Where nothing is padded, either way of counting is the same.
-pub fn count_absent_padding(pool: AveragePool) -> Planned {
-    let is_unpadded = pool.pads().is_some_and(|pads| pads.iter().all(|&pad| pad == 0));
-    require(is_unpadded && !pool.count_include_pad(), "the pool pads, or counts its padding already")?;
-    plan(move || Ok(pool.rebuild([pool.x()]).count_include_pad(true).emit()))
+/// Counts the padding, and corrects the divisor afterwards.
+pub fn count_padding(pool: AveragePool) -> Planned {
+    require(!pool.count_include_pad(), "the pool counts its padding already")?;
+    let is_padded = pool.pads().is_none_or(|pads| pads.iter().any(|&pad| pad != 0));
+    plan(move || {
+        let counted = pool.rebuild([pool.x()]).count_include_pad(true).emit();
+        Ok(if is_padded { without_padding(counted, &slides(&pool.as_window())?) } else { counted })
+    })
+}
+
+/// From an average that counted its padding.
+fn without_padding<'g>(average: Val<'g>, slides: &[Slide<'g>]) -> Val<'g> {
+    let (g, dtype) = (average.graph(), average.dtype());
+    let factor =
+        |slide: &Slide<'g>| slide.kernel.scalar(g).cast(dtype) / slide.cells_inside(g, slide.count(false)).cast(dtype);
+    average.scale_cells(slides.iter().map(factor))
+}
+
+/// Lays the channels along the height, and pools over that.
+pub fn maximum_as_pool(maximum: ReduceMax) -> Planned {
+    const SWAP: &[i64] = &[0, 2, 1, 3];
+    let x = maximum.x();
+    let is_over_channels =
+        matches!(maximum.axes().as_int(), Some(1 | -3)) && x.rank().ok() == Some(4) && x.dtype().is_float();
+    let channels =
+        x.known_size(1).ok().filter(|_| is_over_channels).ok_or(Skip("not a maximum over an image's channels"))?;
+    plan(move || {
+        let pool =
+            maximum.g.node(MaxPool, [x.transpose(SWAP)]).kernel_shape([channels, 1]).strides([1, 1]).pads([0; 4]);
+        Ok(pool.emit().transpose(SWAP).squeeze(if maximum.keepdims() { &[] } else { &[1] }))
+    })
 }
 
 pub fn pool_without_padding(pool: Pool) -> Planned {
@@ -34,7 +60,7 @@ fn padded_first(pool: Pool, repeats_edges: bool) -> Planned {
     let window = pool.as_window();
     require(pool.outputs.len() == 1, "the positions of the maxima would count the padding")?;
     plan(move || {
-        let (g, x, slides) = (pool.g, pool.x(), slides(&window)?);
+        let (x, slides) = (pool.x(), slides(&window)?);
         let (before, after): (Vec<_>, Vec<_>) =
             slides.iter().map(|slide| (slide.before, slide.filling_padding())).unzip();
         let pads = before.iter().chain(&after).map(|pad| pad.known()).collect::<Option<Vec<i64>>>();
@@ -44,10 +70,7 @@ fn padded_first(pool: Pool, repeats_edges: bool) -> Planned {
             (MaxPool, Some(pads)) if repeats_edges => pooled(repeat_edges(x, &pads)?),
             (MaxPool, _) => filled_with(x.dtype().lowest()),
             _ if pool.count_include_pad() => filled_with(0.0),
-            // The padding is counted now, so correct the divisor afterwards.
-            _ => filled_with(0.0).scale_cells(slides.iter().map(|slide| {
-                slide.kernel.scalar(g).cast(x.dtype()) / slide.cells_inside(g, slide.count(false)).cast(x.dtype())
-            })),
+            _ => without_padding(filled_with(0.0), &slides),
         })
     })
 }

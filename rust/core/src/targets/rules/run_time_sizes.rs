@@ -25,27 +25,52 @@ fn has_loop(g: &Graph, block: &Block) -> bool {
     block.nodes.iter().any(|&id| g.node_at(id).op == Loop)
 }
 
-/// Counts the elements along each axis whose size no input tells.
-pub fn count_for_size<'g>(shape: Shape<'g>) -> Planned<'g> {
+/// Counts the elements along the one axis whose size no input tells.
+pub fn count_for_size(shape: Shape) -> Planned {
     let (g, x) = (shape.g, shape.x());
     let extents = x.ty().shape.unwrap_or_default();
-    let is_found =
-        |val: Val| val.producer().is_some_and(|maker| matches!(maker.op, NonZero | NonMaxSuppression | TopK));
-    let above = |val: &Val<'g>| val.producer()?.operands().find(|own| own.fixed_shape().is_none());
-    let mut sources = std::iter::successors(Some(x), above).take(REACH);
-    require(
-        extents.iter().filter(|size| size.known().is_none()).count() == 1 && sources.any(is_found),
-        "the size does not depend on the data",
-    )?;
+    require_found_size(x)?;
     plan(move || {
         let others: i64 = extents.iter().filter_map(|size| size.known()).product();
-        let ones = (x.cast(DType::F32).clip(0.0, 0.0) + 1.0).reduce(
-            ReduceSum,
-            &Vec::from_iter(0..extents.len() as i64),
-            false,
-        );
+        let ones = (x.flatten().cast(DType::F32).clip(0.0, 0.0) + 1.0).reduce(ReduceSum, &[0], false);
         let count = Dim::from(ones.cast(DType::I64) / others.max(1));
         Ok(g.sizes(&Vec::from_iter(extents.iter().map(|size| size.known().map_or(count, Dim::Known)))))
+    })
+}
+
+/// An image may have no detections, and then the sum would be of nothing.
+pub fn sum_with_a_zero(sum: ReduceSum) -> Planned {
+    let x = sum.x();
+    require_found_size(x)?;
+    let axis = sum.axes().as_int().filter(|&axis| x.known_size(axis).is_err() && !x.is_made_by(Concat));
+    let axis = axis.ok_or(Skip("the sum has a term"))?;
+    plan(move || {
+        let shape = Vec::from_iter(x.shape()?.iter().map(|size| size.known().unwrap_or(1)));
+        Ok(sum.rebuild_on(sum.g.concat(&[x, sum.g.generate(x.dtype(), &shape, |_| 0.0)], axis)).emit())
+    })
+}
+
+fn require_found_size<'g>(x: Val<'g>) -> Checked<()> {
+    let finds = |val: Val| {
+        val.producer().is_some_and(|maker| matches!(maker.op, NonZero | NonMaxSuppression | TopK | If | Loop))
+    };
+    let above = |val: &Val<'g>| val.producer()?.operands().find(|own| own.fixed_shape().is_none());
+    let unknown = x.ty().shape.unwrap_or_default().iter().filter(|size| size.known().is_none()).count();
+    let is_found = unknown == 1 && std::iter::successors(Some(x), above).take(REACH).any(finds);
+    require(is_found, "the size does not depend on the data")
+}
+
+/// Gives each box its rank from the back for a score, and 0 to those that are no candidates.
+pub fn select_by_positive_scores(node: NonMaxSuppression) -> Planned {
+    let (g, scores, threshold) = (node.g, node.scores(), node.score_threshold());
+    require(threshold.as_float().is_some_and(|least| least < 0.0), "the threshold is not negative")?;
+    plan(move || {
+        let count = scores.dim(2)?;
+        let [_, order] = g.node(TopK, [scores, count.vector(g)]).axis(-1).emit_n();
+        let [_, ranks] = g.node(TopK, [-order.cast(DType::F32), count.vector(g)]).axis(-1).emit_n();
+        let positive = scores.greater(threshold).select((count.scalar(g) - ranks).cast(DType::F32), 0.0);
+        let least = g.vector(DType::F32, &[0.5]);
+        Ok(node.rebuild([node.boxes(), positive, node.most_kept(), node.overlap_threshold(), least]).emit())
     })
 }
 

@@ -46,10 +46,13 @@ fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // A half float has float32 statistics, which may not fit in it.
     let normalized = with_channels_first(op, x.cast(mean.dtype()), |x| {
         let channels = [mean.dim(0)?];
+        let [scale, bias] = [parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
+        if !uses_stored && x.rank()? > 2 && x.dim(0)?.is(1) {
+            return Ok(op.g.node(InstanceNormalization, [x, scale, bias]).epsilon(epsilon).emit());
+        }
         let others = Along::new(x, 1)?.other_axes()?;
         let [mean, variance] = if uses_stored { [mean, variance] } else { moments(x, &others, false) };
-        let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?, mean, variance];
-        Ok(op.g.node(BatchNormalization, inputs).epsilon(epsilon).emit())
+        Ok(op.g.node(BatchNormalization, [x, scale, bias, mean, variance]).epsilon(epsilon).emit())
     })?;
     Ok(normalized.cast(x.dtype()))
 }

@@ -1,0 +1,123 @@
+"""Choosing a target, and cutting off an NMS. `checks/probe_target.py` runs the files in the toolchains themselves."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import onnx
+import p2o
+import paddle
+import pytest
+from p2o import _core
+from pipeline.helpers import ROOT, cli, metadata_of, noise, refused, run, save
+
+SHAPES = {"image": [1, 3, 32, 32]}
+
+
+class Detector(paddle.nn.Layer):
+    def __init__(self, rounds=1):
+        super().__init__()
+        self.rounds = rounds
+
+    def forward(self, corners, logits):
+        boxes, scores = corners * 2, paddle.nn.functional.sigmoid(logits)
+        settings = (10, 10, 0.5, True, 1.0, -1)
+        return [paddle._C_ops.multiclass_nms3(boxes, scores, None, 0.1 * i, *settings)[0] for i in range(self.rounds)]
+
+
+def detector(rounds=1):
+    return save(
+        Detector(rounds), Path("detector"), ([1, 20, 4], "float32", "corners"), ([1, 3, 20], "float32", "logits")
+    )
+
+
+@pytest.mark.parametrize("target", _core.TARGETS)
+def test_every_target_gives_the_same_answer(segmenter, target):
+    name = p2o.inspect(segmenter).inputs[0].name
+    report = p2o.convert(segmenter, "out.onnx", target=target, input_shapes={name: [1, 3, 32, 32]}, check=True)
+    assert report.target == metadata_of(onnx.load("out.onnx")).get("p2o.target", "onnxruntime") == target
+    feeds = {name: noise(1, 3, 32, 32)}
+    for got, wanted in zip(run("out.onnx", **feeds), run(p2o.to_onnx(segmenter), **feeds), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_the_list_says_what_was_never_run():
+    (line,) = (line for line in cli("targets").stdout.splitlines() if "never run" in line)
+    assert line.startswith("tensorrt")
+    listed = json.loads(cli("targets", "--json").stdout)
+    assert [target["name"] for target in listed] == [*_core.TARGETS]
+
+
+def test_the_page_of_rules_is_current():
+    page = (ROOT / "docs/target-rules.md").read_text(encoding="utf-8")
+    assert runpy.run_path(ROOT / "tools/target_docs.py")["render"]() == page, "run tools/target_docs.py"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"target": "ncnn", "profile": "portable"}, "profile"),
+        ({"target": "nccn"}, "nccn"),
+        ({"target": "tract", "opset": 9}, "15 to 18"),
+    ],
+)
+def test_options_that_do_not_fit(classifier, options, words):
+    problem = refused(p2o.to_onnx, classifier, **options)
+    assert problem.code == "bad-option"
+    assert words in problem.message
+
+
+def test_a_target_that_takes_only_fixed_sizes_says_so(classifier):
+    assert "--input-shape image=" in refused(p2o.to_onnx, classifier, target="rknn").help
+
+
+def test_a_target_without_a_batch_refuses_one(classifier):
+    assert (
+        "batch of 2" in refused(p2o.to_onnx, classifier, target="ncnn", input_shapes={"image": [2, 3, 32, 32]}).message
+    )
+
+
+@pytest.mark.parametrize("target", ["ncnn", "rknn"])
+def test_an_nms_is_refused_with_the_way_out(target):
+    model = detector()
+    errors = cli("convert", model, "-o", "out.onnx", "--target", target, status=1).stderr
+    assert "multiclass_nms3" in errors and "--no-nms" in errors
+    assert not Path("out.onnx").exists()
+    assert p2o.inspect(model, target=target).problems
+    assert not p2o.inspect(model).problems
+
+
+def test_no_nms_gives_what_the_nms_would_get():
+    model = p2o.to_onnx(detector(), no_nms=True, target="ncnn")
+    assert [output.name for output in model.graph.output] == ["boxes", "scores"]
+    corners, logits = noise(1, 20, 4), noise(1, 3, 20)
+    boxes, scores = run(model, corners=corners, logits=logits)
+    np.testing.assert_allclose(boxes, corners * 2)
+    np.testing.assert_allclose(scores, 1 / (1 + np.exp(-logits)), atol=1e-6)
+
+
+def test_no_nms_needs_just_one(classifier):
+    assert "has none" in refused(p2o.to_onnx, classifier, no_nms=True).message
+    assert "2 places" in refused(p2o.to_onnx, detector(2), no_nms=True).message
+
+
+def test_verify_runs_the_file_in_its_own_toolchain(classifier):
+    p2o.convert(classifier, "out.onnx", target="onnx", input_shapes=SHAPES)
+    assert "reference evaluator" in cli("verify", classifier, "out.onnx").stdout
+
+
+def test_a_missing_toolchain_gets_the_install_command(classifier):
+    p2o.convert(classifier, "out.onnx")
+    hide = "import sys; sys.modules['tract'] = None"
+    assert (
+        "pip install tract" in cli("verify", classifier, "out.onnx", "--target", "tract", status=1, before=hide).stderr
+    )
+
+
+@pytest.mark.parametrize(("backend", "target"), [("tensorrt", "tensorrt"), ("rknn", None), ("others", None)])
+def test_a_backend_is_a_wish(classifier, backend, target):
+    """The classifier's batch is unknown, which RKNN does not take."""
+    done = cli("--model_dir", classifier, "--save_file", "out.onnx", "--deploy_backend", backend)
+    assert metadata_of(onnx.load("out.onnx")).get("p2o.target") == target
+    assert ("warning" in done.stderr) == (target is None)

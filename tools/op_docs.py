@@ -6,6 +6,14 @@ HEAD = """# Supported ops
 
 Made by `tools/op_docs.py` from the table that `p2o ops` prints. An in-place form, such as `relu_`, shares its op's row.
 For any op, an element type that ONNX Runtime cannot compute, even through an exact cast, is refused by name.
+For float64, [`--fp32`](recipes.md#convert-a-float64-model) is the way out.
+"""
+REFUSED = """## Not supported
+
+These are all the other ops of Paddle 3.3, and `*` stands for any beginning. A refusal gives the same reason.
+
+| Reason | Ops |
+| --- | --- |
 """
 
 
@@ -23,6 +31,10 @@ def render() -> str:
         if limited:
             rows = "".join(f"| {', '.join(names)} | {limits} |\n" for limits, names in limited.items())
             parts.append(f"| Op | Limits |\n| --- | --- |\n{rows}")
+    reasons: dict[str, list[str]] = {}
+    for refused in _core.unconverted_ops():
+        reasons.setdefault(refused["reason"], []).append(f"`{refused['name']}`")
+    parts.append(REFUSED + "".join(f"| {reason} | {', '.join(names)} |\n" for reason, names in reasons.items()))
     return "\n".join(parts)
 
 

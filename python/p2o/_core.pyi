@@ -68,6 +68,10 @@ class OpFields(TypedDict):
     family: str
     limits: str  # empty when there are none
 
+class UnconvertedFields(TypedDict):
+    name: str  # a * stands for any beginning
+    reason: str
+
 class RuleFields(TypedDict):
     rule: str
     fired: int
@@ -177,3 +181,4 @@ def probing(model: str, values: Sequence[int], /) -> str:
 
 def target(name: str, /) -> TargetFields: ...
 def supported_ops() -> list[OpFields]: ...
+def unconverted_ops() -> list[UnconvertedFields]: ...

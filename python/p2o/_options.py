@@ -151,6 +151,14 @@ class _Graph(InspectKeywords, _Comparing, total=False):
             example='["Head", "softmax"]',
         ),
     ]
+    fp32: Annotated[
+        bool,
+        Option(
+            "--fp32",
+            "Computes in float32 what the target lacks in float64. Inputs and outputs keep their types.",
+            False,
+        ),
+    ]
     int8: Annotated[
         bool,
         Option(

@@ -136,3 +136,26 @@ def test_an_ordinary_pool_is_one_node(function, op, dynamic, tmp_path):
 def test_unpooling_to_a_size_that_paddle_got_wrong_is_refused(tmp_path):
     unpool = case(lambda x: F.max_unpool2d(*with_mask(2)(x), 2), X, refused="give the unpooling layer its output_size")
     check(unpool, tmp_path, dynamic=True)
+
+
+def fractional(*settings):
+    """Each setting is an output size, a kernel and `random_u`."""
+
+    def pooled(x):
+        function = F.fractional_max_pool2d if x.ndim == 4 else F.fractional_max_pool3d
+        return [function(x, *setting, return_mask=with_mask) for setting in settings for with_mask in (False, True)]
+
+    return pooled
+
+
+test_fractional = table(
+    disjoint=case(fractional((3, None, 0.3), ([5, 2], None, 0.9), (1, None, 0.5)), X, more=SIZES),
+    overlapping=case(fractional((3, 2, 0.3), ([2, 3], [4, 3], 0.75), (1, 3, 0.1)), X, more=SIZES),
+    as_many_bins_as_cells=case(fractional(([7, 8], None, 0.6), ([8, 9], None, 0.4)), X),
+    many_bins=case(
+        fractional(([23, 40], None, 0.5), (21, 3, 0.2)), floats(1, 2, 50, 61), more=[(floats(1, 1, 69, 80),)]
+    ),
+    ties=case(fractional((3, None, 0.3), (3, 3, 0.3)), np.round(X)),
+    volume=case(fractional(([2, 3, 4], None, 0.4), (2, [2, 3, 1], 0.6)), floats(2, 2, 5, 7, 9, dtype="float64")),
+    drawn=case(lambda x: F.fractional_max_pool2d(x, 3), X, refused="random_u"),
+)

@@ -1,5 +1,7 @@
 """Products of vectors and matrices."""
 
+import itertools
+
 import numpy as np
 import paddle
 import paddle.nn.functional as F
@@ -31,6 +33,11 @@ test_products = table(
         lambda x: _C_ops.linear_v2(x, weight(A), weight(floats(3)), True),
         fixed(STACK, 2),
         reference=lambda x: x @ weight(A.T.copy()) + weight(floats(3)),
+    ),
+    fused_linear=case(
+        lambda x, y, v: [_C_ops.fused_gemm_epilogue(x, y, v, False, True, how)[0] for how in ("none", "relu", "gelu")],
+        *map(fixed, (STACK, floats(128, 4), floats(128))),
+        reference=lambda x, y, v: [(out := x @ y.T + v), F.relu(out), F.gelu(out, True)],
     ),
     bmm=case(paddle.bmm, STACK, floats(2, 4, 5)),
     mv=case(paddle.mv, A, V),
@@ -76,4 +83,27 @@ test_elimination = table(
     solve=case(lambda x, y, v: [paddle.linalg.solve(x, y), paddle.linalg.solve(x, v)], SQUARES, B, V, dynamic=False),
     solve_vectors=case(paddle.linalg.solve, SQUARES, floats(2, 4), dynamic=False),
     matrix_power=case(lambda x: [paddle.linalg.matrix_power(x, n) for n in (0, 1, 6, -1)], SQUARES, dynamic=False),
+)
+
+DEFINITE = SQUARES.array @ SQUARES.array.transpose(0, 2, 1) + np.eye(4, dtype="float32")
+# Its two triangles differ, and either may be read.
+LOPSIDED = fixed(DEFINITE + np.triu(np.full((4, 4), 0.1, "float32"), 1), 1, 2)
+EITHER = (False, True)
+
+
+def triangular_solutions(x, y):
+    return [paddle.linalg.triangular_solve(x, y, *flags) for flags in itertools.product(EITHER, repeat=3)]
+
+
+test_triangles = table(
+    slogdet=case(lambda x, y: [paddle.linalg.slogdet(one) for one in (x, y, x[0])], SQUARES, AWKWARD, op="slogdet"),
+    slogdet_apart=case(lambda x, y: [_C_ops.slogdet_v2(one) for one in (x, y, x[0])], SQUARES, AWKWARD),
+    cholesky=case(lambda x: [paddle.linalg.cholesky(x, upper) for upper in EITHER], LOPSIDED, op="cholesky"),
+    cholesky_float64=case(paddle.linalg.cholesky, DEFINITE[0].astype("float64"), more=[(np.float64([[4]]),)]),
+    cholesky_solve=case(
+        lambda y, x: [paddle.linalg.cholesky_solve(y, x, upper) for upper in EITHER], fixed(B, 0), LOPSIDED
+    ),
+    triangular_solve=case(triangular_solutions, LOPSIDED, floats(2, 4, 3), op="triangular_solve"),
+    one_matrix=case(triangular_solutions, DEFINITE[0], floats(3, 2, 4, 1), more=[(floats(1, 1), floats(1, 1, 1, 5))]),
+    batches_broadcast=case(triangular_solutions, fixed(DEFINITE[:, None], 1), floats(3, 4, 2)),
 )

@@ -45,6 +45,7 @@ test_reshapes = table(
     flatten=case(lambda x: [x.flatten(), x.flatten(1), x.flatten(0, -2), x.flatten(1, 1), x[None].flatten(2)], X),
     flatten_edges=case(lambda x, y: [x.flatten(), y.flatten(1), y.flatten()], floats(), ints(0, 2, 3)),
     squeeze=case(lambda x: [x.squeeze(0), x.squeeze([-2, 0]), x.squeeze([1, 2])], fixed(floats(1, 3, 1, 2), 1)),
+    squeeze_all_and_go_on=case(lambda x: x.squeeze().exp(), fixed(floats(2, 1, 3), 1)),
     squeeze_all=case(lambda x, y: [x.squeeze(), y.squeeze(0)], fixed(floats(2, 1, 3, 1), 1, 3), floats()),
     unsqueeze=case(lambda x: [x.unsqueeze(axes) for axes in (0, -1, [0, 0], [2, 0], [-1, -2, 1])], X),
     unsqueeze_computed=case(paddle.unsqueeze, X, fixed(number([1])), refused="axes to insert"),

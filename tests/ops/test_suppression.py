@@ -66,7 +66,47 @@ test_multiclass_nms = table(
     regions=multiclass(*regions(4, 9, 0, 14), keep=8, background=3, more=[regions(5, 1), regions(4, 30, 2)]),
     regions_of_one_image=multiclass(*regions(3, 25), top=6, background=0),
     regions_tied=multiclass(regions(3, 12, 13)[0], np.round(scores(25, 3) * 4) / 4, counts(12, 13), keep=5),
-    polygons=multiclass(fixed(floats(1, 5, 8), -1), scores(1, 2, 5), refused="upright rectangles"),
+)
+
+
+def polygons(*shape, corners=4, extent=10.0, dents=0.0):
+    """Stretched and turned, and half of them clockwise. `dents` pulls corners toward the centre."""
+    angles = np.arange(corners) * np.pi * 2 / corners + np.pi / 4
+    rim = np.exp(1j * angles) * (1 - floats(*shape, corners, low=0, high=dents))
+    stretched = rim.real * floats(*shape, 1, low=1, high=6) + 1j * rim.imag * floats(*shape, 1, low=-3, high=3)
+    centre = floats(*shape, 1, low=0, high=extent) + 1j * floats(*shape, 1, low=0, high=extent, seed=1)
+    points = stretched * np.exp(1j * floats(*shape, 1)) + centre
+    return fixed(np.stack([points.real, points.imag], -1).reshape(*shape, -1).astype("float32"), -1)
+
+
+def as_corners(rectangles):
+    return fixed(rectangles[..., [0, 1, 2, 1, 2, 3, 0, 3]].astype("float32"), -1)
+
+
+TURNED = polygons(3, 40), scores(3, 4, 40)
+OTHER_TURNED = (
+    (polygons(1, 1), scores(1, 2, 1)),
+    (polygons(2, 400, extent=40), scores(2, 3, 400)),
+    (TURNED[0], TURNED[1] * 0),
+    (TURNED[0], TURNED[1] * np.float32([[[1]], [[0]], [[1]]])),
+)
+# Each overlaps only the next, which scores a little less.
+CHAIN = as_corners(np.arange(150)[None, :, None] * [1, 0, 1, 0] + [0, 0, 2, 2])
+
+test_polygon_nms = table(
+    unlimited=multiclass(*TURNED, overlap=0.1, more=OTHER_TURNED),
+    limited=multiclass(*TURNED, top=90, keep=7, background=1, normalized=False, more=OTHER_TURNED),
+    ties=multiclass(TURNED[0], np.round(TURNED[1] * 4) / 4, top=9, keep=11, score=0.25),
+    no_candidates=multiclass(*TURNED, top=0),
+    any_overlap=multiclass(*TURNED, overlap=0.0),
+    negative_threshold=multiclass(*TURNED, overlap=-0.1),
+    adaptive=multiclass(*TURNED, overlap=0.8, eta=0.8, keep=30, more=OTHER_TURNED[:1]),
+    shared_sides=multiclass(as_corners(IMPROPER.array), scores(2, 3, 40), overlap=0.21),
+    touching=multiclass(as_corners(IMPROPER.array), scores(2, 3, 40), overlap=0.0),
+    chain=multiclass(CHAIN, np.linspace(1, 0.5, 150, dtype="float32")[None, None], overlap=0.2),
+    dented=multiclass(polygons(2, 50, corners=8, dents=0.8), scores(2, 2, 50), overlap=0.1),
+    sixteen_corners=multiclass(polygons(1, 30, corners=16, dents=0.3), scores(1, 2, 30), overlap=0.2),
+    float64=multiclass(fixed(TURNED[0].array.astype("float64"), -1), TURNED[1].astype("float64"), overlap=0.2),
 )
 
 

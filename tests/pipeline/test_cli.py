@@ -99,6 +99,12 @@ def test_ops():
     assert {op["name"] for op in ops} <= {line.split(" ")[0] for line in cli("ops").stdout.splitlines()}
 
 
+def test_ops_gives_the_reason_for_each_that_is_refused():
+    reasons = {op["name"]: op["reason"] for op in json.loads(cli("ops", "--refused", "--json").stdout)}
+    assert reasons["adam"].startswith("training only")
+    assert any(line.startswith("svd ") and reasons["svd"] in line for line in cli("ops").stdout.splitlines())
+
+
 def test_inspect(classifier):
     found = json.loads(cli("inspect", classifier, "--json").stdout)
     text = cli("inspect", classifier, "--values").stdout

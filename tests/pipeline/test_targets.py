@@ -97,6 +97,12 @@ def test_no_nms_gives_what_the_nms_would_get():
     np.testing.assert_allclose(scores, 1 / (1 + np.exp(-logits)), atol=1e-6)
 
 
+def test_no_nms_cuts_a_rotated_detector_too():
+    model = p2o.to_onnx(detector(coordinates=8), no_nms=True, target="ncnn")
+    corners = noise(1, 20, 8)
+    np.testing.assert_allclose(run(model, corners=corners, logits=noise(1, 3, 20))[0], corners * 2)
+
+
 def test_no_nms_needs_just_one(classifier):
     assert "has none" in refused(p2o.to_onnx, classifier, no_nms=True).message
     assert "2 places" in refused(p2o.to_onnx, detector(2), no_nms=True).message

@@ -208,6 +208,17 @@ class Holes:
 
         return self.tensor(*shape, 4, style=style)
 
+    def polygons(self, *shape):
+        """Parallelograms."""
+
+        def style(rng, shape):
+            corner, side, other = rng.uniform(0, 4, (3, *shape[:-1], 2))
+            return np.concatenate(
+                [corner, corner + side, corner + side - other * [1, -1], corner - other * [1, -1]], -1
+            )
+
+        return self.tensor(*shape, 8, style=style)
+
     def integers(self, *numbers, dtype="int32"):
         """A vector of these numbers, which the converter may or may not know."""
         return self.tensor(len(numbers), dtype=dtype, style=lambda *_: numbers)

@@ -72,6 +72,7 @@ class Case:
     reference: object = None  # gives the truth in other Paddle ops, where this one has no CPU kernel
     refused: str | None = None  # a pattern for the message, if the case must be refused
     newest_opset: int = 24  # lower where ONNX Runtime lacks a kernel for the newest form of a node
+    options: dict | None = None  # for each conversion
     compare: object = None  # replaces `assert_same` on the lists of outputs
 
 
@@ -92,7 +93,7 @@ def table(**cases):
         if folder := request.config.getoption("--save-cases"):
             save_as_case(one, folder / f"{request.node.originalname[5:]}-{request.node.callspec.id}", dynamic)
             pytest.skip("saved, and not checked")
-        check(one, tmp_path, dynamic=dynamic)
+        check(one, tmp_path, dynamic=dynamic, **(one.options or {}))
 
     return test
 
@@ -147,7 +148,7 @@ def _answer(program, inputs, outputs):
 
 def save_as_case(one, folder, dynamic):
     """Save the model with Paddle's answer, for `checks/probe_target.py`, if a plain comparison can judge it."""
-    if not (one.refused or one.reference or one.compare):
+    if not (one.refused or one.reference or one.compare or one.options):
         inputs = feed(one.inputs)
         _, (answer,) = save(one.function, one.inputs, folder, dynamic=dynamic, feeds=[inputs])
         arrays = {f"in/{name}": array for name, array in inputs.items()}

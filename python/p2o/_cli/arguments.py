@@ -103,6 +103,7 @@ def _parser() -> Parser:
         "verify", "compare an ONNX file, from any converter, with Paddle", _VERIFY_EXAMPLES, VerifyKeywords
     )
     verify.add_argument("onnx", metavar="ONNX", help="The ONNX file.")
-    command("ops", "list the supported ops, and each one's limits", "example:\n  p2o ops | grep pool")
+    ops = command("ops", "list the supported ops, and why the others are not", "example:\n  p2o ops | grep pool")
+    ops.add_argument("--refused", action="store_true", help="Lists only the ops that are not supported, also in JSON.")
     command("targets", "list what --target can name, and what each lacks", "example:\n  p2o targets --json")
     return parser

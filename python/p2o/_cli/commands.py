@@ -103,8 +103,11 @@ def verify(call: Namespace) -> bool:
 
 
 def ops(call: Namespace) -> bool:
-    supported = _core.supported_ops()
-    _show(call, supported, summaries.of_ops(supported))
+    supported, refused = _core.supported_ops(), _core.unconverted_ops()
+    if call.refused:
+        _show(call, refused, summaries.of_refused_ops(refused))
+    else:
+        _show(call, supported, f"{summaries.of_refused_ops(refused)}\n\n{summaries.of_ops(supported)}")
     return True
 
 

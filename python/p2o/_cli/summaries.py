@@ -9,7 +9,7 @@ from .._results import Inspection, Report, RuleRecord, Tensor, Verification
 from .._text import byte_size, counted, escaped, listed, table, tensor_type
 
 if TYPE_CHECKING:
-    from .._core import OpFields, TargetFields
+    from .._core import OpFields, TargetFields, UnconvertedFields
 
 
 def of_report(report: Report) -> str:
@@ -83,6 +83,10 @@ def of_ops(ops: list[OpFields]) -> str:
     ordered = sorted(ops, key=lambda op: (op["family"], op["name"]))
     rows = [("Op", "Family", "Limits"), *((op["name"], op["family"], op["limits"]) for op in ordered)]
     return "\n".join([*table(rows, indent=""), "", counted(len(ops), "op")])
+
+
+def of_refused_ops(ops: list[UnconvertedFields]) -> str:
+    return "\n".join(table([("Not supported", "Reason"), *((op["name"], op["reason"]) for op in ops)], indent=""))
 
 
 def of_targets(targets: list[TargetFields]) -> str:

@@ -30,6 +30,7 @@ fn options<'a>(given: &Bound<PyAny>) -> PyResult<Options<'a>> {
         explain: field(given, "explain")?,
         fp16: field(given, "fp16")?,
         fp16_weights: field(given, "fp16_weights")?,
+        fp32: field(given, "fp32")?,
         keep_fp32: field(given, "keep_fp32")?,
         int8: field(given, "int8")?,
         input_shapes: pairs(given, "input_shapes")?.into_iter().map(shape).collect(),
@@ -95,6 +96,11 @@ fn supported_ops(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
 }
 
 #[pyfunction]
+fn unconverted_ops(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
+    p2o_core::unconverted_ops().map(|(name, reason)| dict!(py, "name": name, "reason": reason)).collect()
+}
+
+#[pyfunction]
 fn target<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyDict>> {
     let target = Target::named(name).map_err(|problem| refusal(py, problem))?;
     let rules = target.rules.iter().map(|(name, own)| dict!(py, "name": name, "seen": &own.seen, "why": &own.why));
@@ -121,5 +127,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(survey, module)?)?;
     module.add_function(wrap_pyfunction!(flow, module)?)?;
     module.add_function(wrap_pyfunction!(probing, module)?)?;
+    module.add_function(wrap_pyfunction!(unconverted_ops, module)?)?;
     module.add_function(wrap_pyfunction!(supported_ops, module)?)
 }

@@ -18,6 +18,7 @@ mod problem;
 mod survey;
 mod targets;
 mod tensor;
+mod unconverted;
 mod window;
 
 use std::path::Path;
@@ -36,6 +37,7 @@ pub use problem::{Code, Problem, Problems};
 pub use survey::{Survey, SurveyedValue, survey};
 pub use targets::Target;
 pub use tensor::{DType, Size, TensorInfo};
+pub use unconverted::unconverted_ops;
 
 /// A converted model that is ready to be written.
 pub struct Plan {

@@ -53,6 +53,8 @@ pub struct Options<'a> {
     pub fp16_weights: bool,
     /// The names of the layers that half precision leaves alone. If it is given, the plan lists all layers.
     pub keep_fp32: Option<Vec<String>>,
+    /// Whether what the target lacks in float64 may be computed in float32.
+    pub fp32: bool,
     pub int8: bool,
     pub input_shapes: Vec<InputShape>,
     pub pixels: Option<Pixels>,
@@ -76,6 +78,7 @@ impl Default for Options<'_> {
             fp16: false,
             fp16_weights: false,
             keep_fp32: None,
+            fp32: false,
             int8: false,
             input_shapes: Vec::new(),
             pixels: None,

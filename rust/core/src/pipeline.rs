@@ -28,7 +28,7 @@ pub fn run(
     after: &mut dyn FnMut(Stage, &Model),
 ) -> Result<(Model, Vec<RuleRecord>), Problems> {
     let target = Target::named(options.target)?;
-    let fit = &Fit { is_int8: options.int8, ..target.fit(options.opset, options.fp16)? };
+    let fit = &Fit { is_int8: options.int8, narrows_float64: options.fp32, ..target.fit(options.opset, options.fp16)? };
     let (mut model, problems) = lower::lower(g, program, options)?;
     after(Stage::Lower, &model);
     problems.into_result()?;

@@ -27,6 +27,8 @@ RECIPES = [
     *on(
         SINGLE,
         f"C.multiclass_nms3({SCORED}, None, 0.3, {{one(-1, 3)}}, {{one(-1, 4)}}, 0.4, {{flag()}}, 1.0, {{one(-1, 0)}})",
+        "C.multiclass_nms3({polygons(x.shape[0], x.shape[2])}, distinct({x}), None, 0.3, {one(-1, 3)}, {one(-1, 4)}, "
+        "{one(0.1, 0.6)}, False, {one(1.0, 0.8)}, {one(-1, 0)})",
         f"vision.matrix_nms({SCORED}, 0.3, 0.2, {{one(-1, 3)}}, {{one(-1, 4)}}, {{flag()}}, 2.0, -1, "
         "return_index=True)",
         rank=3,

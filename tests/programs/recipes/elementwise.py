@@ -81,6 +81,16 @@ FUNCTIONS = [
         rounding=ELEMENTWISE,
         floats=INFINITE,
     ),
+    *on(
+        WIDE_FLOATS,
+        "paddle.$(lgamma|gammaln|digamma)(within({x}.abs() + 0.1, 0, 1e6))",
+        "paddle.polygamma(within({x}.abs() + 0.1, 0, 1e6), {whole(1, 3)})",
+        "paddle.erfinv(within({x} / 4, -0.99, 0.99))",
+        "paddle.$(i0|i0e|i1|i1e)(within({x}, -30, 30))",
+        rounding=CANCELLING,
+        empty=False,
+        weight=0.3,
+    ),
     *on(FLOATS, "{x}.sqrt()", "{x}.abs().sqrt()", rounding=ELEMENTWISE),
     *on(FLOATS, "paddle.$(sin|cos|tan)(within({x}, -99, 99))", rounding=CANCELLING),
     *on(

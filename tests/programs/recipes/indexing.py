@@ -1,6 +1,10 @@
 """Slices, gathers, scatters and assignments."""
 
-from ..recipe import ANY, INDICES, MATRICES, NAN, NUMBERS, SUMMING, WITH_AXES, on
+from ..recipe import ANY, INDICES, MATRICES, NAN, NUMBERS, SUMMING, WIDE_FLOATS, WITH_AXES, on
+
+EDGES = "{indices(x.shape[0], 5)}, {indices(x.shape[0], 5)}"
+MESSAGE = "{text('add', 'mul')}"
+POOLING = "{text('sum', 'mean', 'max', 'min')}"
 
 READS = [
     *on(ANY, "{x}[{key(x)}]", rank=WITH_AXES, floats=NAN, weight=14),
@@ -60,6 +64,18 @@ WRITES = [
         rank=WITH_AXES,
         floats=NAN,
         empty=False,
+    ),
+    *on(
+        (*WIDE_FLOATS, *INDICES),
+        f"paddle.geometric.send_u_recv({{x}}, {EDGES}, {POOLING})",
+        f"paddle.geometric.send_ue_recv({{x}}, {{tensor(5, *x.shape[1:])}}, {EDGES}, {MESSAGE}, {POOLING}, "
+        "{one(None, 9)})",
+        f"paddle.geometric.send_uv({{x}}, {{same(x)}}, {EDGES}, {MESSAGE})",
+        "paddle.geometric.segment_$(sum|mean|max|min)({x}, {indices(4, x.shape[0])}.sort())",
+        rank=WITH_AXES,
+        rounding=SUMMING,
+        empty=False,
+        weight=0.5,
     ),
     *on(
         NUMBERS,

@@ -22,6 +22,7 @@ def _windows(rank):
         f"{kernel}F.max_unpool{n}d(*F.max_pool{n}d(distinct({{x}}), {{k}}, return_mask=True), {{k}}, "
         "output_size={list(map(known, x.shape[2:]))})",
         f"F.adaptive_$(avg|max)_pool{n}d({{x}}, {{one(1, 1, 2, 3)}})",
+        *[f"F.fractional_max_pool{n}d(distinct({{x}}), {{whole(1, 2)}}, {{one(None, 2)}}, 0.6, {{flag()}})"] * (n > 1),
         rank=rank,
         rounding=SUMMING,
         empty=False,

@@ -54,7 +54,11 @@ fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
         let others = Vec::from_iter(others.iter().map(|dim| dim.extent()));
         let mut symbols = x.graph().symbols();
         let [total, given] = [&own[..], &others[..]].map(|sizes| symbols.product(sizes));
-        symbols.exact_div(total, given).and_then(Extent::known).unwrap_or(-1).into()
+        let rest = symbols.exact_div(total, given);
+        drop(symbols);
+        // A computed target may hold a 0, beside which a -1 has no value.
+        let axis = own.iter().position(|&size| Some(size) == rest).filter(|_| constant_target(x, dims).is_none());
+        axis.and_then(|axis| x.dim(axis as i64).ok()).unwrap_or(rest.and_then(Extent::known).unwrap_or(-1).into())
     };
     dims.iter().map(|&dim| if dim.is(-1) { rest } else { dim }).collect()
 }

@@ -16,12 +16,9 @@ pub fn refuse_lacking<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
 
 pub fn cast_around<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
     let Some(row) = fit.kernels.row(node.op) else { return refuse(refusal(node.op, node.result().dtype(), fit)) };
-    // An old opset has another op in place of Resize.
-    let opset = if node.op == Resize { fit.opset.max(row.first_opset()) } else { fit.opset };
-    let main = node.inputs.iter().enumerate().find_map(|(at, input)| input.filter(|_| row.has_main_type_at_input(at)));
-    let main = main.map(|id| node.g.val(id));
+    let main = main_operand(&node, row);
     let dtype = main.unwrap_or_else(|| node.result()).dtype();
-    match (Fit { opset, ..*fit }).working_type(node.op, dtype) {
+    match fit.for_types_of(node.op).working_type(node.op, dtype) {
         Some(working) if working == dtype => Err(Skip("the target has the op for this type")),
         Some(working) if main.is_some_and(|main| !main.ty().is_sequence) => {
             plan(move || Ok(recast(&node, row, dtype, working)))
@@ -30,7 +27,11 @@ pub fn cast_around<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
     }
 }
 
-fn recast<'g>(node: &NodeRef<'g>, row: &Row, dtype: DType, working: DType) -> Vec<Val<'g>> {
+pub(super) fn main_operand<'g>(node: &NodeRef<'g>, row: &Row) -> Option<Val<'g>> {
+    node.args().into_iter().enumerate().find_map(|(at, input)| input.filter(|_| row.has_main_type_at_input(at)))
+}
+
+pub(super) fn recast<'g>(node: &NodeRef<'g>, row: &Row, dtype: DType, working: DType) -> Vec<Val<'g>> {
     let widen = |(at, input): (usize, Option<Val<'g>>)| {
         input.map(|val| if row.has_main_type_at_input(at) { val.cast(working) } else { val })
     };
@@ -55,6 +56,10 @@ fn refusal(op: OpType, dtype: DType, fit: &Fit) -> Problem {
         (Some(later), _) => needs_opset(&format!("{op} on {dtype}"), later),
         (None, Some(earlier)) => Problem::unsupported(format!("{reader} has no {op} at opset {opset}"))
             .help(format!("use --opset {earlier} or lower")),
+        (None, None) if dtype == DType::F64 && !fit.narrows_float64 && (fit.has_only_in_float32(op) || op == Cast) => {
+            Problem::unsupported(format!("{reader} has no {op} for {dtype}, and no other type gives the same answer"))
+                .help("add --fp32 to compute this in float32, or --target onnx to write it as it is")
+        }
         (None, None) => {
             Problem::unsupported(format!("{reader} has no {op} for {dtype}, and no other type gives the same answer"))
                 .help("cast to another type, such as float32, before this op, and export again")

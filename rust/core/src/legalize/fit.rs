@@ -1,6 +1,6 @@
 //! What the rules of this stage may ask about the file's reader.
 
-use super::kernels::{Kernels, Support};
+use super::kernels::{Kernels, Row, Support};
 use super::lacks::Lack;
 use crate::graph::prelude::*;
 use crate::problem::{Code, Problem};
@@ -13,6 +13,8 @@ pub struct Fit {
     pub is_half: bool,
     /// Whether it is being converted to integers, which may change its rounding.
     pub is_int8: bool,
+    /// Whether what the reader lacks in float64 may be computed in float32.
+    pub narrows_float64: bool,
 }
 
 impl Fit {
@@ -20,6 +22,17 @@ impl Fit {
     pub fn working_type(&self, op: OpType, dtype: DType) -> Option<DType> {
         let first = |wanted| exact_types(op, dtype).find(|&own| self.kernels.support(op, own, self.opset) == wanted);
         first(Support::AllVersions).or_else(|| first(Support::NewerVersions))
+    }
+
+    pub fn has_only_in_float32(&self, op: OpType) -> bool {
+        let fit = self.for_types_of(op);
+        fit.working_type(op, DType::F64).is_none() && fit.working_type(op, DType::F32).is_some()
+    }
+
+    /// An old opset has another op in place of `Resize`, with the types of the first `Resize`.
+    pub fn for_types_of(&self, op: OpType) -> Fit {
+        let first = self.kernels.row(op).filter(|_| op == Resize).map_or(0, Row::first_opset);
+        Fit { opset: self.opset.max(first), ..*self }
     }
 
     /// What the reader lacks for this node, which no cast can make good.

@@ -10,6 +10,7 @@ mod kernels;
 mod lacks;
 mod missing_ops;
 mod narrower_ops;
+mod narrowing;
 mod outputs;
 pub mod padding;
 mod resampling;
@@ -52,6 +53,8 @@ const SPELLING: &[Rule<Fit>] = rules! {
     narrower_ops::nearest_as_gather(fit),
     narrower_ops::slice_as_gather(fit),
     narrower_ops::pad_without_operands(fit),
+    narrowing::compute_in_float32(fit) for op if !matches!(op, If | Loop | Cast),
+    narrowing::skip_float64(fit),
 };
 
 const CASTING: &[Rule<Fit>] = rules! {

@@ -58,9 +58,12 @@ fn blocks(g: &Graph) -> Val<'_> {
     g.node(DepthToSpace, [image(g)]).blocksize(2).mode(Mode::ChannelsFirst).emit()
 }
 
+/// The cases at this opset are converted with `--fp32`.
+const NARROWING: u32 = 21;
+
 snapshots! {
     [COMPOSITES, SPELLING, CASTING, UNTYPING, SEALING, SIGNATURES].concat(),
-    |_, _, opset| Fit { opset, kernels: &KERNELS, is_half: false, is_int8: false };
+    |_, _, opset| Fit { opset, kernels: &KERNELS, is_half: false, is_int8: false, narrows_float64: opset == NARROWING };
 
     spell_out_attention {
         shared_heads: |g| g.node(MaskedAttention, [input(g, &[1, 3, 4, 8]), input(g, &[1, 5, 2, 8]), input(g, &[1, 5, 2, 6]), g.scalar(F32, 0.5)]).emit();
@@ -181,6 +184,19 @@ snapshots! {
     refuse_lacking {
         backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The reader lacks a cumulative sum backwards, which this layer needs for a CumSum";
         forwards: |g| vector(g).with(CumSum, g.int(0)) => "the target takes this use of the op";
+    }
+
+    compute_in_float32 {
+        convolution @ 21: |g| conv(image(g).cast(F64));
+        not_asked: |g| conv(image(g).cast(F64)) => "float64 must stay exact";
+        present @ 21: |g| vector(g).cast(F64).apply(Exp) => "float32 is not needed, or does not help";
+    }
+
+    skip_float64 {
+        there_and_back @ 21: |g| vector(g).cast(F64).cast(F32);
+        not_asked: |g| vector(g).cast(F64).cast(F32) => "float64 must stay exact";
+        computed @ 21: |g| g.input(Type::fixed(F64, &[3])).cast(F32) => "the input is no cast to float64";
+        integers @ 21: |g| sizes(g, 3).cast(F64).cast(I32) => "neither end is float32";
     }
 
     cast_around {

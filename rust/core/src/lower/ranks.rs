@@ -46,8 +46,9 @@ fn choose<'g>(
             (Block { inputs: Vec::new(), nodes, outputs }, results)
         })
     };
-    let ((then, results), (otherwise, _)) = (block(first)?, block(others)?);
-    let mut chosen = g.if_node(x.shape_tensor().apply(Size).equal(first[0] as i64), then, otherwise)?.into_iter();
+    let ((lowest, results), (higher, _)) = (block(first)?, block(others)?);
+    // Before opset 13, ONNX takes a result's rank from the first branch if the second states none.
+    let mut chosen = g.if_node(x.shape_tensor().apply(Size).greater(first[0] as i64), higher, lowest)?.into_iter();
     Ok(mapped(&results, &mut |val| chosen.next().unwrap_or(val)))
 }
 

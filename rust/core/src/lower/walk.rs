@@ -7,10 +7,10 @@ use super::ranks::at_each_rank;
 use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
 use crate::graph::{Graph, Ranks, Val};
-use crate::limits;
 use crate::options::Options;
 use crate::pir::{self, ABSENT, Id, Recorded};
 use crate::problem::{Code, Problem, Problems, Result};
+use crate::{limits, unconverted};
 
 pub struct Walk<'g> {
     pub g: &'g Graph,
@@ -107,7 +107,7 @@ impl<'g> Walk<'g> {
             "pylayer" => self.lower_pylayer(op),
             "array_pop" => self.lower_array_pop(op),
             name => {
-                let unknown = || Problem::new(Code::UnsupportedOp, format!("the op `{name}` is not supported"));
+                let unknown = || unconverted::refusal(name);
                 let lowering = super::ops::complex_lowering(op).or(op.lowering).ok_or_else(unknown)?;
                 match self.freed_batch.as_mut().map(|batch| batch.reshape(op)).transpose()?.flatten() {
                     Some(reshaped) => Ok(vec![reshaped.into()]),

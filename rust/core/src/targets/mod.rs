@@ -111,7 +111,7 @@ impl Target {
         }
         let table = if self.has_standard_types { include_str!("onnx.txt") } else { include_str!("onnxruntime.txt") };
         let kernels = self.kernels.get_or_init(|| Kernels::parse(title, table, lowest..=highest, &self.lacks));
-        Ok(Fit { opset, kernels, is_half, is_int8: false })
+        Ok(Fit { opset, kernels, is_half, is_int8: false, narrows_float64: false })
     }
 
     /// The rules of one step that this target names, in the step's order.

@@ -2,6 +2,7 @@
 
 use super::Slide;
 use crate::graph::{Dim, Graph, Val};
+use crate::tensor::DType;
 
 impl<'g> Slide<'g> {
     /// Each window's first cell, which is negative in the padding.
@@ -39,6 +40,23 @@ impl<'g> Bins<'g> {
     pub fn adaptive(g: &'g Graph, size: Dim<'g>, count: Dim<'g>) -> Self {
         let (scaled, divisor) = (g.positions(count) * size.scalar(g), count.scalar(g));
         Bins { starts: scaled / divisor, ends: (scaled + (size + count - 1).scalar(g)) / divisor }
+    }
+
+    /// Graham's fractional pooling, in Paddle's float32 steps. With a `kernel` of 0, each bin ends where the next starts.
+    pub fn fractional(g: &'g Graph, size: Dim<'g>, count: i64, kernel: i64, offset: f64) -> Self {
+        let float = |dim: Dim<'g>| dim.scalar(g).cast(DType::F32);
+        let ratio = float(size - kernel) / (count - kernel.min(1)).max(1);
+        let mut offset = ratio.like(offset);
+        if kernel == 0 {
+            let whole = size / count;
+            offset = offset * (float(whole + 2) / ratio - 1).min(float(size + 1 - whole) / ratio - (count - 1));
+        }
+        let edge = |bin: Val<'g>| {
+            ((bin.cast(DType::F32) + offset) * ratio).cast(DType::I64) - (offset * ratio).cast(DType::I64)
+        };
+        let bins = g.positions(count.into());
+        let ends = if kernel == 0 { edge(bins + 1) } else { edge(bins) + kernel };
+        Bins { starts: edge(bins).max(0), ends: ends.min(size.scalar(g)) }
     }
 
     pub fn widths(&self) -> Val<'g> {

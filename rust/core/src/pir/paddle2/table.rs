@@ -261,7 +261,7 @@ impl Setting {
             }
         };
         let mut found: Vec<_> = from.iter().filter_map(|name| call.take_attribute(name)).collect();
-        if from.len() > 1 {
+        if from.len() > 1 && !matches!(default, Some(Attribute::Text(_))) {
             let is_used = |value: &Attribute| *value != Attribute::List(Vec::new());
             found = found.into_iter().filter_map(as_number).filter(is_used).collect();
         }

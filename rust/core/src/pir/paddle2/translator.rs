@@ -9,6 +9,7 @@ use super::{control_flow, rewritten, sequences, table};
 use crate::limits;
 use crate::pir::{ABSENT, Attribute, Block, Parameter, Recorded};
 use crate::problem::{Code, Problem, Result};
+use crate::unconverted;
 
 /// The main block, and warnings.
 pub fn translate(program: &SavedProgram) -> Result<(Block<'static>, Vec<String>)> {
@@ -73,7 +74,7 @@ fn main_output(op: &SavedOp) -> &str {
 
 fn translate_op<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
     if !table::has(&op.kind) {
-        let unknown = || Problem::new(Code::UnsupportedOp, format!("the op `{}` is not supported", op.kind));
+        let unknown = || unconverted::refusal(&op.kind);
         return Err(sequences::refusal(&op.kind).unwrap_or_else(unknown));
     }
     let mut call = Call::new(values, op)?;

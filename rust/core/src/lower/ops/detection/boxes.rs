@@ -17,8 +17,13 @@ pub fn halves(x: Val, size: i64) -> [Val; 2] {
     [parts[0], parts[1]]
 }
 
+/// Where the file does not say, they are rectangles, and a runtime refuses anything else.
+pub fn coordinates(boxes: Val) -> i64 {
+    boxes.extent(-1).ok().and_then(Extent::known).unwrap_or(4)
+}
+
 pub fn check_corners(boxes: Val) -> Result<()> {
-    let count = boxes.extent(-1)?.known().unwrap_or(4);
+    let count = coordinates(boxes);
     ensure!(count == 4, unsupported, "a box has {count} coordinates; only upright rectangles are converted");
     Ok(())
 }

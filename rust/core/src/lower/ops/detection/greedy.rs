@@ -3,7 +3,8 @@
 //! `NonMaxSuppression` does the work. It differs from Paddle only where it keeps a box that is empty, inverted or
 //! about a pixel thin; a loop then does the work again. The loop also serves the settings that the node lacks.
 
-use super::boxes::Boxes;
+use super::boxes::{Boxes, coordinates};
+use super::polygons::Polygons;
 use super::ragged::{capped, count, largest, rows_where};
 use crate::lower::prelude::*;
 
@@ -34,14 +35,14 @@ pub fn box_indices(selection: Val) -> Val {
     selection.gather(1, selection.graph().ints(&[0, 2]))
 }
 
-/// The boxes of `[..., boxes, 4]` at `positions`, which is `[..., k]`.
+/// The boxes of `[..., boxes, coordinates]` at `positions`, which is `[..., k]`.
 pub fn boxes_at<'g>(boxes: Val<'g>, positions: Val<'g>) -> Result<Val<'g>> {
     let (g, axis) = (boxes.graph(), boxes.axis(-2)?);
-    let spread = positions.unsqueeze(&[-1]).expand(g.ints(&[4]));
+    let spread = positions.unsqueeze(&[-1]).expand(g.ints(&[coordinates(boxes)]));
     Ok(g.node(GatherElements, [boxes, spread]).axis(axis as i64).emit())
 }
 
-fn any(mask: Val) -> Val {
+pub fn any(mask: Val) -> Val {
     count(mask.flatten()).greater(0)
 }
 
@@ -73,7 +74,7 @@ impl Greedy {
         replaced_if(has_thin_box, selection, || self.by_loop(boxes, scores))
     }
 
-    fn is_adaptive(self) -> bool {
+    pub fn is_adaptive(self) -> bool {
         self.eta < 1.0 && self.overlap_threshold > 0.5
     }
 
@@ -124,26 +125,33 @@ impl Greedy {
         Ok(rows_where(selection, score.greater(last_score).or(wins_tie)))
     }
 
+    fn overlap<'g>(self, boxes: Val<'g>, others: Val<'g>) -> Result<Val<'g>> {
+        Ok(match coordinates(boxes) {
+            4 => Boxes::new(boxes, self.is_inclusive).overlap(Boxes::new(others, self.is_inclusive)).squeeze(&[3]),
+            _ => Polygons::new(boxes)?.overlap(Polygons::new(others)?),
+        })
+    }
+
     /// Each round keeps the best box left in every class at once.
-    fn by_loop<'g>(self, boxes: Val<'g>, scores: Val<'g>) -> Result<Val<'g>> {
+    pub fn by_loop<'g>(self, boxes: Val<'g>, scores: Val<'g>) -> Result<Val<'g>> {
         let g = boxes.graph();
         let k = capped(self.crowd(scores), self.most_candidates);
         let [ranked_scores, ranked] = largest(scores, k);
         let first_of_group = (g.positions(boxes.dim(0)?) * boxes.dim(1)?.scalar(g)).unsqueeze(&[1, 2]);
-        let candidates = boxes.reshape(&[-1, 4]).gather(0, first_of_group + ranked);
+        let candidates = boxes.reshape(&[-1, coordinates(boxes)]).gather(0, first_of_group + ranked);
         let is_candidate = ranked_scores.greater(self.score_threshold);
         let everywhere = |value: Val<'g>| g.fill(is_candidate.shape_tensor(), value);
         let mut entries = vec![is_candidate, everywhere(g.scalar(DType::Bool, 0.0))];
         if self.is_adaptive() {
             entries.extend([boxes.like(self.overlap_threshold), everywhere(boxes.like(0.0))]);
         }
-        let (all, ranks) = (Boxes::new(candidates, self.is_inclusive), g.positions(k));
+        let ranks = g.positions(k);
         let last =
             g.repeat(Some(self.kept_limit(scores)?.scalar(g)), Some(any(is_candidate)), &entries, |_, carried| {
                 let (is_left, is_kept) = (carried[0], carried[1]);
                 let best = g.node(ArgMax, [is_left.cast(DType::F32)]).axis(2).keepdims(true).emit();
                 let is_best = ranks.equal(best);
-                let overlap = all.overlap(Boxes::new(boxes_at(candidates, best)?, self.is_inclusive)).squeeze(&[3]);
+                let overlap = self.overlap(candidates, boxes_at(candidates, best)?)?;
                 let mut next = vec![is_left.and(!is_best), is_kept.or(is_left.and(is_best))];
                 next[0] = next[0].and(overlap.at_most(self.overlap_threshold));
                 if let &[_, _, threshold, worst] = carried {

@@ -7,6 +7,8 @@ mod greedy;
 mod legacy;
 mod matrix_nms;
 mod nms;
+mod polygon_rounds;
+mod polygons;
 mod proposals;
 mod ragged;
 mod roi;

@@ -1,12 +1,15 @@
 //! Non-maximum suppression.
 
-use super::boxes::{Boxes, check_corners};
+use super::boxes::{Boxes, check_corners, coordinates};
 use super::greedy::{Greedy, box_indices, gather_nd};
+use super::polygon_rounds::by_rounds;
+use super::polygons::{POLYGON_SIZES, precise_enough};
 use super::ragged::{best_of_each_image, count, image_of_rows, membership, needed_counts, rising_order};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "multiclass_nms3" => multiclass_nms, "polygons, and box counts given as LoD, are refused";
+    "multiclass_nms3" => multiclass_nms, "box counts given as LoD are refused; a polygon must not cross itself, and an \
+        overlap of two within Paddle's rounding of the threshold may fall on its other side";
     "nms" => nms, "a negative threshold is refused; float64 boxes are compared as float32";
 };
 
@@ -44,7 +47,9 @@ pub fn detections<'g>(label: Val<'g>, score: Val<'g>, boxes: Val<'g>, index: Val
 fn multiclass_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let [boxes, scores, counts] = op.operands()?;
     let (boxes, scores) = (boxes.tensor()?, scores.tensor()?);
-    check_corners(boxes)?;
+    if scores.rank()? == 2 || !POLYGON_SIZES.contains(&coordinates(boxes)) {
+        check_corners(boxes)?;
+    }
     let greedy = Greedy {
         score_threshold: op.attr("score_threshold")?,
         most_candidates: op.attr("nms_top_k")?,
@@ -61,15 +66,19 @@ fn multiclass_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     }
 }
 
-/// Boxes are `[images, boxes, 4]` and scores `[images, classes, boxes]`.
+/// Boxes are `[images, boxes, coordinates]` and scores `[images, classes, boxes]`.
 fn with_shared_boxes<'g>(greedy: Greedy, boxes: Val<'g>, foreground: Foreground<'g>) -> Result<[Val<'g>; 3]> {
     let scores = foreground.scores;
-    let selection = greedy.select(boxes, scores)?;
+    let selection = match coordinates(boxes) {
+        4 => greedy.select(boxes, scores)?,
+        _ if greedy.is_adaptive() || greedy.overlap_threshold < 0.0 => greedy.by_loop(boxes, scores)?,
+        _ => by_rounds(greedy, precise_enough(boxes, greedy.overlap_threshold), scores)?,
+    };
     let (image, images) = (selection.pick(1, 0), scores.dim(0)?);
     let (selection, counts) = keep_best(selection, gather_nd(scores, selection), image, images, greedy.most_kept)?;
     let [image, class, position] = [0, 1, 2].map(|column| selection.pick(1, column));
     let index = image * scores.dim(2)?.scalar(boxes.graph()) + position;
-    let kept_boxes = boxes.reshape(&[-1, 4]).gather(0, index);
+    let kept_boxes = boxes.reshape(&[-1, coordinates(boxes)]).gather(0, index);
     Ok(detections(foreground.label(class), gather_nd(scores, selection), kept_boxes, index, counts))
 }
 

@@ -12,6 +12,8 @@ pub const OPS: &[Row] = rows! {
     "solve" => solve, SINGULAR;
     "matrix_power" => matrix_power, SINGULAR;
     "det" => |op| eliminate(only(op)?).map(|[_, determinant]| determinant);
+    "slogdet" => |op| sign_and_logarithm(op).map(|both| op.g.stack(&both, 0));
+    "slogdet_v2" => sign_and_logarithm;
 };
 
 fn identity_like(x: Val) -> Result<Val> {
@@ -38,6 +40,12 @@ fn eliminate<'g>(x: Val<'g>) -> Result<[Val<'g>; 2]> {
         Ok((None, vec![reduced, carried[1] * best.equal(step).select(pivot, -pivot).squeeze(&[rows, columns])]))
     })?;
     Ok([last[0].slice(columns, size, i64::MAX).assume_shape(x.shape()?), last[1].assume_shape(ones.shape()?)])
+}
+
+/// Paddle takes both from the plain determinant, which may overflow.
+fn sign_and_logarithm<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
+    let [_, determinant] = eliminate(only(op)?)?;
+    Ok([determinant.apply(Sign), determinant.apply(Abs).apply(Log)])
 }
 
 fn inverse(x: Val) -> Result<Val> {

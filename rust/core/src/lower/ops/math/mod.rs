@@ -20,7 +20,10 @@ mod quantization;
 mod random;
 mod reductions;
 mod scans;
+mod series;
+mod special;
 mod ties;
+mod triangular;
 
 pub use grid::round_ties_away;
 
@@ -29,6 +32,7 @@ use crate::lower::prelude::*;
 pub const FAMILIES: Families = &[
     ("Elementwise", arithmetic::OPS),
     ("Elementwise", elementary::OPS),
+    ("Elementwise", special::OPS),
     ("Elementwise", comparisons::OPS),
     ("Elementwise", bitwise::OPS),
     ("Activations", activations::OPS),
@@ -39,6 +43,7 @@ pub const FAMILIES: Families = &[
     ("Products", products::OPS),
     ("Products", einsum::OPS),
     ("Products", elimination::OPS),
+    ("Products", triangular::OPS),
     ("Norms and layers", norms::OPS),
     ("Norms and layers", lengths::OPS),
     ("Norms and layers", losses::OPS),

@@ -7,6 +7,7 @@ pub const OPS: &[Row] = rows! {
     "legacy_matmul" => |op| Ok(matmul(op)? * op.attr::<f64>("alpha")?);
     "matmul_with_flatten" => matmul_with_flatten;
     "linear_v2" => linear;
+    "fused_gemm_epilogue" => fused_linear, "never compared with its kernel, which needs a GPU";
     "bmm" => |op| op.tensors().map(|[x, y]| x.matmul(y));
     "mv" => |op| op.tensors().map(|[x, y]| x.matmul(y));
     "dot" => |op| op.tensors().and_then(|[x, y]| Ok((x * y).reduce(ReduceSum, &[x.axis(-1)? as i64], false)));
@@ -18,7 +19,7 @@ pub const OPS: &[Row] = rows! {
 };
 
 /// A vector has no transpose.
-fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
+pub fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
     if wanted && x.rank()? > 1 { x.swap_axes(-1, -2) } else { Ok(x) }
 }
 
@@ -54,6 +55,17 @@ fn linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, weight, bias] = op.tensors()?;
     let is_transposed = op.optional_attr("transpose_weight")? == Some(true);
     Ok(x.matmul(transposed_if(weight, is_transposed)?) + bias)
+}
+
+fn fused_linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, weight, bias] = op.tensors()?;
+    ensure!(!op.attr("trans_x")? || x.rank()? == 2, unsupported, "a transposed operand has more than two axes");
+    let y = transposed_if(x, op.attr("trans_x")?)?.matmul(transposed_if(weight, op.attr("trans_y")?)?) + bias;
+    Ok(match op.choice("activation", &[("none", Identity), ("relu", Relu), ("gelu", Gelu)])? {
+        // cuBLAS has only this form.
+        Gelu => op.g.node(Gelu, [y]).approximate(Approximation::Tanh).emit(),
+        other => y.apply(other),
+    })
 }
 
 fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -6,6 +6,7 @@ mod gathers;
 mod grids;
 mod joins;
 mod legacy;
+mod messages;
 mod operands;
 mod patches;
 mod reshapes;
@@ -28,6 +29,7 @@ pub const FAMILIES: Families = &[
     ("Indexing", gathers::OPS),
     ("Indexing", scatters::OPS),
     ("Indexing", set_value::OPS),
+    ("Graph networks", messages::OPS),
     ("Resampling", resize::OPS),
     ("Resampling", grids::OPS),
     ("Resampling", shuffles::OPS),

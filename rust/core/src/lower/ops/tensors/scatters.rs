@@ -29,7 +29,13 @@ fn places(index: Val, axis: usize) -> Option<Vec<i64>> {
     Some(index.as_ints()?.into_iter().enumerate().flat_map(|(at, position)| [line(at), position]).collect())
 }
 
-fn scatter_elements<'g>(x: Val<'g>, axis: usize, index: Val<'g>, values: Val<'g>, how: Option<Reduction>) -> Val<'g> {
+pub fn scatter_elements<'g>(
+    x: Val<'g>,
+    axis: usize,
+    index: Val<'g>,
+    values: Val<'g>,
+    how: Option<Reduction>,
+) -> Val<'g> {
     let node = x.graph().node(ScatterElements, [x, index, values]).axis(axis as i64);
     if let Some(how) = how { node.reduction(how) } else { node }.emit()
 }

@@ -11,25 +11,31 @@ pub struct AxisBins<'g> {
     size: Dim<'g>,
     count: Dim<'g>,
     bins: Bins<'g>,
-    /// `None` for adaptive bins, which are never empty.
+    /// Adaptive bins cover the axis, and are never empty.
+    is_adaptive: bool,
     slide: Option<Slide<'g>>,
 }
 
 impl<'g> AxisBins<'g> {
     pub fn adaptive(g: &'g Graph, size: Dim<'g>, count: Dim<'g>) -> Self {
-        AxisBins { size, count, bins: Bins::adaptive(g, size, count), slide: None }
+        AxisBins { size, count, bins: Bins::adaptive(g, size, count), is_adaptive: true, slide: None }
     }
 
     pub fn sliding(g: &'g Graph, slide: &Slide<'g>, count: Dim<'g>) -> Self {
-        AxisBins { size: slide.size, count, bins: slide.bins(g, count), slide: Some(*slide) }
+        AxisBins { size: slide.size, count, bins: slide.bins(g, count), is_adaptive: false, slide: Some(*slide) }
+    }
+
+    pub fn fractional(g: &'g Graph, size: Dim<'g>, count: i64, kernel: i64, offset: f64) -> Self {
+        let bins = Bins::fractional(g, size, count, kernel, offset);
+        AxisBins { size, count: count.into(), bins, is_adaptive: false, slide: None }
     }
 
     fn is_whole(&self) -> bool {
-        self.slide.is_none() && self.count.is(1)
+        self.is_adaptive && self.count.is(1)
     }
 
     fn changes_nothing(&self) -> bool {
-        self.slide.is_none() && self.count.extent() == self.size.extent()
+        self.is_adaptive && self.count.extent() == self.size.extent()
     }
 
     /// The plain window that has the same bins, if there is one.
@@ -48,7 +54,7 @@ impl<'g> AxisBins<'g> {
     /// Gives `y`, the maxima along `axis`, the value that Paddle has for an empty bin.
     fn mark_empty(&self, y: Val<'g>, axis: i64) -> Result<Val<'g>> {
         let is_filled = self.bins.widths().greater(0);
-        if self.slide.is_none() || is_filled.as_ints().is_some_and(|all| !all.contains(&0)) {
+        if self.is_adaptive || is_filled.as_ints().is_some_and(|all| !all.contains(&0)) {
             return Ok(y);
         }
         Ok(is_filled.along_axis_of(y, axis)?.select(y, empty_maximum(y)))

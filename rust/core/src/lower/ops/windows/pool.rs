@@ -15,6 +15,8 @@ pub const OPS: &[Row] = rows! {
     "lp_pool2d" => lp_pool2d;
     "max_pool2d_with_index" => |op| max_pool_with_index(op, 2);
     "max_pool3d_with_index" => |op| max_pool_with_index(op, 3);
+    "fractional_max_pool2d" => |op| fractional_max_pool(op, 2), "`random_u` must be given";
+    "fractional_max_pool3d" => |op| fractional_max_pool(op, 3), "`random_u` must be given";
     "unpool" => unpool2d;
     "unpool3d" => unpool3d;
 };
@@ -157,6 +159,23 @@ fn max_pool_with_index<'g>(op: &Op<'g>, axes: usize) -> Result<[Option<Val<'g>>;
     let dilations = op.optional_attr::<Vec<i64>>("dilations")?.unwrap_or_default();
     ensure!(dilations.iter().all(|&step| step == 1), unsupported, "a dilated pool is not converted");
     let cover = cover(op, x, &stated_kernel(op)?, || Padding::explicit(op, axes))?;
+    max_and_mask(op, x, cover)
+}
+
+fn fractional_max_pool<'g>(op: &Op<'g>, axes: usize) -> Result<[Option<Val<'g>>; 2]> {
+    op.ignore(&["return_mask"]);
+    let (x, offset) = (Layout::ChannelsFirst.enter(op.tensors::<1>()?[0], axes)?, op.attr::<f64>("random_u")?);
+    if offset == 0.0 {
+        let problem = Problem::unsupported("without `random_u`, Paddle draws other windows in each run");
+        return Err(problem.help("give the pool a `random_u` between 0 and 1, and export again"));
+    }
+    let (counts, kernel) = (per_axis(op, "output_size", axes, 1)?, per_axis(op, "kernel_size", axes, 0)?);
+    let bins =
+        |axis: usize| Ok(AxisBins::fractional(op.g, x.dim(axis as i64 + 2)?, counts[axis], kernel[axis], offset));
+    max_and_mask(op, x, Cover::Bins((0..axes).map(bins).collect::<Result<_>>()?))
+}
+
+fn max_and_mask<'g>(op: &Op<'g>, x: Val<'g>, cover: Cover<'g>) -> Result<[Option<Val<'g>>; 2]> {
     if !op.is_used(1) {
         return Ok([Some(cover.max(x)?), None]);
     }

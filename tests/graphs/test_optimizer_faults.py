@@ -113,3 +113,10 @@ def test_no_batch_norm_follows_a_batched_product(dynamic, tmp_path):
 
     graph = check(case(normalized, fixed(X, -1)), tmp_path, dynamic=dynamic).graph
     assert [node.op_type for node in graph.node] == ["MatMul", "Reshape", "Mul", "Add"]
+
+
+@pytest.mark.parametrize("order", [[1, 0, 2], [1, 2, 0]])
+def test_a_linear_layer_after_a_moved_batch_axis_loads_in_half_precision(order, tmp_path):
+    x = floats(8, 8, 8)
+    model, ((wanted,),) = save(lambda x: x.transpose(order) @ weight(floats(8, 5)), [x], tmp_path, feeds=[feed([x])])
+    np.testing.assert_allclose(run(p2o.to_onnx(model, fp16=True), feed([x]))[0], wanted, atol=2e-2)

@@ -121,3 +121,12 @@ def test_a_branch_gives_the_type_that_paddle_computes_and_not_the_one_that_it_re
     inputs = feed([np.array([1, 2, 3])])
     model, (wanted,) = save(lambda x: nn.cond(x[0] > 0, x.exp, x.log), inputs.values(), tmp_path, feeds=[inputs])
     assert_same(onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString()).run(None, inputs), wanted)
+
+
+def test_the_rest_of_an_empty_tensor_is_the_size_that_is_left(tmp_path):
+    def turned(x):
+        return x.reshape([-1, paddle.shape(x)[0]])
+
+    inputs = feed([floats(0, 5)])
+    model, (wanted,) = save(turned, inputs.values(), tmp_path, dynamic=True, feeds=[inputs])
+    assert_same(onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString()).run(None, inputs), wanted)

@@ -26,9 +26,12 @@ class Detector(paddle.nn.Layer):
         return [paddle._C_ops.multiclass_nms3(boxes, scores, None, 0.1 * i, *settings)[0] for i in range(self.rounds)]
 
 
-def detector(rounds=1):
+def detector(rounds=1, coordinates=4):
     return save(
-        Detector(rounds), Path("detector"), ([1, 20, 4], "float32", "corners"), ([1, 3, 20], "float32", "logits")
+        Detector(rounds),
+        Path("detector"),
+        ([1, 20, coordinates], "float32", "corners"),
+        ([1, 3, 20], "float32", "logits"),
     )
 
 

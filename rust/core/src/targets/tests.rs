@@ -319,6 +319,12 @@ snapshots! {
         harmless: |g| resize(channels_last(image(g)), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit() => "no transpose above would change the kernel";
     }
 
+    shield_half_product {
+        time_first: |g| input(g, &[2, 3, 4]).cast(F16).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5]).cast(F16));
+        single: |g| input(g, &[2, 3, 4]).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5])) => "no operand is a weight in half precision";
+        last_two: |g| input(g, &[2, 4, 3]).cast(F16).transpose(&[0, 2, 1]).matmul(weight(g, &[4, 5]).cast(F16)) => "no transpose above moves the first axis back";
+    }
+
     shield_pad {
         negative_zero: |g| window(MaxPool, &[border(image(g), 0.0)], 0).emit();
         concat @ 9: |g| window(MaxPool, &[padded(image(g), [0, 0, 0, 1], 0.0)], 0).emit();
@@ -443,6 +449,21 @@ snapshots! {
         two_runs: |g| matrix(g).gather(1, g.ints(&[2, 3, 0]));
         computed: |g| matrix(g).gather(1, sizes(g, 3)) => "the indices are no constant vector";
         scattered: |g| matrix(g).gather(1, g.ints(&[0; 65])) => "there would be too many slices";
+    }
+
+    pick_column_by_slice {
+        last: |g| matrix(g).pick(1, -1);
+        row: |g| matrix(g).pick(0, 1) => "not one column of a matrix";
+    }
+
+    zero_by_product {
+        threshold: |g| { let x = matrix(g); x.less(0.5).select(x.like(0.0), x) };
+        ones: |g| { let x = matrix(g); x.less(0.5).select(x.like(1.0), x) } => "not zero where one float is less than another";
+    }
+
+    truncate_in_floats {
+        swapped: |g| matrix(g).cast(I32).gather(1, g.ints(&[1, 0])).cast(F32);
+        bools: |g| matrix(g).cast(Bool).cast(F32) => "not floats that went through integers";
     }
 
     hide_erf {

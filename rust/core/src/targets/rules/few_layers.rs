@@ -88,3 +88,35 @@ pub fn gather_by_slices(gather: Gather) -> Planned {
             .concat(&Vec::from_iter(runs.iter().map(|&(start, count)| x.slice(axis, start, start + count))), axis))
     })
 }
+
+/// Leaves only the batch axis, by way of a reshape.
+pub fn pick_column_by_slice(gather: Gather) -> Planned {
+    let x = gather.x();
+    let index = gather.indices().as_int().filter(|_| gather.indices().rank().ok() == Some(0));
+    let is_column = x.rank().ok() == Some(2) && x.axis(gather.axis()).ok() == Some(1);
+    let index = index.filter(|_| is_column).ok_or(Skip("not one column of a matrix"))?;
+    plan(move || Ok(x.slice(1, index, if index == -1 { i64::MAX } else { index + 1 }).reshape(&[-1])))
+}
+
+/// Zeroes what falls under a threshold, as `yolo_box` does.
+pub fn zero_by_product(choice: Where) -> Planned {
+    let is_zeroed = |less: &Less| less.a().dtype() == choice.result().dtype() && choice.then().as_float() == Some(0.0);
+    let less = choice.condition().made_by::<Less>().filter(|less| is_zeroed(less) && less.a().dtype().is_float());
+    let less = less.ok_or(Skip("not zero where one float is less than another"))?;
+    plan(move || Ok(choice.otherwise() * (1.0 - (less.b() - less.a()).clip(0.0, 1.0).apply(Ceil))))
+}
+
+/// For floats that are cast to integers, perhaps picked from, and cast back.
+pub fn truncate_in_floats(back: Cast) -> Planned {
+    let picked = back.x().made_by::<Gather>();
+    let there = picked.as_ref().map_or(back.x(), |gather| gather.x()).made_by::<Cast>();
+    let is_round_trip = |there: &Cast| there.x().dtype() == back.result().dtype() && there.x().dtype().is_float();
+    let there = there.filter(|there| is_round_trip(there) && matches!(back.x().dtype(), DType::I32 | DType::I64));
+    let x = there.ok_or(Skip("not floats that went through integers"))?.x();
+    plan(move || {
+        // Such a reader's quotient may fall just short of the whole number that it should be.
+        let x = x + (x * f64::from(2.0 * f32::EPSILON)).clip(-0.01, 0.01);
+        let whole = x.apply(Relu).apply(Floor) - (-x).apply(Relu).apply(Floor);
+        Ok(picked.map_or(whole, |gather| gather.rebuild_on(whole).emit()))
+    })
+}

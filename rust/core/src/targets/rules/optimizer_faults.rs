@@ -121,9 +121,23 @@ pub fn shield_resize(resize: Resize) -> Planned {
         (mode, _) => mode == Mode::Cubic,
     };
     require(transposes_above(x).any(is_harmful), "no transpose above would change the kernel")?;
+    plan(move || Ok(resize.rebuild_on(past_transposes(x)?).typed([resize.result().ty()]).emit()))
+}
+
+fn past_transposes(x: Val) -> Result<Val> {
+    Ok(x.graph().node(Flatten, [x]).axis(1).emit().reshape_to(&x.dims()?))
+}
+
+/// The product that it fuses such a transpose into is the one that crashes.
+pub fn shield_half_product(product: MatMul) -> Planned {
+    let has_half_weight = product.operands().any(|own| own.is_stored() && own.dtype() == DType::F16);
+    require(has_half_weight, "no operand is a weight in half precision")?;
+    let moves_batch = |transpose: Transpose| transpose.perm().len() > 2 && transpose.perm()[0] == 1;
+    let is_fused = move |own| transposes_above(own).any(moves_batch) && !own.is_stored();
+    require(product.operands().any(is_fused), "no transpose above moves the first axis back")?;
     plan(move || {
-        let shielded = resize.g.node(Flatten, [x]).axis(1).emit().reshape_to(&x.dims()?);
-        Ok(resize.rebuild_on(shielded).typed([resize.result().ty()]).emit())
+        let [a, b] = [product.a(), product.b()].map(|own| if is_fused(own) { past_transposes(own) } else { Ok(own) });
+        Ok(product.rebuild([a?, b?]).emit())
     })
 }
 

@@ -1,8 +1,12 @@
 """A runner takes an ONNX file's path and a list of feeds, and gives the list of outputs for each."""
 
+import tempfile
 from functools import partial
 
+import numpy as np
+import onnx
 import onnxruntime
+from p2o._verify.toolchains import TOOLCHAINS
 
 LEVELS = onnxruntime.GraphOptimizationLevel
 
@@ -18,3 +22,12 @@ def _onnxruntime(level, path, feeds):
 
 optimised = partial(_onnxruntime, LEVELS.ORT_ENABLE_ALL)
 unoptimised = partial(_onnxruntime, LEVELS.ORT_DISABLE_ALL)
+
+
+def toolchain(path, feeds):
+    """The one that the file was written for."""
+    model = onnx.load(path)
+    target = next(entry.value for entry in model.metadata_props if entry.key == "p2o.target")
+    with tempfile.TemporaryDirectory() as scratch:
+        session = TOOLCHAINS[target].load(path, scratch)
+        return [list(map(np.asarray, session([own.name for own in model.graph.output], feed))) for feed in feeds]

@@ -466,6 +466,21 @@ snapshots! {
         bools: |g| matrix(g).cast(Bool).cast(F32) => "not floats that went through integers";
     }
 
+    hide_false_softplus {
+        two_exponentials: |g| (matrix(g).apply(Exp) + matrix(g).apply(Exp)).apply(Log);
+        softplus: |g| (matrix(g).apply(Exp) + 1.0).apply(Log) => "not the logarithm of an exponential plus something other than 1";
+    }
+
+    compute_empty_entries {
+        growing: |g| g.repeat(Some(g.int(3)), None, &[g.ints(&[])], |step, own| Ok((None, vec![g.concat(&[own[0], step.flatten()], 0)]))).unwrap();
+        filled: |g| g.repeat(Some(g.int(3)), None, &[matrix(g)], |_, own| Ok((None, vec![-own[0]]))).unwrap() => "no entry is stored and empty";
+    }
+
+    pool_volumes_as_one {
+        two: |g| g.node(MaxPool, [input(g, &[2, 3, 4, 4, 4])]).kernel_shape([2; 3]).strides([2; 3]).emit();
+        images: |g| window(MaxPool, &[image(g)], 0).emit() => "not a plain pool of several volumes";
+    }
+
     hide_erf {
         plain: |g| matrix(g).apply(Erf);
         negated: |g| (-matrix(g)).apply(Erf) => "the input is negated already";

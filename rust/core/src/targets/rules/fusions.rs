@@ -34,3 +34,11 @@ pub fn hide_integer_square(product: Mul) -> Planned {
     require(x == product.b() && x.dtype().is_integer(), "not a square of integers")?;
     plan(move || Ok(x * (x - 1) + x))
 }
+
+/// A `Sum` is part of no pattern.
+pub fn hide_false_softplus(log: Log) -> Planned {
+    let add = log.x().made_by::<Add>().filter(|add| add.operands().any(|term| term.is_made_by(Exp)));
+    let add = add.filter(|add| add.operands().all(|term| term.as_float() != Some(1.0)));
+    let add = add.ok_or(Skip("not the logarithm of an exponential plus something other than 1"))?;
+    plan(move || Ok(log.g.node(Sum, add.operands()).emit().apply(Log)))
+}

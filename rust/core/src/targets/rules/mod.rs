@@ -76,6 +76,7 @@ pub const LAST: &[Rule<Fit>] = rules! {
     plain_forms::wrap_before_cast,
     run_time_sizes::cast_like_int64,
     loops::copy_loop_results for Loop,
+    loops::compute_empty_entries for Loop,
     loops::count_in_a_scalar for Gather | Unsqueeze | Add | Sub | Mul | Div | Equal | Less | Greater | Cast,
 };
 
@@ -100,9 +101,11 @@ pub const LATE: &[Rule<Fit>] = rules! {
     kernel_faults::widen_half_scatter,
     kernel_faults::widen_dft,
     plain_forms::crop_by_slice,
+    pools::pool_volumes_as_one,
     plain_forms::compare_for_bool,
     few_layers::gather_by_slices,
     few_layers::pick_column_by_slice,
     fusions::hide_erf,
+    fusions::hide_false_softplus,
     run_time_sizes::sum_with_a_zero,
 };

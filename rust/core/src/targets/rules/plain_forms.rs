@@ -111,7 +111,7 @@ pub fn quantize_in_floats<'g>(node: NodeRef<'g>) -> Planned<'g> {
 }
 
 /// ONNX lets the indices be smaller than the data on the other axes too.
-pub fn crop_to_indices(gather: GatherElements) -> Planned {
+pub fn crop_to_indices<'g>(gather: GatherElements<'g>) -> Planned<'g> {
     let (x, indices) = (gather.x(), gather.indices());
     let is_cut = |&axis: &i64| {
         x.axis(axis).ok() != x.axis(gather.axis()).ok() && x.extent(axis).ok() != indices.extent(axis).ok()
@@ -119,7 +119,9 @@ pub fn crop_to_indices(gather: GatherElements) -> Planned {
     let axes = Vec::from_iter((0..x.rank().unwrap_or(0) as i64).filter(is_cut));
     require(!axes.is_empty(), "the indices span the other axes")?;
     plan(move || {
-        let cropped = axes.iter().try_fold(x, |x, &axis| indices.dim(axis).map(|size| x.slice(axis, 0, size)))?;
+        // A reader may drop a `Slice` here as needless, and then fail without it.
+        let crop = |x: Val<'g>, &axis: &i64| indices.dim(axis).map(|size| x.gather(axis, gather.g.positions(size)));
+        let cropped = axes.iter().try_fold(x, crop)?;
         Ok(gather.rebuild_on(cropped).emit())
     })
 }

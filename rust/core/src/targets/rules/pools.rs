@@ -86,3 +86,15 @@ fn repeat_edges<'g>(mut x: Val<'g>, pads: &[i64]) -> Result<Val<'g>> {
     }
     Ok(x)
 }
+
+/// A pool treats every channel alike, so the batch can count as more of them.
+pub fn pool_volumes_as_one(pool: Pool) -> Planned {
+    let x = pool.x();
+    let is_batch = x.rank().ok() == Some(5) && x.known_size(0).ok() != Some(1);
+    require(is_batch && pool.outputs.len() == 1, "not a plain pool of several volumes")?;
+    plan(move || {
+        let dims = x.dims()?;
+        let pooled = pool.rebuild([x.reshape_to(&[&[1.into(), dims[0] * dims[1]], &dims[2..]].concat())]).emit();
+        Ok(pooled.reshape_to(&[&dims[..2], &pooled.dims()?[2..]].concat()))
+    })
+}

@@ -55,7 +55,7 @@ impl<'g> Candidates<'g> {
             let kept = self.kept_among(carried[0].slice(0, 0, SETTLED_IN_A_ROUND))?;
             let others = carried[0].slice(0, SETTLED_IN_A_ROUND, i64::MAX);
             let [_, suppressed] = self.overlapping(kept, others, self.are_near(kept, others))?;
-            let left = rows_where(others, marked(others.dim(0)?, suppressed).equal(0));
+            let left = rows_where(others, marked(others, suppressed).equal(0));
             Ok((Some(left.dim(0)?.scalar(g).greater(0)), vec![left, g.concat(&[carried[1], kept], 0)]))
         })?;
         Ok(last[1])
@@ -66,9 +66,9 @@ impl<'g> Candidates<'g> {
         let (g, count) = (ranks.graph(), ranks.dim(0)?);
         let is_pair = self.are_near(ranks, ranks).and(ranks.unsqueeze(&[1]).less(ranks));
         let [better, worse] = self.overlapping(ranks, ranks, is_pair)?;
-        let none = marked(count, g.ints(&[]));
+        let none = g.fill(count.vector(g), g.int(0));
         let last = g.repeat(None, Some(worse.dim(0)?.scalar(g).greater(0)), &[none], |_, carried| {
-            let suppressed = marked(count, rows_where(worse, carried[0].gather(0, better).equal(0)));
+            let suppressed = marked(carried[0], rows_where(worse, carried[0].gather(0, better).equal(0)));
             Ok((Some(any(!suppressed.equal(carried[0]))), vec![suppressed]))
         })?;
         Ok(rows_where(ranks, last[0].equal(0)))
@@ -92,10 +92,9 @@ impl<'g> Candidates<'g> {
     }
 }
 
-/// A vector with 1 at these positions, and 0 elsewhere.
-fn marked<'g>(length: Dim<'g>, positions: Val<'g>) -> Val<'g> {
+/// Like a vector of integers, with 1 at these positions and 0 elsewhere. The zeros come from that vector, since a reader
+/// may compute a plain fill only once for a whole loop, and then write into it.
+fn marked<'g>(like: Val<'g>, positions: Val<'g>) -> Val<'g> {
     let g = positions.graph();
-    let [zeros, ones] =
-        [(length.vector(g), 0), (positions.shape_tensor(), 1)].map(|(shape, mark)| g.fill(shape, g.int(mark)));
-    g.node(ScatterElements, [zeros, positions, ones]).axis(0).emit()
+    g.node(ScatterElements, [like * 0, positions, g.fill(positions.shape_tensor(), g.int(1))]).axis(0).emit()
 }

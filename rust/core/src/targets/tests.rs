@@ -355,7 +355,7 @@ snapshots! {
 
     multiply_as_matrices {
         vectors: |g| input(g, &[4]).matmul(input(g, &[4]));
-        matrices: |g| matrix(g).matmul(matrix(g)) => "a factor has several axes";
+        matrices: |g| matrix(g).matmul(matrix(g)) => "no factor is a vector";
     }
 
     spell_out_other_slopes {
@@ -476,14 +476,59 @@ snapshots! {
         filled: |g| g.repeat(Some(g.int(3)), None, &[matrix(g)], |_, own| Ok((None, vec![-own[0]]))).unwrap() => "no entry is stored and empty";
     }
 
+    chain_small_pools {
+        nine: |g| g.node(MaxPool, [image(g)]).kernel_shape([9, 3]).strides([1; 2]).pads([4, 1, 4, 1]).emit();
+        small: |g| window(MaxPool, &[image(g)], 1).emit() => "not a large centred window at every cell";
+    }
+
     pool_volumes_as_one {
         two: |g| g.node(MaxPool, [input(g, &[2, 3, 4, 4, 4])]).kernel_shape([2; 3]).strides([2; 3]).emit();
         images: |g| window(MaxPool, &[image(g)], 0).emit() => "not a plain pool of several volumes";
     }
 
+    hide_written_norm {
+        root_mean: |g| (matrix(g).reduce(ReduceMean, &[1], true) + 0.1).apply(Sqrt);
+        plain_root: |g| matrix(g).apply(Sqrt) => "not the root of a mean plus something";
+    }
+
+    add_axes_of_one_number {
+        more_axes: |g| matrix(g) * weight(g, &[1, 1, 1]);
+        as_many: |g| matrix(g) * weight(g, &[1, 1]) => "no stored number adds axes";
+    }
+
+    broadcast_choices {
+        row: |g| matrix(g).greater(0).select(matrix(g), input(g, &[4]));
+        number: |g| matrix(g).greater(0).select(matrix(g), 0) => "nothing is broadcast";
+    }
+
+    broadcast_remainder {
+        row: |g| g.node(Mod, [input(g, &[4]), matrix(g)]).fmod(true).emit();
+        alike: |g| g.node(Mod, [matrix(g), matrix(g)]).fmod(true).emit() => "nothing is broadcast";
+        integers: |g| sizes(g, 3).with(Mod, 2) => "it is of integers";
+    }
+
+    less_as_greater {
+        two_matrices: |g| matrix(g).less(matrix(g));
+    }
+
+    start_within_axis {
+        early: |g| matrix(g).slice(1, -9, 2);
+        inside: |g| matrix(g).slice(1, -3, 2) => "no start is known to lie before the first element";
+    }
+
+    hide_broadcast_residual {
+        more_images: |g| conv(image(g)) + input(g, &[3, 1, 1, 1]);
+        alike: |g| conv(image(g)) + conv(image(g)) => "not a convolution plus a computed tensor of another shape";
+    }
+
+    pad_batch_by_concat {
+        rows: |g| matrix(g).pad(&[1.into(), 0.into()], &[0.into(), 2.into()], g.scalar(F32, 1.0));
+        border: |g| border(image(g), 1.0) => "the first of several axes is not filled";
+    }
+
     hide_erf {
         plain: |g| matrix(g).apply(Erf);
-        negated: |g| (-matrix(g)).apply(Erf) => "the input is negated already";
+        negated: |g| (-matrix(g)).apply(Erf) => "the input is negated already, or stored";
     }
 
     crop_to_indices {
@@ -498,7 +543,7 @@ snapshots! {
 
     multiply_integers_by_sums {
         integers: |g| matrix(g).cast(I32).matmul(matrix(g).cast(I32));
-        floats: |g| matrix(g).matmul(matrix(g)) => "the factors are not matrices of integers";
+        floats: |g| matrix(g).matmul(matrix(g)) => "the factors are not integers";
     }
 
     repeat_shared_sigmoid {

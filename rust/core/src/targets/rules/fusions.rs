@@ -4,7 +4,7 @@ use crate::graph::prelude::*;
 
 /// `Erf` is odd, and a negation on each side breaks the pattern of a GELU.
 pub fn hide_erf(erf: Erf) -> Planned {
-    require(!erf.x().is_made_by(Neg), "the input is negated already")?;
+    require(!erf.x().is_made_by(Neg) && !erf.x().is_stored(), "the input is negated already, or stored")?;
     plan(move || Ok(-(-erf.x()).apply(Erf)))
 }
 
@@ -41,4 +41,20 @@ pub fn hide_false_softplus(log: Log) -> Planned {
     let add = add.filter(|add| add.operands().all(|term| term.as_float() != Some(1.0)));
     let add = add.ok_or(Skip("not the logarithm of an exponential plus something other than 1"))?;
     plan(move || Ok(log.g.node(Sum, add.operands()).emit().apply(Log)))
+}
+
+/// The root of a mean plus an epsilon is the heart of every norm that a reader looks for.
+pub fn hide_written_norm(root: Sqrt) -> Planned {
+    let is_padded_mean =
+        root.x().made_by::<Add>().is_some_and(|add| add.operands().any(|term| term.is_made_by(ReduceMean)));
+    require(is_padded_mean, "not the root of a mean plus something")?;
+    plan(move || Ok((-(-root.x())).apply(Sqrt)))
+}
+
+pub fn hide_broadcast_residual(add: Add) -> Planned {
+    let is_false_residual =
+        |&[map, other]: &[Val; 2]| map.is_made_by(Conv) && !other.is_stored() && map.ty().shape != other.ty().shape;
+    let found = add.each_order().find(is_false_residual);
+    let [map, other] = found.ok_or(Skip("not a convolution plus a computed tensor of another shape"))?;
+    plan(move || Ok(map - -other))
 }

@@ -1,6 +1,7 @@
 //! The rules that only some targets need, by the step in which they run. A target's file gives the reason for each.
 
 mod blocked_layout;
+mod broadcasts;
 mod convolutions;
 mod einsum;
 mod false_norms;
@@ -11,6 +12,7 @@ mod loops;
 mod optimizer_faults;
 mod plain_forms;
 mod pools;
+mod products;
 mod quantized;
 mod residual_norms;
 mod run_time_sizes;
@@ -29,12 +31,12 @@ pub const EARLY: &[Rule<Fit>] = rules! {
     kernel_faults::resize_channels_first,
     kernel_faults::scatter_sums_by_elements,
     plain_forms::resize_only_last_axes,
-    plain_forms::multiply_as_matrices,
+    products::multiply_integers_by_sums,
+    products::multiply_as_matrices,
     plain_forms::spell_out_other_slopes,
     plain_forms::quantize_in_floats for DequantizeLinear | Cast,
     plain_forms::crop_to_indices,
     plain_forms::state_from_zeros,
-    plain_forms::multiply_integers_by_sums,
     einsum::spell_out_einsum,
     few_layers::split_before_heads,
     few_layers::labels_by_arithmetic,
@@ -74,6 +76,8 @@ pub const FORMS: &[Rule<Fit>] = rules! {
 /// Each node is offered once, after the casts for missing types.
 pub const LAST: &[Rule<Fit>] = rules! {
     plain_forms::wrap_before_cast,
+    broadcasts::broadcast_choices for Where | Equal | Greater | LessOrEqual | GreaterOrEqual,
+    broadcasts::broadcast_remainder for Mod,
     run_time_sizes::cast_like_int64,
     loops::copy_loop_results for Loop,
     loops::compute_empty_entries for Loop,
@@ -101,11 +105,18 @@ pub const LATE: &[Rule<Fit>] = rules! {
     kernel_faults::widen_half_scatter,
     kernel_faults::widen_dft,
     plain_forms::crop_by_slice,
-    pools::pool_volumes_as_one,
+    pools::chain_small_pools for MaxPool,
+    pools::pool_volumes_as_one for MaxPool | AveragePool | GlobalMaxPool | GlobalAveragePool,
     plain_forms::compare_for_bool,
     few_layers::gather_by_slices,
     few_layers::pick_column_by_slice,
     fusions::hide_erf,
+    fusions::hide_written_norm,
+    broadcasts::add_axes_of_one_number for Add | Sub | Mul | Div | Pow,
+    plain_forms::start_within_axis,
+    plain_forms::less_as_greater,
+    fusions::hide_broadcast_residual,
+    plain_forms::pad_batch_by_concat,
     fusions::hide_false_softplus,
     run_time_sizes::sum_with_a_zero,
 };

@@ -1,7 +1,7 @@
 //! Writes the rarer uses of an op in its commoner ones.
 
 use crate::graph::prelude::*;
-use crate::legalize::padding::fill_of;
+use crate::legalize::padding::{fill_of, pad_by_concat};
 
 /// Spells out what a reader does with an index that counts from the back.
 pub fn indices_from_front<'g>(node: NodeRef<'g>) -> Planned<'g> {
@@ -43,10 +43,26 @@ pub fn crop_by_slice(pad: Pad) -> Planned {
     })
 }
 
-pub fn multiply_as_matrices(product: MatMul) -> Planned {
-    let (a, b) = (product.a(), product.b());
-    require(product.operands().all(|factor| factor.rank().ok() == Some(1)), "a factor has several axes")?;
-    plan(move || Ok(a.unsqueeze(&[0]).matmul(b.unsqueeze(&[1])).reshape(&[])))
+pub fn pad_batch_by_concat(pad: Pad) -> Planned {
+    let pads_batch = |pads: &Vec<i64>| pads.len() > 2 && (pads[0] > 0 || pads[pads.len() / 2] > 0);
+    let pads = pad.pads().as_ints().filter(|pads| pads_batch(pads) && pad.mode() == Mode::Constant);
+    let pads = pads.ok_or(Skip("the first of several axes is not filled"))?;
+    plan(move || pad_by_concat(pad.x(), &pads, fill_of(&pad)))
+}
+
+/// A start before the first element means that element.
+pub fn start_within_axis(slice: Slice) -> Planned {
+    let known = slice.starts().as_ints().zip(slice.axes().as_ints()).filter(|_| slice.steps().is_none());
+    let (starts, axes) = known.ok_or(Skip("no start is known to lie before the first element"))?;
+    let is_early = |start: i64, axis| slice.x().known_size(axis).is_ok_and(|size| start < -size);
+    let within =
+        Vec::from_iter(starts.iter().zip(axes).map(|(&start, axis)| if is_early(start, axis) { 0 } else { start }));
+    require(within != starts, "no start is known to lie before the first element")?;
+    plan(move || Ok(slice.rebuild([slice.x(), slice.g.ints(&within), slice.ends(), slice.axes()]).emit()))
+}
+
+pub fn less_as_greater(less: Less) -> Planned {
+    plan(move || Ok(less.g.node(Greater, [less.b(), less.a()]).typed([less.result().ty()]).emit()))
 }
 
 pub fn compare_for_bool(cast: Cast) -> Planned {
@@ -136,14 +152,6 @@ pub fn state_from_zeros(node: Recurrent) -> Planned {
         let types = Vec::from_iter(node.results().iter().map(|result| result.ty()));
         Ok(node.rebuild(operands).typed(types).emit_all(node.outputs.len()))
     })
-}
-
-/// Each product is exact in the integers' own type.
-pub fn multiply_integers_by_sums(product: MatMul) -> Planned {
-    let (a, b) = (product.a(), product.b());
-    let are_matrices = product.operands().all(|factor| factor.rank().is_ok_and(|rank| rank > 1));
-    require(a.dtype().is_integer() && are_matrices, "the factors are not matrices of integers")?;
-    plan(move || Ok((a.unsqueeze(&[-1]) * b.unsqueeze(&[-3])).reduce(ReduceSum, &[-2], false)))
 }
 
 /// For a reader whose casts saturate.

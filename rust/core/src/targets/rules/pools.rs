@@ -88,7 +88,7 @@ fn repeat_edges<'g>(mut x: Val<'g>, pads: &[i64]) -> Result<Val<'g>> {
 }
 
 /// A pool treats every channel alike, so the batch can count as more of them.
-pub fn pool_volumes_as_one(pool: Pool) -> Planned {
+pub fn pool_volumes_as_one(pool: NodeRef) -> Planned {
     let x = pool.x();
     let is_batch = x.rank().ok() == Some(5) && x.known_size(0).ok() != Some(1);
     require(is_batch && pool.outputs.len() == 1, "not a plain pool of several volumes")?;
@@ -96,5 +96,25 @@ pub fn pool_volumes_as_one(pool: Pool) -> Planned {
         let dims = x.dims()?;
         let pooled = pool.rebuild([x.reshape_to(&[&[1.into(), dims[0] * dims[1]], &dims[2..]].concat())]).emit();
         Ok(pooled.reshape_to(&[&dims[..2], &pooled.dims()?[2..]].concat()))
+    })
+}
+
+/// The maximum over a large centred window is that over a small one, taken again and again.
+pub fn chain_small_pools(pool: Pool) -> Planned {
+    const LARGEST: i64 = 5;
+    let (kernel, halves) =
+        (pool.kernel_shape(), |sizes: &[i64]| Vec::from_iter(sizes.iter().map(|size| size / 2)).repeat(2));
+    let is_centred = kernel.iter().all(|size| size % 2 == 1) && pool.pads() == Some(halves(&kernel));
+    let is_plain = pool.outputs.len() == 1 && pool.strides().iter().all(|&stride| stride == 1);
+    require(
+        is_centred && is_plain && kernel.iter().any(|&size| size > LARGEST),
+        "not a large centred window at every cell",
+    )?;
+    plan(move || {
+        let first = Vec::from_iter(kernel.iter().map(|&size| size.min(LARGEST)));
+        let rest = Vec::from_iter(kernel.iter().zip(&first).map(|(size, first)| size - first + 1));
+        Ok([first, rest]
+            .into_iter()
+            .fold(pool.x(), |x, sizes| pool.rebuild([x]).pads(halves(&sizes)).kernel_shape(sizes).emit()))
     })
 }

@@ -1,0 +1,40 @@
+//! Does the broadcasting that a reader gets wrong.
+
+use crate::graph::prelude::*;
+use crate::graph::sizes::broadcast_together;
+
+fn is_one_number(val: Val) -> bool {
+    val.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1))
+}
+
+/// A reader may take a tensor of one element for a scalar, and lose the axes that it adds.
+pub fn add_axes_of_one_number(node: Binary) -> Planned {
+    let rank = |val: Val| val.rank().unwrap_or(0);
+    let adds_axes = |&[x, number]: &[Val; 2]| is_one_number(number) && x.rank().is_ok_and(|own| own < rank(number));
+    let found = [[node.a(), node.b()], [node.b(), node.a()]].into_iter().find(adds_axes);
+    let [x, number] = found.filter(|[_, number]| number.is_stored()).ok_or(Skip("no stored number adds axes"))?;
+    plan(move || {
+        let widened = x.unsqueeze(&Vec::from_iter(0..(rank(number) - rank(x)) as i64));
+        Ok(node.rebuild(node.operands().map(|own| if own == x { widened } else { own })).emit())
+    })
+}
+
+fn with_operands_in_full<'g>(node: NodeRef<'g>, is_left_alone: fn(Val) -> bool) -> Planned<'g> {
+    let shape = node.result().ty().shape;
+    let is_short = move |own: Val| !is_left_alone(own) && own.ty().shape != shape;
+    require(node.result().rank().is_ok() && node.operands().any(&is_short), "nothing is broadcast")?;
+    plan(move || {
+        let full = broadcast_together(&Vec::from_iter(node.operands()))?;
+        let operands = node.operands().zip(full).map(|(own, full)| if is_short(own) { full } else { own });
+        Ok(node.rebuild(operands).typed([node.result().ty()]).emit())
+    })
+}
+
+pub fn broadcast_choices(node: NodeRef) -> Planned {
+    with_operands_in_full(node, is_one_number)
+}
+
+pub fn broadcast_remainder(node: NodeRef) -> Planned {
+    require(node.x().dtype().is_float(), "it is of integers")?;
+    with_operands_in_full(node, |_| false)
+}

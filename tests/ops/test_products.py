@@ -22,6 +22,7 @@ test_products = table(
     matmul_broadcast=case(paddle.matmul, floats(2, 1, 3, 4), floats(5, 4, 2)),
     matmul_transposed=case(lambda x, y: paddle.matmul(x, y, True, True), STACK, floats(5, 3)),
     matmul_vectors=case(lambda x, v: [x @ v, v @ v, paddle.matmul(v, x, True, True)], STACK, V),
+    matmul_of_transposed_and_cast=case(lambda x, y: x.transpose([1, 2, 0]).cast("float32") @ y, ints(4, 2, 3), B),
     matmul_weight=case(lambda x: paddle.matmul(x, weight(A), transpose_y=True), STACK),
     matmul_int=case(paddle.matmul, ints(3, 4), ints(4, 2)),
     matmul_float64=case(paddle.matmul, A.astype("float64"), B.astype("float64")),

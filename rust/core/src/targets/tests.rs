@@ -319,9 +319,11 @@ snapshots! {
         harmless: |g| resize(channels_last(image(g)), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit() => "no transpose above would change the kernel";
     }
 
-    shield_half_product {
+    shield_cast_product {
         time_first: |g| input(g, &[2, 3, 4]).cast(F16).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5]).cast(F16));
-        single: |g| input(g, &[2, 3, 4]).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5])) => "no operand is a weight in half precision";
+        single: |g| input(g, &[2, 3, 4]).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5])) => "no factor is cast";
+        cast: |g| input(g, &[2, 3, 4]).cast(I64).transpose(&[1, 2, 0]).cast(F32).matmul(input(g, &[2, 5]));
+        one_rank: |g| input(g, &[2, 3, 4]).cast(F16).transpose(&[1, 0, 2]).matmul(input(g, &[3, 4, 5]).cast(F16)) => "the factors have one rank";
         last_two: |g| input(g, &[2, 4, 3]).cast(F16).transpose(&[0, 2, 1]).matmul(weight(g, &[4, 5]).cast(F16)) => "no transpose above moves the first axis back";
     }
 
@@ -476,9 +478,14 @@ snapshots! {
         filled: |g| g.repeat(Some(g.int(3)), None, &[matrix(g)], |_, own| Ok((None, vec![-own[0]]))).unwrap() => "no entry is stored and empty";
     }
 
-    chain_small_pools {
-        nine: |g| g.node(MaxPool, [image(g)]).kernel_shape([9, 3]).strides([1; 2]).pads([4, 1, 4, 1]).emit();
-        small: |g| window(MaxPool, &[image(g)], 1).emit() => "not a large centred window at every cell";
+    join_distinct_parts {
+        twice: |g| { let [a, b] = [2, 1].map(|size| input(g, &[size]).unsqueeze(&[0])); g.concat(&[a, b, a, b], 1) };
+        plain: |g| { let x = image(g); g.concat(&[x, x], 1) } => "no reshaped part is joined twice";
+    }
+
+    pad_map_to_window {
+        taller: |g| g.node(MaxPool, [input(g, &[1, 4, 2, 8])]).kernel_shape([3; 2]).strides([1; 2]).pads([1; 4]).emit();
+        small: |g| window(MaxPool, &[image(g)], 1).emit() => "the window fits in the map";
     }
 
     pool_volumes_as_one {

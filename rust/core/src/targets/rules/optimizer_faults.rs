@@ -128,12 +128,15 @@ fn past_transposes(x: Val) -> Result<Val> {
     Ok(x.graph().node(Flatten, [x]).axis(1).emit().reshape_to(&x.dims()?))
 }
 
-/// The product that it fuses such a transpose into is the one that crashes.
-pub fn shield_half_product(product: MatMul) -> Planned {
-    let has_half_weight = product.operands().any(|own| own.is_stored() && own.dtype() == DType::F16);
-    require(has_half_weight, "no operand is a weight in half precision")?;
+/// The optimiser swaps such a transpose with the cast after it, and only then finds that it cannot fuse it. It adds casts of
+/// its own to a product in half precision.
+pub fn shield_cast_product(product: MatMul) -> Planned {
+    let ranks = product.a().rank().ok().zip(product.b().rank().ok());
+    require(ranks.is_none_or(|(a, b)| a != b), "the factors have one rank")?;
+    let is_cast = |own: Val| !own.is_stored() && (own.dtype() == DType::F16 || seen(own).is_made_by(Cast));
+    require(product.operands().any(is_cast), "no factor is cast")?;
     let moves_batch = |transpose: Transpose| transpose.perm().len() > 2 && transpose.perm()[0] == 1;
-    let is_fused = move |own| transposes_above(own).any(moves_batch) && !own.is_stored();
+    let is_fused = move |own| is_cast(own) && transposes_above(own).any(moves_batch);
     require(product.operands().any(is_fused), "no transpose above moves the first axis back")?;
     plan(move || {
         let [a, b] = [product.a(), product.b()].map(|own| if is_fused(own) { past_transposes(own) } else { Ok(own) });

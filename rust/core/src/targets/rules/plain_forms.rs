@@ -1,7 +1,10 @@
 //! Writes the rarer uses of an op in its commoner ones.
 
+use std::collections::{HashMap, HashSet};
+
 use crate::graph::prelude::*;
 use crate::legalize::padding::{fill_of, pad_by_concat};
+use crate::limits;
 
 /// Spells out what a reader does with an index that counts from the back.
 pub fn indices_from_front<'g>(node: NodeRef<'g>) -> Planned<'g> {
@@ -40,6 +43,26 @@ pub fn crop_by_slice(pad: Pad) -> Planned {
         }
         let grown = pad.g.ints(&Vec::from_iter(pads.iter().map(|&pad| pad.max(0))));
         Ok(pad.rebuild([x, grown, fill_of(&pad)]).emit())
+    })
+}
+
+/// Joins each part once, and picks the repeats from that.
+pub fn join_distinct_parts(concat: Concat) -> Planned {
+    let mut met = HashSet::new();
+    let (distinct, repeats): (Vec<_>, Vec<_>) = concat.operands().partition(|part| met.insert(part.id()));
+    let is_reshaped = |part: &Val| part.producer().is_some_and(|own| own.op.is(RESHAPES));
+    require(repeats.iter().any(is_reshaped), "no reshaped part is joined twice")?;
+    plan(move || {
+        let (g, axis) = (concat.g, concat.axis());
+        limits::within(concat.result().known_size(axis)?, limits::GENERATED_ELEMENTS, "the length of a join")?;
+        let (mut spans, mut end) = (HashMap::new(), 0);
+        for part in &distinct {
+            let start = end;
+            end += part.known_size(axis)?;
+            spans.insert(part.id(), start..end);
+        }
+        let picks = Vec::from_iter(concat.operands().flat_map(|part| spans[&part.id()].clone()));
+        Ok(g.concat(&distinct, axis).gather(axis, g.ints(&picks)))
     })
 }
 

@@ -56,6 +56,12 @@ pub fn pool_without_padding(pool: Pool) -> Planned {
     padded_first(pool, true)
 }
 
+pub fn pad_map_to_window(pool: Pool) -> Planned {
+    let is_larger = |(axis, kernel): (i64, i64)| pool.x().known_size(axis).is_ok_and(|size| kernel > size);
+    require((2..).zip(pool.kernel_shape()).any(is_larger), "the window fits in the map")?;
+    pool_without_padding(pool)
+}
+
 fn padded_first(pool: Pool, repeats_edges: bool) -> Planned {
     let window = pool.as_window();
     require(pool.outputs.len() == 1, "the positions of the maxima would count the padding")?;
@@ -96,25 +102,5 @@ pub fn pool_volumes_as_one(pool: NodeRef) -> Planned {
         let dims = x.dims()?;
         let pooled = pool.rebuild([x.reshape_to(&[&[1.into(), dims[0] * dims[1]], &dims[2..]].concat())]).emit();
         Ok(pooled.reshape_to(&[&dims[..2], &pooled.dims()?[2..]].concat()))
-    })
-}
-
-/// The maximum over a large centred window is that over a small one, taken again and again.
-pub fn chain_small_pools(pool: Pool) -> Planned {
-    const LARGEST: i64 = 5;
-    let (kernel, halves) =
-        (pool.kernel_shape(), |sizes: &[i64]| Vec::from_iter(sizes.iter().map(|size| size / 2)).repeat(2));
-    let is_centred = kernel.iter().all(|size| size % 2 == 1) && pool.pads() == Some(halves(&kernel));
-    let is_plain = pool.outputs.len() == 1 && pool.strides().iter().all(|&stride| stride == 1);
-    require(
-        is_centred && is_plain && kernel.iter().any(|&size| size > LARGEST),
-        "not a large centred window at every cell",
-    )?;
-    plan(move || {
-        let first = Vec::from_iter(kernel.iter().map(|&size| size.min(LARGEST)));
-        let rest = Vec::from_iter(kernel.iter().zip(&first).map(|(size, first)| size - first + 1));
-        Ok([first, rest]
-            .into_iter()
-            .fold(pool.x(), |x, sizes| pool.rebuild([x]).pads(halves(&sizes)).kernel_shape(sizes).emit()))
     })
 }

@@ -25,14 +25,15 @@ class ResizesBack(nn.Layer):
         return nn.functional.interpolate(self.conv(x), paddle.shape(x)[2:])
 
 
-# Each model's layout, and the steps that its first layer cannot take over.
+# Each model's layout, and the steps that its first layer cannot take over: with a swap, and without.
 MODELS = {
-    "unpadded": (lambda: nn.Sequential(nn.Conv2D(3, 4, 3), nn.BatchNorm2D(4)), "nchw", set()),
-    "padded": (lambda: nn.Conv2D(3, 4, 3, padding=1, bias_attr=False), "nchw", {"Sub"}),
-    "channels-last": (lambda: nn.Conv2D(3, 4, 3, data_format="NHWC"), "nhwc", set()),
-    "depthwise": (lambda: nn.Conv2D(3, 3, 3, groups=3), "nchw", {"Sub", "Gather"}),
-    "pool": (lambda: nn.MaxPool2D(2), "nchw", {"Sub", "Gather", "Div"}),
-    "reads-the-size": (ResizesBack, "nchw", set()),
+    "unpadded": (lambda: nn.Sequential(nn.Conv2D(3, 4, 3), nn.BatchNorm2D(4)), "nchw", "", ""),
+    "padded": (lambda: nn.Conv2D(3, 4, 3, padding=1, bias_attr=False), "nchw", "Sub", "Sub"),
+    "channels-last": (lambda: nn.Conv2D(3, 4, 3, data_format="NHWC"), "nhwc", "", ""),
+    "depthwise": (lambda: nn.Conv2D(3, 3, 3, groups=3), "nchw", "Sub Gather", ""),
+    "padded-groups": (lambda: nn.Conv2D(3, 6, 3, groups=3, padding=1), "nchw", "Sub Gather", "Sub"),
+    "pool": (lambda: nn.MaxPool2D(2), "nchw", "Sub Gather Div", "Sub Div"),
+    "reads-the-size": (ResizesBack, "nchw", "", ""),
 }
 
 
@@ -42,7 +43,7 @@ def laid_out(image, layout):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_file_gives_paddles_answer_to_the_normalised_image(name):
-    make, own, left = MODELS[name]
+    make, own, with_swap, without = MODELS[name]
     layer = make()
     model = save(
         layer, Path("model"), ([None, 3, None, None] if own == "nchw" else [None, None, None, 3], "float32", "x")
@@ -59,7 +60,7 @@ def test_the_file_gives_paddles_answer_to_the_normalised_image(name):
         steps = [
             node for node in folded.graph.node if node.op_type in ("Sub", "Gather", "Div") and "data." in node.name
         ]
-        assert {node.op_type for node in steps} == left - (set() if swap else {"Gather"})
+        assert {node.op_type for node in steps} == set((with_swap if swap else without).split())
 
 
 @pytest.mark.parametrize("sizes", ["1,32,48,3", "1,3,32,48"])

@@ -32,3 +32,17 @@ pub fn is_pointwise(conv: &Convolution) -> bool {
 pub fn sum_of_biases<'g>(first: Option<Val<'g>>, second: Option<Val<'g>>) -> Option<Val<'g>> {
     first.into_iter().chain(second).reduce(|first, second| first + second)
 }
+
+/// Joins each cell of the filter with the number for the input channel that it reads. One number serves all channels.
+pub fn by_input_channel<'g>(
+    conv: &Convolution<'g>,
+    numbers: Val<'g>,
+    join: fn(Val<'g>, Val<'g>) -> Val<'g>,
+) -> Result<Val<'g>> {
+    let (filter, groups) = (conv.weight(), conv.group());
+    if numbers.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1)) {
+        return Ok(join(filter, numbers.reshape(&[])));
+    }
+    let grouped = filter.reshape(&[groups, filter.known_size(0)? / groups, filter.known_size(1)?, -1]);
+    Ok(join(grouped, numbers.reshape(&[groups, 1, -1, 1])).reshape_to(&filter.dims()?))
+}

@@ -1,7 +1,7 @@
 //! Removes the scale and shift that follow an activation, by way of the convolution before or after them.
 
 use crate::graph::Affine;
-use crate::graph::filters::{is_unpadded, own_filter, sum_of_biases};
+use crate::graph::filters::{by_input_channel, is_unpadded, own_filter, sum_of_biases};
 use crate::graph::prelude::*;
 
 /// A shift of more steps of the input than this may be there to cancel the input's own offset. Done after the sums, that
@@ -50,19 +50,17 @@ pub fn fold_into_next_convolution<'g>(conv: Convolution<'g>) -> Planned<'g> {
     let is_near = |(scale, shift): (&f64, &f64)| shift.abs() <= LARGEST_OFFSET * scale.abs();
     require(affine.scale.iter().zip(&affine.shift).all(is_near), "the sums would lose digits to a large shift")?;
     plan(move || {
-        let (g, groups) = (conv.g, conv.group());
+        let g = conv.g;
         let by_input = |numbers: &[f64]| {
-            if numbers.iter().all(|&number| number == numbers[0]) {
-                return conv.weight() * numbers[0];
-            }
-            let filter = conv.weight().reshape(&[groups, shape[0] / groups, shape[1], -1]);
-            (filter * g.vector(DType::F32, numbers).reshape(&[groups, 1, -1, 1])).reshape(&shape)
+            let is_uniform = numbers.iter().all(|&number| number == numbers[0]);
+            let numbers = g.vector(DType::F32, if is_uniform { &numbers[..1] } else { numbers });
+            by_input_channel(&conv, numbers, |filter, each| filter * each)
         };
-        let added = affine.shifts().then(|| {
+        let added = affine.shifts().then(|| by_input(&affine.shift)).transpose()?.map(|shifts| {
             let ones = g.generate(DType::F32, &[shape[1..].iter().product(), 1], |_| 1.0);
-            by_input(&affine.shift).reshape(&[shape[0], -1]).stored_product(ones).flatten()
+            shifts.reshape(&[shape[0], -1]).stored_product(ones).flatten()
         });
-        let inputs = [Some(affine.x), Some(by_input(&affine.scale)), sum_of_biases(conv.bias(), added)];
+        let inputs = [Some(affine.x), Some(by_input(&affine.scale)?), sum_of_biases(conv.bias(), added)];
         Ok(conv.rebuild(inputs).typed([conv.result().ty()]).emit())
     })
 }

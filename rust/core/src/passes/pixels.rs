@@ -1,5 +1,6 @@
 //! Folds the normalising of raw pixels into the first convolution, step by step from the last.
 
+use crate::graph::filters::by_input_channel;
 use crate::graph::prelude::*;
 
 /// The last step of the normalising, and the change of layout after it, if there is one.
@@ -37,7 +38,8 @@ pub fn fold_pixels(conv: Convolution) -> Planned {
     let step = Step::behind(conv.x())?;
     let (filter, operand) = (conv.weight(), step.node.operands().last().unwrap_or(conv.x()));
     let is_small = filter.as_weight().is_some_and(|own| own.is_small() && own.dtype() == DType::F32);
-    require(is_small && conv.group() == 1 && conv.bias().is_none_or(Val::is_stored), "the filter cannot be changed")?;
+    require(is_small && conv.bias().is_none_or(Val::is_stored), "the filter cannot be changed")?;
+    require(step.node.op != Gather || conv.group() == 1, "the channels would change groups")?;
     let axis = step.transpose.as_ref().map_or(1, |own| own.perm()[1]);
     let shape = operand.fixed_shape().unwrap_or_default();
     let rank = filter.rank().unwrap_or(0) as i64;
@@ -49,13 +51,16 @@ pub fn fold_pixels(conv: Convolution) -> Planned {
     let is_unpadded = conv.pads().is_some_and(|pads| pads.iter().all(|&pad| pad == 0));
     require(step.node.op != Sub || is_unpadded, "the padding would lose the mean too")?;
     plan(move || {
-        let each = || operand.flatten().along_axis_of(filter, 1);
         let (filter, bias) = match step.node.op {
-            Div => (filter / each()?, conv.bias()),
+            Div => (by_input_channel(&conv, operand, |filter, each| filter / each)?, conv.bias()),
             // A reversal is its own inverse.
             Gather => (filter.gather(1, operand), conv.bias()),
             _ => {
-                let shift = (filter * each()?).reduce(ReduceSum, &Vec::from_iter(1..rank), false);
+                let shift = by_input_channel(&conv, operand, |filter, each| filter * each)?.reduce(
+                    ReduceSum,
+                    &Vec::from_iter(1..rank),
+                    false,
+                );
                 (filter, Some(conv.bias().map_or_else(|| -shift, |bias| bias - shift)))
             }
         };

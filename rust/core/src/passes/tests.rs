@@ -100,6 +100,8 @@ snapshots! {
         shifted: |g| conv(image(g) - per_channel(g));
         swapped_channels_last: |g| window(Conv, &[input(g, &[1, 8, 8, 3]).gather(3, g.ints(&[2, 1, 0])).transpose(&[0, 3, 1, 2]), weight(g, &[2, 3, 3, 3])], 1).emit();
         shifted_and_padded: |g| window(Conv, &[image(g) - per_channel(g), weight(g, &[2, 4, 3, 3])], 1).emit() => "the padding would lose the mean too";
+        divided_in_groups: |g| window(Conv, &[image(g) / per_channel(g), weight(g, &[2, 2, 3, 3])], 1).group(2).emit();
+        swapped_in_groups: |g| window(Conv, &[input(g, &[1, 3, 8, 8]).gather(1, g.ints(&[2, 1, 0])), weight(g, &[3, 1, 3, 3])], 1).group(3).emit() => "the channels would change groups";
         plain: |g| conv(image(g)) => "the input is not normalised";
         later: |g| conv(image(g).apply(Exp) - per_channel(g)) => "the step is not one on an input's pixels";
         by_column: |g| conv(image(g) - g.vector(F32, &[1.0; 8])) => "the step is not one for each channel";

@@ -1,6 +1,6 @@
 """Windows, resampling, norms, losses, recurrent layers and quantisation."""
 
-from ..recipe import ELEMENTWISE, FLOATS, MATRICES, NUMBERS, SINGLE, SUMMING, WIDE_FLOATS, WITH_AXES, on
+from ..recipe import CANCELLING, ELEMENTWISE, FLOATS, MATRICES, NUMBERS, SINGLE, SUMMING, WIDE_FLOATS, WITH_AXES, on
 
 
 def _windows(rank):
@@ -137,7 +137,8 @@ def _recurrent(mode, gates):
     one_way = "{weight(h * n, x.shape[2])}, {weight(h * n, h)}, {weight(h * n)}, {weight(h * n)}"
     states = ", ".join(["{tensor(1, x.shape[1], h, style='plain')}"] * (1 + (mode == "LSTM")))
     code = f"{{let(h=whole(1, 3), n={gates})}}recurrent('{mode}', within({{x}}, -9, 9), [{states}], [{one_way}], False)"
-    return on(SINGLE, code, rank=3, rounding=SUMMING, empty=False, weight=0.5)
+    # docs/ops.md lists the absolute error of the gates.
+    return on(SINGLE, code, rank=3, rounding=CANCELLING, empty=False, weight=0.5)
 
 
 SEQUENCES = [

@@ -5,11 +5,13 @@ use crate::graph::Ranks;
 use crate::lower::prelude::*;
 
 const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
+const EMPTY_COPY: &str = "an input that turns out empty can fail at run time if two or more sizes are unknown, and a 0 in \
+    the shape still copies its size, where Paddle then gives 0";
 
 pub const OPS: &[Row] = rows! {
-    "reshape" => reshape, EMPTY;
-    "legacy_reshape" => reshape, EMPTY;
-    "view_shape" => view_shape, EMPTY;
+    "reshape" => reshape, EMPTY_COPY;
+    "legacy_reshape" => reshape, EMPTY_COPY;
+    "view_shape" => view_shape, EMPTY_COPY;
     "flatten" => flatten, EMPTY;
     "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named; without axes, at most three unknown sizes may turn out to be 1";
     "unsqueeze" => unsqueeze, "constant axes";

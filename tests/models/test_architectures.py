@@ -9,6 +9,14 @@ from paddle.vision import models as vision
 from models import architectures
 
 
+def awake(network):
+    """Untrained, its norms let the signal fade to nothing, which `verify` takes for no evidence."""
+    for layer in network.sublayers():
+        if isinstance(layer, paddle.nn.BatchNorm2D):
+            layer.weight.set_value(layer.weight * 2.5)
+    return network
+
+
 def image(side):
     return InputSpec([None, 3, side, side], name="x")
 
@@ -19,7 +27,7 @@ NETWORKS = {
     "vgg11_bn": (lambda: vision.vgg11(batch_norm=True, num_classes=0), image(64)),
     "resnext50": (vision.resnext50_32x4d, image(64)),
     "wide_resnet": (lambda: vision.ResNet(vision.resnet.BottleneckBlock, 18, width=128), image(64)),
-    "mobilenet_v1": (lambda: vision.mobilenet_v1(scale=0.25), image(64)),
+    "mobilenet_v1": (lambda: awake(vision.mobilenet_v1(scale=0.25)), image(64)),
     "mobilenet_v2": (lambda: vision.mobilenet_v2(scale=0.25), image(64)),
     "mobilenet_v3_large": (lambda: vision.mobilenet_v3_large(scale=0.5), image(64)),
     "shufflenet_swish": (vision.shufflenet_v2_swish, image(64)),

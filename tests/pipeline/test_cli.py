@@ -191,12 +191,10 @@ def test_converting_imports_only_the_standard_library(classifier):
     [
         ("paddle", "convert classifier --verify", "paddlepaddle"),
         ("onnxruntime", "verify classifier classifier.onnx", "onnxruntime"),
-        ("paddle", "convert old.pdmodel", "paddlepaddle"),
     ],
 )
 def test_a_missing_extra_is_one_line(classifier, absent, words, package):
     p2o.convert(classifier)
-    Path("old.pdmodel").write_bytes(b"\x0a\x0d\x08\x00\x10" + b"\xff" * 9 + b"\x01")
     (line,) = cli(*words.split(), before=f"import sys; sys.modules['{absent}'] = None", status=1).stderr.splitlines()
     assert line.endswith(f"pip install {package}")
 

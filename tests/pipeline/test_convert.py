@@ -90,7 +90,8 @@ def test_a_given_opset_is_never_raised():
 
 
 def test_the_default_opset_rises_to_what_the_model_needs(monkeypatch):
-    monkeypatch.setattr(p2o._convert, "DEFAULT_OPSET", 9)
+    target = p2o._core.target("onnxruntime")
+    monkeypatch.setattr(p2o._core, "target", lambda _: target | {"default_opset": 9})
     model = save(Warp(), Path("warp"), ([1, 2, 5, 5],), ([1, 3, 3, 2],))
     report = p2o.convert(model, check=True)
     assert report.opset == p2o.inspect(model).lowest_opset > 9

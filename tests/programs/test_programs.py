@@ -29,6 +29,11 @@ NOT_DRAWN = {
         lookup_table lrn memcpy memcpy_d2h memcpy_h2d memory_efficient_attention moving_average_abs_max_scale rms_norm
         select_input shadow_output soft_relu sync_batch_norm
     """,
+    "only the older format has them, and tests/paddle2 runs them": """
+        anchor_generator crf_decoding ctc_align density_prior_box gru legacy_align legacy_around_axis legacy_flatten
+        legacy_hardshrink legacy_hardswish legacy_mark_empty legacy_nearest_cells legacy_round legacy_scaled_sizes
+        legacy_slice_bounds legacy_swish legacy_weighted_cross_entropy lstm pad2d
+    """,
     "Paddle runs them rightly only in eager mode": "as_strided dequantize_linear index_select_strided view_shape",
 }
 

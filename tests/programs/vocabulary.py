@@ -80,7 +80,7 @@ def in_graph(function, x, stand_in=paddle.clone):
 GUARDS = {
     "nonzero": _guard(lambda x: x != 0),
     "filled": _guard(lambda x: x.size > 0),
-    "within": _guard(lambda x, low, high: (low <= x) & (x <= high)),
+    "within": _guard(lambda x, low, high: (np.asarray(low) <= x) & (x <= np.asarray(high))),
     "distinct": _guard(lambda x: np.unique(x).size == x.size),
     "regular": _guard(lambda x: x.size > 0 and np.linalg.cond(x) < 50),
     "holds": _guard(lambda x, test: test(x)),

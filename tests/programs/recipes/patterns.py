@@ -184,7 +184,8 @@ OF_ONNX_RUNTIME = {
     ),
     "GatherToSliceFusion": exact(
         ANY,
-        "n = paddle.shape({x})[0]; r = paddle.arange($(n - 1, -1, -1|-n, 0, 1|-1, n, 1|0, n, 2|n - 1, -n, -2)); {x}[r]",
+        "n = paddle.shape({x})[0]; r = paddle.arange($(n - 1, -1, -1|-n, 0, 1|-1, n, 1|0, n, 2|n - 1, -n, -2)); "
+        "{x}[within(r, -n, n - 1)]",
         "r = paddle.arange({let(n=least(x.shape[-1]))}{whole(-n, n - 1)}, {whole(-n - 1, n)}, {one(1, -1, 2)}, "
         "{text(*INDICES)}); filled({x}).$(gather|index_select)(filled(r), -1)",
         "r = paddle.arange(paddle.shape({x})[0] - 1, -1, -1); i = r.$(clone|flatten)().cast('int64'); "

@@ -78,6 +78,9 @@ test_near_misses = table(
     reciprocal_of_a_weight=case(lambda x, y: weight(np.ones((1, 1), "float32")) / x * y, floats(3), floats(3)),
     expanded_to_nothing=case(lambda x: x.expand([-1, 0]).exp(), fixed(floats(3, 1), 1)),
     gelu_of_a_scalar=case(lambda x: [F.gelu(x, True), F.gelu(x * 2)], floats()),
+    relu_then_negative_clip=case(lambda x: F.relu(x).clip(max=-1.7), X),
+    comparison_of_halves=case(lambda x: [x.cast("float16") <= 3.0, x.cast("float16") > 3.0], 3 + X / 1000),
+    gelu_beside_another_half=case(lambda x, y: [F.gelu(x, True).exp(), x * paddle.full([], 0.5) * y], X, X),
     gelu_with_a_shared_half=case(
         lambda x: [(half := x * 0.5).exp(), half * (((x + x**3 * 0.044715) * 0.7978845608).tanh() + 1)], SQUARE
     ),

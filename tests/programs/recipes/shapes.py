@@ -95,7 +95,7 @@ SIZES = [
         "paddle.shape($(paddle.empty(paddle.shape({x}))|C.empty_like({x}, {x}.dtype, paddle.CPUPlace())))",
         "in_graph(lambda y: [paddle.static.nn.control_flow.Assert(paddle.numel(y) >= 0), y.clone()][1], {x})",
         "C.fill({x}.clone(), {number()})",
-        "C.full_batch_size_like({x}.flatten(), [2, -1], paddle.int64, 3.0, 0, 1, paddle.CPUPlace())",
+        "C.full_batch_size_like(filled({x}).flatten(), [2, -1], paddle.int64, 3.0, 0, 1, paddle.CPUPlace())",
         floats=NAN,
         weight=0.3,
     ),

@@ -262,6 +262,7 @@ snapshots! {
 
     clip_after_relu_as_extremes {
         double: |g| matrix(g).cast(F64).apply(Relu).clip(-1.0, 6.0);
+        negative: |g| matrix(g).apply(Relu).clip(-2.0, -1.0);
         single: |g| matrix(g).apply(Relu).clip(-1.0, 6.0) => "the two are fused rightly";
         alone: |g| matrix(g).cast(F64).clip(-1.0, 6.0) => "no Relu comes before";
     }
@@ -284,8 +285,15 @@ snapshots! {
 
     keep_shared_half_of_gelu {
         shared: |g| { let half = matrix(g) * 0.5; vec![half * (matrix(g).apply(Tanh) + 1.0), half] };
-        alone: |g| matrix(g) * 0.5 * (matrix(g).apply(Tanh) + 1.0) => "nothing else reads the half";
+        twin: |g| { let x = matrix(g); vec![x * 0.5 * (x.apply(Tanh) + 1.0), x * 0.5] };
+        alone: |g| { let x = matrix(g); x * 0.5 * ((x + x * x).apply(Tanh) + 1.0) } => "nothing else reads the half";
         product: |g| matrix(g) * 0.5 => "not the last product of a GELU";
+    }
+
+    keep_rounding_to_half {
+        compared: |g| matrix(g).cast(F16).less(3.0);
+        floored: |g| matrix(g).cast(F16).apply(Floor);
+        single: |g| matrix(g).less(3.0) => "no operand is cast to half precision";
     }
 
     hide_false_norm {

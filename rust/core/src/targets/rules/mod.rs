@@ -76,6 +76,7 @@ pub const FORMS: &[Rule<Fit>] = rules! {
 /// Each node is offered once, after the casts for missing types.
 pub const LAST: &[Rule<Fit>] = rules! {
     plain_forms::wrap_before_cast,
+    optimizer_faults::keep_rounding_to_half for Equal | Less | Greater | LessOrEqual | GreaterOrEqual | Floor | Ceil | Round | Sign | IsInf,
     broadcasts::broadcast_choices for Where | Equal | Greater | LessOrEqual | GreaterOrEqual,
     broadcasts::broadcast_remainder for Mod,
     run_time_sizes::cast_like_int64,

@@ -49,7 +49,9 @@ pub fn hide_range_from_gather(gather: Gather) -> Planned {
 }
 
 pub fn clip_after_relu_as_extremes(node: Clip) -> Planned {
-    require(!matches!(node.x().dtype(), DType::F32 | DType::F16 | DType::BF16), "the two are fused rightly")?;
+    let ends_below_zero = node.high().and_then(Val::as_float).is_some_and(|high| high < 0.0);
+    let has_kernel = matches!(node.x().dtype(), DType::F32 | DType::F16 | DType::BF16);
+    require(ends_below_zero || !has_kernel, "the two are fused rightly")?;
     let mut above = node.x().ancestors(|op| op.is(MOVES) || matches!(op, Add | Sub | Mul | Div)).take(REACH);
     require(above.any(|val| val.is_made_by(Relu)), "no Relu comes before")?;
     plan(move || Ok(clip(&node)))
@@ -63,16 +65,32 @@ pub fn hide_activation_of_one_number(node: Unary) -> Planned {
     plan(move || Ok(x.reshape(&[1, 1]).apply(node.op).reshape(&[1][..x.rank()?])))
 }
 
-/// The optimiser does not take a `Sum` for the `Add` of the 1.
+/// The optimiser does not take a `Sum` for the `Add` of the 1. Another reader of `x` may be a second half, which it merges
+/// with this one.
 pub fn keep_shared_half_of_gelu(product: Mul) -> Planned {
     let found = product.each_order().find_map(|[half, gate]| {
         let gate = seen(gate).made_by::<Add>().filter(|gate| gate.operands().any(|own| own.is_made_by(Tanh)))?;
         let half = seen(half).made_by::<Mul>().filter(|half| half.operands().any(Val::is_stored))?;
-        Some((half.result(), gate))
+        Some((half.operands().find(|own| !own.is_stored())?, half.result(), gate))
     });
-    let (half, gate) = found.ok_or(Skip("not the last product of a GELU"))?;
-    require(half.uses() > 1, "nothing else reads the half")?;
+    let (x, half, gate) = found.ok_or(Skip("not the last product of a GELU"))?;
+    require(half.uses() > 1 || x.uses() > 1 + reads(gate.result(), x, 8), "nothing else reads the half")?;
     plan(move || Ok(half * product.g.node(Sum, gate.operands()).emit()))
+}
+
+/// How often the arithmetic that ends in `val` reads `x`.
+fn reads<'g>(val: Val<'g>, x: Val<'g>, depth: u32) -> u32 {
+    match val.producer().filter(|node| depth > 0 && matches!(node.op, Add | Mul | Pow | Tanh)) {
+        Some(node) if val != x => node.operands().map(|own| reads(own, x, depth - 1)).sum(),
+        _ => u32::from(val == x),
+    }
+}
+
+/// The optimiser drops a cast to half precision only together with a cast back that it has added itself.
+pub fn keep_rounding_to_half(node: NodeRef) -> Planned {
+    let is_rounded = |own: Val| own.dtype() == DType::F16 && seen(own).is_made_by(Cast);
+    require(node.operands().any(is_rounded), "no operand is cast to half precision")?;
+    plan(move || Ok(node.rebuild(node.operands().map(|own| own.cast(DType::F32))).emit().cast(node.result().dtype())))
 }
 
 pub fn empty_by_slice(expand: Expand) -> Planned {

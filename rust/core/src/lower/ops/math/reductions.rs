@@ -71,8 +71,12 @@ fn nansum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn sum_over<'g>(op: &Op<'g>, x: Val<'g>, axes: &Item<'g>) -> Result<Val<'g>> {
-    // Paddle sums small integers in a wider type.
-    let usual = if x.dtype().is_float() { x.dtype() } else { op.result_dtype(0)? };
+    // Paddle sums small integers in a wider type. After `unique_consecutive`, it records integers as floats.
+    let usual = match op.result_dtype(0)? {
+        _ if x.dtype().is_float() => x.dtype(),
+        recorded if recorded.is_float() => DType::I64,
+        recorded => recorded,
+    };
     let dtype = op.attr::<Option<DType>>("dtype")?.unwrap_or(usual);
     let terms = x.cast(dtype);
     let terms = if dtype == DType::Bool { terms.cast(DType::I32) } else { terms };

@@ -154,6 +154,7 @@ test_assignments = table(
     several_axes=writes(-np.inf, S[1, 2], S[:, 1:3, 2:], S[0, -1, 2], S[1:, None, :2]),
     steps=writes(2, S[::2], S[..., 1::2], S[::-1, 3:0:-2], S[-9::-1]),
     array=case(lambda x: [written(x, key, floats(2, 1)) for key in (S[1:, 2], S[0, :2], S[0, 3:0:-2])], X),
+    backwards_into_a_constant=case(lambda x: written(paddle.zeros([3, 2]), S[::-1], x), fixed(floats(3, 2), 0, 1)),
     other_types=case(lambda x, m: [written(x, 1, 2**40 + 1), written(m, S[:, 0], True)], ints(3), bools(2, 2)),
     tensor=case(
         lambda x, v: [written(x, key, v) for key in (S[:2], S[:, 2], S[1, ::-2], S[:, None, 1])],

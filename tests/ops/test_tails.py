@@ -30,6 +30,7 @@ test_tails = table(
     sigmoid=closely(lambda x: magnified(F.sigmoid(x)), LOW),
     sigmoid_float64=closely(lambda x: magnified(F.sigmoid(x)), LOW.astype("float64") * 2),
     sigmoid_ordered=closely(lambda x: F.sigmoid(x - 20).argmax(-1), LOW),
+    sigmoid_through_odd_functions=closely(lambda x: F.sigmoid(x).erf().sin().atan().log(), LOW / 2),
     sigmoid_complement=closely(lambda x: (1 - F.sigmoid(x)).log(), -LOW / 4),
     sigmoid_from_a_branch=closely(lambda x: nn.cond(x.sum() < 0, lambda: F.sigmoid(x), x.abs).log(), LOW),
     product_of_sigmoids=closely(lambda x: (F.sigmoid(x) * F.sigmoid(x / 2)).sqrt(), LOW),

@@ -44,7 +44,13 @@ REDUCTIONS = [
         weight=0.5,
     ),
     *on(FLOATS, "paddle.linalg.norm({x}, 'fro', {axes(x, 2)}, {flag()})", rank=MATRICES, rounding=SUMMING, empty=False),
-    *on(FLOATS, "F.softmax({x}, {axis(x)})", rounding=ELEMENTWISE, floats=INFINITE, weight=4),
+    *on(
+        FLOATS,
+        "{let(a=axis(x))}F.softmax(holds({x}, lambda y: y.size == 0 or (y > -inf).any({a})), {a})",
+        rounding=ELEMENTWISE,
+        floats=INFINITE,
+        weight=4,
+    ),
     *on(FLOATS, "F.log_softmax({x}, {axis(x)})", rounding=CANCELLING, floats=INFINITE, weight=2),
 ]
 

@@ -90,9 +90,8 @@ fn keeps_small(node: &NodeRef, how: Magnified) -> Option<Magnified> {
         (Add | Sub | Sum | CumSum | ReduceSum | ReduceMean | ReduceL1 | ReduceL2, _) => Some(Magnified::InSum),
         (GlobalAveragePool | AveragePool, _) => Some(Magnified::InSum),
         (Mul, _) => (stored.is_some() || how == Magnified::Alone).then_some(how),
-        (Div | Pow | Neg | Abs | Tanh | Cast | Concat | ReduceProd | LeakyRelu | ScatterND | ScatterElements, _) => {
-            Some(how)
-        }
+        (Div | Pow | Neg | Abs | Cast | Concat | ReduceProd | ScatterND | ScatterElements, _) => Some(how),
+        (LeakyRelu | PRelu | Erf | Sin | Sinh | Tan | Tanh | Asin | Asinh | Atan | Atanh, _) => Some(how),
         (op, _) => op.is(SELECTS).then_some(how),
     }
 }

@@ -36,7 +36,7 @@ pub const OPS: &[Row] = rows! {
     "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, Softsign);
     "softmax" => |op| Along::of(op).map(|own| own.restored(own.x.softmax(own.axis))),
-        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it";
+        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it; a row of -inf gives NaN, as in Paddle, except where its AVX kernel gives equal shares";
     "log_softmax" => |op| Along::of(op).map(|own| own.restored(log_softmax(own.x, own.axis)));
     "maxout" => maxout;
 };

@@ -31,7 +31,9 @@ fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>)
         return Ok(x);
     }
     let value = expanded(value, &region.dims()?)?;
-    spans.retain(|&span| !sliced(x, &[span]).is_ok_and(|part| part == x));
+    // A constant may equal its own reverse, and the value must still go in backwards.
+    let keeps_order = |span: Span| is_size(span.step) || x.known_size(span.axis).is_ok_and(|size| size == 1);
+    spans.retain(|&span| !(keeps_order(span) && sliced(x, &[span]).is_ok_and(|part| part == x)));
     // Slices and joins are faster than a scatter, and fold. Over several axes, constant indices take fewer nodes.
     let is_scatter_smaller = spans.len() > 1 && !x.is_stored() && region.fixed_shape().is_some();
     let is_spliced = spans.iter().all(|span| span.step.is(1)) && !is_scatter_smaller;

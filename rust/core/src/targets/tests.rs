@@ -486,6 +486,16 @@ snapshots! {
         filled: |g| g.repeat(Some(g.int(3)), None, &[matrix(g)], |_, own| Ok((None, vec![-own[0]]))).unwrap() => "no entry is stored and empty";
     }
 
+    resize_line_as_image {
+        line: |g| resize(input(g, &[1, 2, 5]), Mode::Linear, &[1.0, 1.0, 2.0]).emit();
+        image: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "the input is not a line";
+    }
+
+    align_scatter_indices {
+        pairs: |g| g.node(ScatterND, [input(g, &[3, 5, 4]), input(g, &[6, 2]).cast(I64), input(g, &[6, 4])]).emit();
+        rows: |g| g.node(ScatterND, [input(g, &[3, 4]), input(g, &[2, 1]).cast(I64), input(g, &[2, 4])]).emit() => "the updates have the rank of the data";
+    }
+
     join_distinct_parts {
         twice: |g| { let [a, b] = [2, 1].map(|size| input(g, &[size]).unsqueeze(&[0])); g.concat(&[a, b, a, b], 1) };
         plain: |g| { let x = image(g); g.concat(&[x, x], 1) } => "no reshaped part is joined twice";

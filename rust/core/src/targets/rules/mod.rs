@@ -17,6 +17,7 @@ mod quantized;
 mod residual_norms;
 mod run_time_sizes;
 mod upsampling;
+mod usual_ranks;
 mod windows;
 
 use crate::graph::ops::*;
@@ -65,6 +66,7 @@ pub const FORMS: &[Rule<Fit>] = rules! {
     pools::count_padding,
     pools::maximum_as_pool,
     windows::plain_pad,
+    usual_ranks::resize_line_as_image,
     plain_forms::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
     fusions::hide_attention_of_equal_sizes,
     fusions::repeat_shared_sigmoid,
@@ -119,6 +121,7 @@ pub const LATE: &[Rule<Fit>] = rules! {
     fusions::hide_broadcast_residual,
     plain_forms::pad_batch_by_concat,
     plain_forms::join_distinct_parts,
+    usual_ranks::align_scatter_indices,
     fusions::hide_false_softplus,
     run_time_sizes::sum_with_a_zero,
 };

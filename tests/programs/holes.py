@@ -119,7 +119,7 @@ class Holes:
         elif how == "shuffle":
             self._random.shuffle(sizes)
         elif how == "copy":
-            if at and x.is_empty and 0 not in x.shape:
+            if at and x.is_empty:
                 raise Unfit  # docs/ops.md lists a 0 in the shape of what turns out empty
             sizes[:at] = ["0"] * at
         if self._random.random() < 0.3:

@@ -79,13 +79,13 @@ RESAMPLING = [
         "F.pixel_shuffle({x}.tile([1, {one(1, 4)}, 1, 1]), 2, {text('NCHW', 'NHWC')})",
         "F.pixel_unshuffle({x}, 2, {text('NCHW', 'NHWC')})",
         "F.channel_shuffle({x}, {divisor(x.shape[1])})",
-        "C.shuffle_channel({x}, {divisor(x.shape[1])})",
         "F.temporal_shift({x}, {divisor(x.shape[0])}, 0.25)",
         "F.unfold({x}, {whole(1, 2)}, {whole(1, 2)}, 1)",
         "F.maxout({x}, {divisor(x.shape[1])})",
         rank=4,
         empty=False,
     ),
+    *on(SINGLE, "C.shuffle_channel({x}, {divisor(x.shape[1])})", rank=4, empty=False, weight=0.2),
 ]
 
 CHANNELS = "{let(c=x.shape[1])}"

@@ -6,6 +6,9 @@ use super::random::uniform_like;
 use crate::lower::prelude::*;
 use crate::lower::tails::floored_logits;
 
+const STEPS: &str = "under 1e-6, Paddle's result falls to 0 in steps; the file follows them only where a logarithm, a \
+    division or the like reads it";
+
 pub const OPS: &[Row] = rows! {
     "relu" => |op| unary(op, Relu), "NaN stays NaN, where Paddle gives 0";
     "relu6" => |op| Ok(only(op)?.clip(0.0, 6.0));
@@ -25,14 +28,14 @@ pub const OPS: &[Row] = rows! {
     "swish" => |op| only(op).map(silu);
     "swiglu" => swiglu;
     "hardswish" => |op| unary(op, HardSwish);
-    "mish" => mish;
+    "mish" => mish, STEPS;
     "tanh" => |op| unary(op, Tanh);
     "stanh" => |op| Ok((only(op)? * op.attr::<f64>("scale_a")?).apply(Tanh) * op.attr::<f64>("scale_b")?);
     "hardtanh" => |op| Ok(only(op)?.clip(op.attr::<f64>("t_min")?, op.attr::<f64>("t_max")?));
     "tanh_shrink" => |op| only(op).map(|x| x - x.apply(Tanh));
     "softshrink" => softshrink;
     "hardshrink" => hardshrink;
-    "softplus" => softplus;
+    "softplus" => softplus, STEPS;
     "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, Softsign);
     "softmax" => |op| Along::of(op).map(|own| own.restored(own.x.softmax(own.axis))),

@@ -7,7 +7,8 @@ pub const OPS: &[Row] = rows! {
     "pixel_shuffle" => pixel_shuffle;
     "pixel_unshuffle" => pixel_unshuffle;
     "channel_shuffle" => |op| channel_shuffle(op, positive(op, "groups")?, if op.is_channels_last("data_format")? { 3 } else { 1 });
-    "shuffle_channel" => |op| channel_shuffle(op, positive(op, "group")?, 1);
+    "shuffle_channel" => |op| channel_shuffle(op, positive(op, "group")?, 1),
+        "in float64, Paddle copies only half of each channel; the file copies all";
     "temporal_shift" => temporal_shift;
 };
 

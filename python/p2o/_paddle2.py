@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import _core
-from ._child import Child, ChildError
 from ._errors import refusal, require_packages
 from ._options import Options, checked
 
@@ -31,6 +30,8 @@ def translators_name(pdmodel: str, names: Iterable[str]) -> str | None:
 @contextmanager
 def translated(pdmodel: str, name: str) -> Iterator[str]:
     """The translated graph, in a temporary folder. The weights file still fits."""
+    from ._child import Child, ChildError
+
     why = f"`{name}` is no variable of {pdmodel}, but may be an op's number in Paddle 3's translation of it"
     require_packages(f"{why}. Finding it", "paddle")
     with tempfile.TemporaryDirectory(prefix="p2o-") as folder:

@@ -43,6 +43,7 @@ test_activations = table(
     rrelu=case(lambda x: F.rrelu(x, 0.1, 0.4, training=False), X),
     softmax=case(lambda x: [F.softmax(x, axis) for axis in (0, 1, -2, 3)], X),
     log_softmax=case(lambda x: [F.log_softmax(x, axis) for axis in (0, -3)], X),
+    infinite_scalar=case(lambda x: [F.softmax(x) + x.exp(), F.log_softmax(x)], np.array(-np.inf, "float32")),
     masked_logits=case(lambda x: [F.softmax(x), F.log_softmax(x)], MASKED),
     maxout=case(lambda x: F.maxout(x, 2), fixed(X, 1)),
     maxout_last=case(lambda x: F.maxout(x, 3, -1), fixed(floats(2, 3, 2, 6), 3)),

@@ -38,9 +38,9 @@ pub const OPS: &[Row] = rows! {
     "softplus" => softplus, STEPS;
     "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, Softsign);
-    "softmax" => |op| Along::of(op).map(|own| own.restored(own.x.softmax(own.axis))),
+    "softmax" => |op| shares(op, 1.0, Val::softmax),
         "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it; a row of -inf gives NaN, as in Paddle, except where its AVX kernel gives equal shares";
-    "log_softmax" => |op| Along::of(op).map(|own| own.restored(log_softmax(own.x, own.axis)));
+    "log_softmax" => |op| shares(op, 0.0, log_softmax);
     "maxout" => maxout;
 };
 
@@ -166,4 +166,10 @@ fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let mut dims = x.dims()?;
     dims.splice(axis as usize..=axis as usize, [x.dim(axis)? / groups, Dim::Known(groups)]);
     Ok(x.reshape_to(&dims).reduce(ReduceMax, &[axis + 1], false))
+}
+
+/// Paddle does not read a tensor without axes, so an infinity there gives no NaN.
+fn shares<'g>(op: &Op<'g>, of_scalar: f64, along: fn(Val<'g>, i64) -> Val<'g>) -> Result<Val<'g>> {
+    let (x, own) = (only(op)?, Along::of(op)?);
+    Ok(if x.rank()? == 0 { x.like(of_scalar) } else { along(own.x, own.axis) })
 }

@@ -14,7 +14,8 @@ pub const OPS: &[Row] = rows! {
     "trunc_divide" => |op| promoted(op).map(|[x, y]| truncated(x / y));
     "remainder" => remainder;
     "elementwise_pow" => |op| promoted(op).map(|[x, y]| x.with(Pow, y));
-    "pow" => |op| only(op).and_then(|x| Ok(x.with(Pow, number_like(op, "y", x)?)));
+    "pow" => |op| only(op).and_then(|x| Ok(x.with(Pow, number_like(op, "y", x)?))),
+        "an odd power of -inf is -inf, where Paddle's vector kernel gives inf";
     "maximum" => |op| promoted(op).map(|[x, y]| x.max(y));
     "minimum" => |op| promoted(op).map(|[x, y]| x.min(y));
     "fmax" => |op| skipping_nan(op, Max);

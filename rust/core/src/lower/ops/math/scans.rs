@@ -83,7 +83,9 @@ fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         let (larger, smaller) = (a.max(b), a.min(b));
         smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))
     });
-    Ok(totals?.max(lowest))
+    // It only copies a tensor of one element.
+    let is_single = own.x.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1));
+    Ok(if is_single { own.restored(own.x) } else { totals?.max(lowest) })
 }
 
 /// The later of equal elements wins. So does a NaN, over all that follows but another NaN.

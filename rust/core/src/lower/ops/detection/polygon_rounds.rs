@@ -96,5 +96,5 @@ impl<'g> Candidates<'g> {
 /// may compute a plain fill only once for a whole loop, and then write into it.
 fn marked<'g>(like: Val<'g>, positions: Val<'g>) -> Val<'g> {
     let g = positions.graph();
-    g.node(ScatterElements, [like * 0, positions, g.fill(positions.shape_tensor(), g.int(1))]).axis(0).emit()
+    g.node(ScatterElements, [like * like.like(0), positions, g.fill(positions.shape_tensor(), g.int(1))]).axis(0).emit()
 }

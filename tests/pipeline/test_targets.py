@@ -91,6 +91,24 @@ def test_an_nms_is_refused_with_the_way_out(target):
     assert not p2o.inspect(model).problems
 
 
+class Cache(paddle.nn.Layer):
+    """Grows from nothing, as a decoder's keys do."""
+
+    def forward(self, x):
+        start = [paddle.zeros([], "int64"), paddle.zeros([0, 3])]
+        rounds = x.sum().cast("int64")
+        return paddle.static.nn.while_loop(lambda i, _: i < rounds, lambda i, y: [i + 1, paddle.concat([y, x])], start)[
+            1
+        ]
+
+
+def test_a_loop_may_start_from_an_empty_tensor_where_the_toolchain_takes_that():
+    model = save(Cache(), Path("cache"), ([1, 3],))
+    for target in "openvino", "mnn":
+        assert p2o.inspect(model, target=target).problems == []
+    assert "without elements" in refused(p2o.convert, model, target="opencv").message
+
+
 def test_no_nms_gives_what_the_nms_would_get():
     model = p2o.to_onnx(detector(), no_nms=True, target="ncnn")
     assert [output.name for output in model.graph.output] == ["boxes", "scores"]

@@ -35,6 +35,8 @@ pub struct Lack {
     unknown_sizes: bool,
     /// Whether a result, or an operand that holds data, is known to have no elements.
     empty: bool,
+    /// The same for a result alone.
+    empty_result: bool,
     /// A number of axes that a result passes.
     axes_over: Option<usize>,
 }
@@ -44,7 +46,7 @@ impl Lack {
     pub fn is_plain(&self) -> bool {
         let on_operands = !self.with.is_empty() || !self.ranks.is_empty() || self.named_operands().next().is_some();
         let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
-        !(on_operands || on_results || self.holds.is_some())
+        !(on_operands || on_results || self.empty_result || self.holds.is_some())
     }
 
     fn named_operands(&self) -> impl Iterator<Item = &String> {
@@ -77,6 +79,7 @@ impl Lack {
             && self.results.is_none_or(|count| node.outputs.len() == count)
             && (!self.unknown_sizes || node.results().iter().any(|result| result.fixed_shape().is_none()))
             && (!self.empty || data.chain(node.results()).any(is_empty))
+            && (!self.empty_result || node.results().into_iter().any(is_empty))
             && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
     }
 

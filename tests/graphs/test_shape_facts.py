@@ -88,6 +88,9 @@ RANKS = {
     "two at once": lambda x, n: paddle.concat([summed(x, n), summed(-x, n) * 3], -1).cumsum(-1),
     "inside the body": read_inside,
     "shrinking": lambda x, n: repeat(n, lambda _, y: [y.sum(0)], x)[0].reshape([-1]),
+    "expanded to a scalar's record": lambda x, n: x.sum().expand_as(
+        repeat(n, lambda i, total: [total + x[i]], paddle.zeros([]))[0]
+    ),
     "squeezed": lambda x, n: x[: n + 1, :1].squeeze().cumsum(-1).sum(-1),
     "array": lambda x, n: collected(x, n, x[0, 0]),
     "array of one rank": lambda x, n: paddle.shape(collected(x, n, x[0, :1])),

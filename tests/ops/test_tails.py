@@ -34,6 +34,17 @@ test_tails = table(
     sigmoid_complement=closely(lambda x: (1 - F.sigmoid(x)).log(), -LOW / 4),
     sigmoid_from_a_branch=closely(lambda x: nn.cond(x.sum() < 0, lambda: F.sigmoid(x), x.abs).log(), LOW),
     product_of_sigmoids=closely(lambda x: (F.sigmoid(x) * F.sigmoid(x / 2)).sqrt(), LOW),
+    sigmoid_times_a_large_factor=closely(lambda x: [F.swiglu(x, x * x), F.sigmoid(x / 2) * x], LOW),
+    silu_beside_a_stored_zero=closely(lambda x: (F.silu(x).abs() + paddle.arange(8.0)).sign(), LOW),
+    mean_of_silu=closely(lambda x: 1 / F.silu(x).abs().mean(-1), LOW),
+    silu_rounded_down=closely(lambda x: F.silu(x).floor(), LOW),
+    sigmoids_compared=closely(lambda x: F.sigmoid(x) > F.sigmoid(x - 1), LOW),
+    running_maximum_of_mish=closely(lambda x: paddle.cummax(F.mish(x), -1)[1], LOW),
+    least_of_a_softmax=closely(lambda x: F.softmax(x).argmin(-1), np.float32([[0, -70, -90]])),
+    instance_norm_of_one_large_element=closely(
+        lambda x: F.instance_norm(x, None, None, paddle.to_tensor([0.9]), paddle.to_tensor([0.52]), eps=0.01),
+        np.float32([[543324.2], [3]]),
+    ),
     silu=closely(lambda x: 1 / F.silu(x), LOW),
     softplus=closely(lambda x: [F.softplus(x).log(), 1 / F.mish(x).abs()], LOW),
     log_sigmoid=closely(F.log_sigmoid, EDGES),
@@ -53,7 +64,14 @@ test_tails = table(
 
 @pytest.mark.parametrize(
     "function",
-    [F.sigmoid, lambda x: (F.sigmoid(x) + 2).log(), lambda x: F.normalize(F.silu(x)), lambda x: F.sigmoid(x) > 0.3],
+    [
+        F.sigmoid,
+        lambda x: (F.sigmoid(x) + 2).log(),
+        lambda x: F.normalize(F.silu(x)) @ x.T,
+        lambda x: F.swiglu(x, x) @ x.T,
+        lambda x: F.sigmoid(x) * F.sigmoid(x + 1),
+        lambda x: F.sigmoid(x) > 0.3,
+    ],
 )
 def test_the_fast_sigmoid_stays_where_its_tail_cannot_matter(function, tmp_path):
     assert "Sigmoid" in {node.op_type for node in check(case(function, floats(2, 3)), tmp_path).graph.node}

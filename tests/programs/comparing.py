@@ -5,13 +5,15 @@ import paddle
 
 from .interpreter import Eager
 from .program import NAME, Rounding
-from .vocabulary import GUARDS
+from .vocabulary import GUARDS, Unfit
 
 # The largest error, as a share of the answer's largest finite magnitude or of `LEAST_SCALE`.
 TOLERANCE = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-6}
 LEAST_SCALE = 1e-2
-NUDGED_RUNS = 24
+NUDGED_RUNS = 150
 LAST_PLACES = 4
+# Of a tensor's elements. With all of them always moved, an exact 0 or a lone outlier would never be tried.
+MOVED_SHARES = (1, 1, 1, 0.2, 0)
 
 
 def differing(got, want, tolerance=None, slack=0.0):
@@ -68,19 +70,32 @@ class _Nudged(Eager):
         sizes = np.where(np.isfinite(array), np.abs(array), 0)
         scales = {Rounding.SUMMING: sizes.max(initial=0), Rounding.CANCELLING: np.maximum(sizes, 1)}
         unit = np.finfo(array.dtype).eps * scales.get(rounding, sizes)
+        unit = unit * (self._rng.random(array.shape) < self._rng.choice(MOVED_SHARES))
         moved = array + unit * self._rng.uniform(-LAST_PLACES, LAST_PLACES, array.shape)
         return paddle.to_tensor(np.asarray(moved, array.dtype))
+
+
+def _nudged_runs(program, feed):
+    """Each run's values, or None for one that Paddle stops."""
+    for seed in range(NUDGED_RUNS):
+        try:
+            yield _Nudged.after(program, feed, np.random.default_rng(seed)).arrays
+        except Unfit:
+            continue
+        except Exception:
+            yield None
+
+
+def stops_by_rounding(program):
+    """Whether rounding decides if Paddle runs it at all, as where a fixed shape meets a count of unique values."""
+    return any(run is None for feed in program.feeds for run in _nudged_runs(program, feed))
 
 
 def rounding_slack(program, feed):
     """For each output, how far rounding moves each element of Paddle's own answer; None if it changes the shape."""
     plain = Eager.after(program, feed).arrays
     slacks = {name: np.zeros(plain[name].shape) for name in program.outputs}
-    for seed in range(NUDGED_RUNS):
-        try:
-            nudged = _Nudged.after(program, feed, np.random.default_rng(seed)).arrays
-        except Exception:
-            continue
+    for nudged in filter(None, _nudged_runs(program, feed)):
         for name, slack in slacks.items():
             keeps_shape = slack is not None and nudged[name].shape == slack.shape
             slacks[name] = np.maximum(slack, 2 * _distance(nudged[name], plain[name])) if keeps_shape else None

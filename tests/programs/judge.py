@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import onnx
 import p2o
 
-from .comparing import difference, rounding_slack
+from .comparing import difference, rounding_slack, stops_by_rounding
 from .saving import save
 from .vocabulary import Unfit
 from .worker import Died, Worker
@@ -16,6 +16,8 @@ FAULTS = ("wrong", "invalid", "crashed")
 VERDICTS = ("undefined", "refused", "limited", "right", "unsteady", *FAULTS)
 # docs/limits.md asks for this opset where a tensor turns out empty at run time.
 RESHAPES_EMPTY_FROM = 14
+# A file that does not load, or that kills the runtime, is invalid whatever the rounding.
+STOPPED_IN_A_NODE = "while running"
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,15 @@ class Judge:
                 results = "the runtime died"
             if isinstance(results, str) and saved.may_turn_empty and "size != 0 &&" in results:
                 return Outcome("limited", "a reshape cannot work out a size beside one that turns out to be 0")
-            found = Outcome("invalid", results) if isinstance(results, str) else self._compare(saved, results)
+            found = self._failed(saved, results) if isinstance(results, str) else self._compare(saved, results)
             if found.verdict in FAULTS:
                 return replace(found, options=options, runner=runner)
             verdict = found.verdict if verdict == "right" else verdict
         return Outcome(verdict)
+
+    def _failed(self, saved, message):
+        is_unsteady = STOPPED_IN_A_NODE in message and self.paddle.call(stops_by_rounding, saved.program)
+        return Outcome("unsteady") if is_unsteady else Outcome("invalid", message)
 
     def _compare(self, saved, results):
         verdict, tolerance = "right", self._trial.tolerance
@@ -104,7 +110,9 @@ class Judge:
 
 
 def _one_line(error):
-    return " ".join(str(error).split())[:400] or type(error).__name__
+    """Of a failure inside a branch, the cause comes last."""
+    line = " ".join(str(error).split()) or type(error).__name__
+    return line if len(line) < 700 else f"{line[:250]} ... {line[-450:]}"
 
 
 def _convert(model, path, options):

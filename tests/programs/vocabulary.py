@@ -90,6 +90,7 @@ NAMES = {
     "F": F,
     "C": _C_ops,
     "vision": paddle.vision.ops,
+    "np": np,
     "S": np.s_,
     "inf": np.inf,
     "branch": paddle.static.nn.cond,

@@ -1,7 +1,7 @@
 //! The stages between parsing and writing, in their order. `convert` and `inspect` both run them.
 
 use crate::graph::ops::QuantizeLinear;
-use crate::graph::{Block, Driver, Graph, RuleRecord};
+use crate::graph::{Block, Driver, Graph, RuleRecord, TailError};
 use crate::half_layer::HalfLayer;
 use crate::legalize::Fit;
 use crate::model::Model;
@@ -46,7 +46,7 @@ pub fn run(
 
     let body = &mut model.body;
     model.notes.extend(choose_arithmetic(g, driver, body, target, options)?);
-    g.mark_magnified(body, true);
+    g.mark_magnified(body, TailError::Coarse);
     let has_changed = legalize::come_down(driver, body, &target.chosen(targets::EARLY), fit)?;
     if options.optimize {
         if has_changed {

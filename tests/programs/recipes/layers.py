@@ -8,16 +8,17 @@ def _windows(rank):
     n = rank - 2
     kernel = "{let(k=[whole(1, min(least(x.shape[2]), 3)), *map(min, map(least, x.shape[3:]), wholes(2, 1, 3))])}"
     groups = "{let(c=known(x.shape[1]))}{let(g=one(1, 1, c, divisor(c)), m=whole(1, 2))}"
+    x = "holds({x}, lambda y: np.greater_equal(y.shape[2:], {k[:x.rank - 2]}))"  # in a loop, it may shrink
     steps = f"{{wholes({n}, 1, 2)}}"
     pads = "{[whole(0, k[0] // 2), *map(min, wholes(2, 0, 1), np.array(k[1:], object) // 2)]}"
     bias = "{one(None, weight(g * m))}"
     return on(
         WIDE_FLOATS,
-        f"{kernel}{groups}F.conv{n}d({{x}}, {{weight(g * m, c // g, *k)}}, {bias}, {steps}, {pads}, 1, {{g}})",
-        f"{kernel}{groups}F.conv{n}d({{x}}, {{weight(g * m, c // g, *k)}}, {bias}, {steps}, 'SAME', 1, {{g}})",
+        f"{kernel}{groups}F.conv{n}d({x}, {{weight(g * m, c // g, *k)}}, {bias}, {steps}, {pads}, 1, {{g}})",
+        f"{kernel}{groups}F.conv{n}d({x}, {{weight(g * m, c // g, *k)}}, {bias}, {steps}, 'SAME', 1, {{g}})",
         f"{kernel}{groups}F.conv{n}d_transpose({{x}}, {{weight(c, m, *k)}}, {bias}, {steps}, {pads}, groups={{g}})",
-        f"{kernel}F.$(max|avg)_pool{n}d({{x}}, {{k}}, {steps}, {pads})",
-        f"{kernel}F.avg_pool{n}d({{x}}, {{k}}, {steps}, {pads}, exclusive=False)",
+        f"{kernel}F.$(max|avg)_pool{n}d({x}, {{k}}, {steps}, {pads})",
+        f"{kernel}F.avg_pool{n}d({x}, {{k}}, {steps}, {pads}, exclusive=False)",
         f"{kernel}F.max_pool{n}d(distinct({{x}}), {{k}}, {steps}, return_mask=True)",
         f"{kernel}F.max_unpool{n}d(*F.max_pool{n}d(distinct({{x}}), {{k}}, return_mask=True), {{k}}, "
         "output_size={list(map(known, x.shape[2:]))})",
@@ -116,10 +117,17 @@ NORMS = [
 
 REDUCTION = "reduction={text('none', 'sum', 'mean')}"
 CHANCES = "{tensor(*x.shape, style='chances')}"
+# The logarithm of a chance near 1 has the error of 1.
 LOSSES = on(
     WIDE_FLOATS,
     f"F.cross_entropy({{x}}, {{indices(x.shape[-1], *x.shape[:-1])}}, {REDUCTION})",
     f"F.cross_entropy({{x}}, {CHANCES}, soft_label=True, {REDUCTION})",
+    rank=MATRICES,
+    rounding=CANCELLING,
+    empty=False,
+    weight=0.4,
+) + on(
+    WIDE_FLOATS,
     f"F.nll_loss({{x}}, {{indices(x.shape[1], x.shape[0], *x.shape[2:], dtype='int64')}}, {REDUCTION})",
     f"F.binary_cross_entropy(within({{x}}, 0, 1), {CHANCES}, {REDUCTION})",
     f"F.$(binary_cross_entropy_with_logits|kl_div|smooth_l1_loss)({{x}}, {CHANCES}, {REDUCTION})",

@@ -2,6 +2,7 @@
 
 from ..recipe import (
     ANY,
+    BOOLS,
     CANCELLING,
     ELEMENTWISE,
     FLOATS,
@@ -25,7 +26,9 @@ REDUCTIONS = [
     *on(INDICES, "holds({x}, lambda y: abs(y + 0.0).clip(1).prod() < 2**24).prod({over(x)}, keepdim={flag()})"),
     *on(NUMBERS, "{x}.$(max|min|amax|amin)({over(x)}, keepdim={flag()})", floats=INFINITE, empty=False),
     *on(NUMBERS, "{x}.$(argmax|argmin)({one(None, axis(x))}, keepdim={flag()})", floats=INFINITE, empty=False),
-    *on(ANY, "{x}.$(all|any)({over(x)}, keepdim={flag()})"),
+    *on(BOOLS, "{x}.$(all|any)({over(x)}, keepdim={flag()})"),
+    # Paddle records the numbers' type for the result, and few of its kernels take that.
+    *on(NUMBERS, "{x}.$(all|any)({over(x)}, keepdim={flag()}).cast('int32')"),
     *on(
         FLOATS,
         "{x}.$(var|std)({over(x)}, {flag()}, {flag()})",

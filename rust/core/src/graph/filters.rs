@@ -40,7 +40,7 @@ pub fn by_input_channel<'g>(
     join: fn(Val<'g>, Val<'g>) -> Val<'g>,
 ) -> Result<Val<'g>> {
     let (filter, groups) = (conv.weight(), conv.group());
-    if numbers.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1)) {
+    if numbers.is_single() {
         return Ok(join(filter, numbers.reshape(&[])));
     }
     let grouped = filter.reshape(&[groups, filter.known_size(0)? / groups, filter.known_size(1)?, -1]);

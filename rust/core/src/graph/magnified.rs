@@ -1,6 +1,6 @@
 //! Finds the values whose smallest elements matter: those that a logarithm, a division or the like blows up.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arena::Graph;
 use super::node::{Block, ValueId};
@@ -12,10 +12,21 @@ use crate::tensor::DType;
 /// Adding more than this, or comparing with more, hides an error in the last place of 1.
 const SMALL: f64 = 5e-4;
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// What is wrong with a small result.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TailError {
+    /// It is off in the last place of 1, which a large factor or any comparison can show.
+    Coarse,
+    /// It goes below a floor that only a pole, or a search for the least element, can show.
+    BelowFloor,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Magnified {
-    /// As one term of a sum. A product is not followed from there: it would lead to every gate before a norm.
-    InSum,
+    /// Not yet, but an output shows it as it is.
+    Shown,
+    /// As one term of a sum of squares. A product is not followed from there: it would lead to every gate before a norm.
+    InNorm,
     Alone,
 }
 
@@ -27,29 +38,28 @@ impl Val<'_> {
 }
 
 impl Graph {
-    /// With `by_order`, a sort counts too: it tells the smallest elements apart.
-    pub fn mark_magnified(&self, body: &Block, by_order: bool) {
-        let (mut waiting, mut passed_on) = (Vec::new(), FxHashMap::<ValueId, Vec<ValueId>>::default());
+    pub fn mark_magnified(&self, body: &Block, error: TailError) {
+        let shown = body.outputs.iter().filter(|_| error == TailError::Coarse);
+        let mut waiting = Vec::from_iter(shown.map(|&id| (id, Magnified::Shown)));
+        let mut passed_on = FxHashMap::<ValueId, Vec<ValueId>>::default();
         self.walk(body, &mut |node| {
             if let Some(node) = node.outputs.first().and_then(|&id| self.val(id).producer()) {
-                waiting.extend(blown_up(&node, by_order).map(|val| (val.id(), Magnified::Alone)));
+                waiting.extend(blown_up(&node, error).into_iter().map(|val| (val.id(), Magnified::Alone)));
                 across_blocks(&node).for_each(|(to, from)| passed_on.entry(to).or_default().push(from));
             }
         });
-        let mut marks = FxHashMap::default();
+        let mut marks = FxHashSet::default();
         while let Some((id, how)) = waiting.pop() {
-            if !self.val(id).dtype().is_float() || marks.get(&id).is_some_and(|&known| known >= how) {
+            if !self.val(id).dtype().is_float() || !marks.insert((id, how)) {
                 continue;
             }
-            marks.insert(id, how);
             waiting.extend(passed_on.get(&id).into_iter().flatten().map(|&from| (from, how)));
-            if let Some((node, how)) =
-                self.val(id).producer().and_then(|node| keeps_small(&node, how).map(|how| (node, how)))
-            {
-                waiting.extend(node.operands().map(|operand| (operand.id(), how)));
+            if let Some(node) = self.val(id).producer() {
+                waiting.extend(node.operands().filter_map(|own| Some((own.id(), keeps_small(&node, own, how)?))));
             }
         }
-        self.magnified.replace(marks.into_keys().collect());
+        self.magnified
+            .replace(marks.into_iter().filter(|&(_, how)| how != Magnified::Shown).map(|(id, _)| id).collect());
     }
 }
 
@@ -57,19 +67,23 @@ fn is_small(val: Val) -> bool {
     val.as_float().is_some_and(|number| number.abs() < SMALL)
 }
 
-/// The operand whose relative error the node turns into an absolute one.
-fn blown_up<'g>(node: &NodeRef<'g>, by_order: bool) -> Option<Val<'g>> {
-    match node.op {
-        Log | Sqrt | Reciprocal | Sign | Ceil | NonZero => Some(node.x()),
-        Div => node.optional(1),
-        Pow => node.arg(1).as_float().is_none_or(|exponent| exponent < 1.0).then(|| node.x()),
-        Cast => (node.result().dtype() == DType::Bool).then(|| node.x()),
-        Equal | Less | Greater | LessOrEqual | GreaterOrEqual if is_small(node.x()) => node.optional(1),
-        Equal | Less | Greater | LessOrEqual | GreaterOrEqual => is_small(node.arg(1)).then(|| node.x()),
-        ArgMax | ArgMin => by_order.then(|| node.x()),
-        TopK => node.view().filter(|top| by_order && reaches_the_smallest(top)).map(|top| top.x()),
-        _ => None,
-    }
+/// The operands whose relative error the node turns into an absolute one.
+fn blown_up<'g>(node: &NodeRef<'g>, error: TailError) -> Vec<Val<'g>> {
+    let is_coarse = error == TailError::Coarse;
+    let blows_up_first = match node.op {
+        Div => return vec![node.arg(1)],
+        Equal | Less | Greater | LessOrEqual | GreaterOrEqual => {
+            let may_be_small = |other: Val| is_small(other) || (is_coarse && !other.is_stored());
+            return node.each_order().filter(|&[_, other]| may_be_small(other)).map(|[x, _]| x).collect();
+        }
+        Log | Sqrt | Reciprocal | Sign | Ceil | Floor | NonZero | Unique | ArgMin => true,
+        Pow => node.arg(1).as_float().is_none_or(|exponent| exponent < 1.0),
+        Cast => node.result().dtype() == DType::Bool,
+        ArgMax => is_coarse,
+        TopK => node.view().is_some_and(|top| reaches_the_smallest(&top)),
+        _ => false,
+    };
+    Vec::from_iter(blows_up_first.then(|| node.x()))
 }
 
 /// A detector takes the best few of many scores, and drops the small ones whatever their order.
@@ -80,20 +94,27 @@ fn reaches_the_smallest(top: &TopK) -> bool {
     !top.largest() || counts.map_or(top.result().extent(top.axis()).ok() == size, |(k, size)| k > size / FEW_OF)
 }
 
-/// How the operands are magnified, if the node's result is small where they are.
-fn keeps_small(node: &NodeRef, how: Magnified) -> Option<Magnified> {
-    let stored = node.operands().find(|operand| operand.is_stored());
+/// How an operand is magnified, if the node's result is small where it is.
+fn keeps_small(node: &NodeRef, operand: Val, how: Magnified) -> Option<Magnified> {
+    let stored = node.operands().find(|own| own.is_stored());
+    let may_be_large = |factor: Val| !factor.is_stored() && !factor.is_made_by(Sigmoid);
     match (node.op, stored.and_then(Val::as_float)) {
         // In `1 - p`, the digits near 1 are the small ones.
         (Add | Sub, Some(number)) => (number.abs() < SMALL || (number.abs() - 1.0).abs() < SMALL).then_some(how),
-        (Add | Sub, None) if stored.is_some() => None,
-        (Add | Sub | Sum | CumSum | ReduceSum | ReduceMean | ReduceL1 | ReduceL2, _) => Some(Magnified::InSum),
-        (GlobalAveragePool | AveragePool, _) => Some(Magnified::InSum),
-        (Mul, _) => (stored.is_some() || how == Magnified::Alone).then_some(how),
-        (Div | Pow | Neg | Abs | Cast | Concat | ReduceProd | ScatterND | ScatterElements, _) => Some(how),
-        (LeakyRelu | PRelu | Erf | Sin | Sinh | Tan | Tanh | Asin | Asinh | Atan | Atanh, _) => Some(how),
+        _ if how == Magnified::Alone && sums_squares(node) => Some(Magnified::InNorm),
+        (CumSum | ReduceSum | ReduceMean | ReduceL1 | ReduceL2 | GlobalAveragePool | AveragePool, _) => Some(how),
+        (Mul, _) if how == Magnified::InNorm => stored.map(|_| how),
+        (Mul, _) if node.operands().any(|own| own != operand && may_be_large(own)) => Some(Magnified::Alone),
+        (Add | Sub | Sum | Mul | Div | Pow | Neg | Abs | Cast | Concat | ReduceProd, _) => Some(how),
+        (ScatterND | ScatterElements | LeakyRelu | PRelu | HardSwish | Softsign, _) => Some(how),
+        (Erf | Sin | Sinh | Tan | Tanh | Asin | Asinh | Atan | Atanh, _) => Some(how),
         (op, _) => op.is(SELECTS).then_some(how),
     }
+}
+
+fn sums_squares(node: &NodeRef) -> bool {
+    let is_square = |own: NodeRef| own.op == Pow || (own.op == Mul && own.arg(0) == own.arg(1));
+    node.op == ReduceL2 || (matches!(node.op, ReduceSum | ReduceMean) && node.x().producer().is_some_and(is_square))
 }
 
 /// The pairs of a value and one that a branch or loop passes on to it.

@@ -45,6 +45,7 @@ pub use attrs::Attr;
 pub use builder::NodeBuilder;
 pub use dim::Dim;
 pub use driver::{Driver, Group, RuleRecord};
+pub use magnified::TailError;
 pub use node::{Block, Extents, Node, NodeId, PlaceId, Source, Type, UsersOp, ValueId};
 pub use ranks::Ranks;
 pub use symbols::Extent;

@@ -124,6 +124,11 @@ impl<'g> Val<'g> {
         self.g.value(self.id).ty.fixed_shape()
     }
 
+    /// Whether every size is known to be 1.
+    pub fn is_single(self) -> bool {
+        self.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1))
+    }
+
     pub fn as_constant(self) -> Option<Arc<Tensor>> {
         if let Source::Constant(tensor) = &self.g.value(self.id).source { Some(tensor.clone()) } else { None }
     }

@@ -3,18 +3,19 @@
 
 use crate::graph::prelude::*;
 use crate::graph::rule::{Rule, rules};
-use crate::graph::{Block, Driver, Graph};
+use crate::graph::{Block, Driver, Graph, TailError};
 use crate::problem::Problems;
 
-pub const RULES: &[Rule<()>] = rules! {
-    self::floor_softmax,
-    self::round_softplus for Softplus | Mish,
-};
+const FLOORS: &[Rule<()>] = rules! { self::floor_softmax, };
+const STEPS: &[Rule<()>] = rules! { self::round_softplus for Softplus | Mish, };
 
 pub fn follow(g: &Graph, driver: &mut Driver, body: &mut Block) -> Result<(), Problems> {
     g.prune(body);
-    g.mark_magnified(body, false);
-    driver.once(body, RULES, &()).map(drop)
+    for (rules, error) in [(FLOORS, TailError::BelowFloor), (STEPS, TailError::Coarse)] {
+        g.mark_magnified(body, error);
+        driver.once(body, rules, &())?;
+    }
+    Ok(())
 }
 
 /// Paddle counts no logit as more than 64 below the largest, which shows wherever logits are masked.
@@ -47,12 +48,16 @@ mod tests {
     }
 
     snapshots! {
-        RULES, |g: &Graph, body: &mut Block, _| g.mark_magnified(body, false);
+        FLOORS, |g: &Graph, body: &mut Block, _| g.mark_magnified(body, TailError::BelowFloor);
 
         floor_softmax {
             logarithm: |g| chances(g).apply(Log);
             largest: |g| g.node(ArgMax, [chances(g)]).axis(1).keepdims(false).emit() => "nothing magnifies its small results";
         }
+    }
+
+    snapshots! {
+        STEPS, |g: &Graph, body: &mut Block, _| g.mark_magnified(body, TailError::Coarse);
 
         round_softplus {
             divisor: |g| 1.0 / input(g, &[3]).apply(Softplus);

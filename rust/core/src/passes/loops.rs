@@ -36,7 +36,6 @@ fn cannot_fail(node: &NodeRef) -> bool {
         (Ok(inner), Some(&[rows, _])) => inner == rows as i64,
         _ => false,
     };
-    let fits_anything = |val: Val| val.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1));
     match (node.view::<MatMul>(), node.view::<Gemm>()) {
         (Some(product), _) => is_matrix_for(product.a(), product.b()),
         (_, Some(layer)) => !layer.trans_a() && !layer.trans_b() && is_matrix_for(layer.a(), layer.b()),
@@ -45,7 +44,7 @@ fn cannot_fail(node: &NodeRef) -> bool {
             let is_row = |val: Val| last.is_some_and(|last| val.fixed_shape() == Some(vec![last as usize]));
             let is_like_first = |val: Val| val.ty().shape.is_some() && val.ty().shape == node.x().ty().shape;
             let broadcasts =
-                |val| fits_anything(val) || is_like_first(val) || is_row(val) && node.x().known_size(-1).is_ok();
+                |val: Val| val.is_single() || is_like_first(val) || is_row(val) && node.x().known_size(-1).is_ok();
             node.result().dtype().is_float() && node.operands().skip(1).all(broadcasts)
         }
         _ => matches!(node.op, Transpose | Shape),

@@ -94,8 +94,7 @@ fn carry(node: &NodeRef, mut amounts: Amounts, fill: f64) -> Checked<Amounts> {
         // Zero becomes the zero point, and that becomes zero again, if both nodes have the same one.
         let first = step.x().made_by::<QuantizeLinear>().and_then(|first| number(first.zero_point()));
         let is_paired = step.op == QuantizeLinear || (first.is_some() && first == number(step.zero_point()));
-        let is_per_tensor = step.scale().fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1));
-        require(fill == 0.0 && is_paired && is_per_tensor, "quantising may change the fill")?;
+        require(fill == 0.0 && is_paired && step.scale().is_single(), "quantising may change the fill")?;
     }
     Ok(amounts)
 }

@@ -1,6 +1,6 @@
 //! Folds the normalising of raw pixels into the first convolution, step by step from the last.
 
-use crate::graph::filters::by_input_channel;
+use crate::graph::filters::{by_input_channel, is_unpadded};
 use crate::graph::prelude::*;
 
 /// The last step of the normalising, and the change of layout after it, if there is one.
@@ -48,8 +48,7 @@ pub fn fold_pixels(conv: Convolution) -> Planned {
         None => shape.iter().rev().zip((0..rank).rev()).all(|(&size, at)| size == 1 || at == axis),
     };
     require(is_per_channel, "the step is not one for each channel")?;
-    let is_unpadded = conv.pads().is_some_and(|pads| pads.iter().all(|&pad| pad == 0));
-    require(step.node.op != Sub || is_unpadded, "the padding would lose the mean too")?;
+    require(step.node.op != Sub || is_unpadded(&conv), "the padding would lose the mean too")?;
     plan(move || {
         let (filter, bias) = match step.node.op {
             Div => (by_input_channel(&conv, operand, |filter, each| filter / each)?, conv.bias()),

@@ -139,7 +139,7 @@ fn einsum<'g>(equation: &str, operands: &[Val<'g>], shape: &[usize]) -> Val<'g> 
 
 /// No opset is 0 or 1, so here they stand for half precision and for `--int8`.
 fn fit(g: &Graph, body: &mut crate::graph::Block, opset: u32) -> Fit {
-    g.mark_magnified(body, true);
+    g.mark_magnified(body, crate::graph::TailError::Coarse);
     Fit { is_int8: opset == 1, ..Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap() }
 }
 
@@ -311,9 +311,10 @@ snapshots! {
         complement: |g| (1.0 - sigmoid(g)).apply(Log);
         share: |g| { let gates = sigmoid(g); gates / gates.reduce(ReduceSum, &[1], true) };
         out_of_a_branch: |g| either(|| vec![sigmoid(g)], || vec![matrix(g)], g)[0].apply(Reciprocal);
+        gated_output: |g| matrix(g) * sigmoid(g);
         output: |g| sigmoid(g) => "nothing magnifies its small results";
         shifted: |g| (sigmoid(g) + 0.5).apply(Log) => "nothing magnifies its small results";
-        gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true) => "nothing magnifies its small results";
+        gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true).matmul(matrix(g)) => "nothing magnifies its small results";
     }
 
     batch_norm_as_arithmetic {

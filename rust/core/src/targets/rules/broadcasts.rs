@@ -3,14 +3,10 @@
 use crate::graph::prelude::*;
 use crate::graph::sizes::broadcast_together;
 
-fn is_one_number(val: Val) -> bool {
-    val.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1))
-}
-
 /// A reader may take a tensor of one element for a scalar, and lose the axes that it adds.
 pub fn add_axes_of_one_number(node: Binary) -> Planned {
     let rank = |val: Val| val.rank().unwrap_or(0);
-    let adds_axes = |&[x, number]: &[Val; 2]| is_one_number(number) && x.rank().is_ok_and(|own| own < rank(number));
+    let adds_axes = |&[x, number]: &[Val; 2]| number.is_single() && x.rank().is_ok_and(|own| own < rank(number));
     let found = [[node.a(), node.b()], [node.b(), node.a()]].into_iter().find(adds_axes);
     let [x, number] = found.filter(|[_, number]| number.is_stored()).ok_or(Skip("no stored number adds axes"))?;
     plan(move || {
@@ -31,7 +27,7 @@ fn with_operands_in_full<'g>(node: NodeRef<'g>, is_left_alone: fn(Val) -> bool) 
 }
 
 pub fn broadcast_choices(node: NodeRef) -> Planned {
-    with_operands_in_full(node, is_one_number)
+    with_operands_in_full(node, |val| val.is_single())
 }
 
 pub fn broadcast_remainder(node: NodeRef) -> Planned {

@@ -20,8 +20,7 @@ pub fn keep_axes_of_reciprocal(div: Div) -> Planned {
 }
 
 fn is_stored_one(val: Val) -> bool {
-    val.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1))
-        && val.read().is_some_and(|one| one.float_at(0) == 1.0)
+    val.is_single() && val.read().is_some_and(|one| one.float_at(0) == 1.0)
 }
 
 pub fn vector_as_matrix(product: MatMul) -> Planned {

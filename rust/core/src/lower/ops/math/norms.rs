@@ -48,7 +48,7 @@ fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         let channels = [mean.dim(0)?];
         let [scale, bias] = [parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
         if !uses_stored && x.rank()? > 2 && x.dim(0)?.is(1) {
-            return Ok(op.g.node(InstanceNormalization, [x, scale, bias]).epsilon(epsilon).emit());
+            return by_instance(x, scale, bias, epsilon);
         }
         let others = Along::new(x, 1)?.other_axes()?;
         let [mean, variance] = if uses_stored { [mean, variance] } else { moments(x, &others, false) };
@@ -72,10 +72,16 @@ fn layer_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
 fn instance_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, scale, bias] = op.operands()?;
     let x = x.tensor()?;
-    let added: &[i64] = if x.rank()? == 2 { &[2] } else { &[] };
-    let (x, channels) = (x.unsqueeze(added), [x.dim(1)?]);
-    let inputs = [x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
-    Ok(op.g.node(InstanceNormalization, inputs).epsilon(op.attr::<f64>("epsilon")?).emit().squeeze(added))
+    let channels = [x.dim(1)?];
+    by_instance(x, parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?, op.attr("epsilon")?)
+}
+
+/// A runtime folds the mean into the bias, and so loses the bias's digits where a large element is its own mean.
+fn by_instance<'g>(x: Val<'g>, scale: Val<'g>, bias: Val<'g>, epsilon: f64) -> Result<Val<'g>> {
+    if x.dims()?.iter().skip(2).all(|size| size.is(1)) && epsilon > 0.0 {
+        return (x * 0.0).scale_and_shift(1, Some(scale), Some(bias));
+    }
+    Ok(x.graph().node(InstanceNormalization, [x, scale, bias]).epsilon(epsilon).emit())
 }
 
 fn group_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {

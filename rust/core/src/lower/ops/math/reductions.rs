@@ -4,6 +4,8 @@ use super::operands::{all_axes, float_or, only, widened};
 use crate::lower::prelude::*;
 
 const LARGE_INTEGERS: &str = "the runtime may round an integer result beyond 2^53, and wrap none";
+const OF_NUMBERS: &str =
+    "gives bools, also where Paddle 3.3 records the type of its input and an empty slice takes that";
 const WITHOUT_NAN: &str = "with NaN among the elements, the result depends on the runtime";
 
 pub const OPS: &[Row] = rows! {
@@ -18,8 +20,8 @@ pub const OPS: &[Row] = rows! {
     "min" => |op| by_operand(op, ReduceMin), WITHOUT_NAN;
     "amax" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMax, axes, keep)), WITHOUT_NAN;
     "amin" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMin, axes, keep)), WITHOUT_NAN;
-    "all" => |op| by_attribute(op, all_over);
-    "any" => |op| by_attribute(op, any_over);
+    "all" => |op| by_attribute(op, all_over), OF_NUMBERS;
+    "any" => |op| by_attribute(op, any_over), OF_NUMBERS;
     "logsumexp" => logsumexp;
     "argmax" => |op| position_of(op, ArgMax), WITHOUT_NAN;
     "argmin" => |op| position_of(op, ArgMin), WITHOUT_NAN;

@@ -77,15 +77,18 @@ fn accumulate<'g>(
 
 fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let own = Along::new(flattened_if_asked(op, only(op)?)?, op.attr("axis")?)?;
+    // Paddle only copies a tensor of one element.
+    if own.x.is_single() {
+        op.ignore(&["exclusive", "reverse"]);
+        return Ok(own.restored(own.x));
+    }
     let lowest = own.x.dtype().lowest();
     // Paddle's sum starts from the lowest float.
     let totals = accumulate(op, own, lowest, |a, b| {
         let (larger, smaller) = (a.max(b), a.min(b));
         smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))
     });
-    // It only copies a tensor of one element.
-    let is_single = own.x.fixed_shape().is_some_and(|shape| shape.iter().all(|&size| size == 1));
-    Ok(if is_single { own.restored(own.x) } else { totals?.max(lowest) })
+    Ok(totals?.max(lowest))
 }
 
 /// The later of equal elements wins. So does a NaN, over all that follows but another NaN.

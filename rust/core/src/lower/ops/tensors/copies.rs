@@ -24,10 +24,10 @@ fn expand<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 
 fn expand_as<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let ([x, like], recorded) = (op.operands()?, op.attr::<Vec<i64>>("target_shape")?);
-    let dims = match like {
-        Item::Absent => recorded.into_iter().map(Dim::Known).collect(),
-        _ => Moved::new(like)?.dims()?,
-    };
+    let real = if matches!(like, Item::Absent) { None } else { Some(Moved::new(like)?.dims()?) };
+    // Paddle reads the tensor only for a -1, so a rank that a loop has changed since goes unseen.
+    let real = real.filter(|dims| dims.len() == recorded.len() || recorded.contains(&-1));
+    let dims = real.unwrap_or_else(|| recorded.into_iter().map(Dim::Known).collect());
     expand_as_paddle(Moved::new(x)?, dims)
 }
 

@@ -89,11 +89,15 @@ def test_int8_weights_cannot_saturate_a_sum_of_two_products(quantized):
     assert {(own.dtype.name, int(np.abs(own).max())) for own in stored} == {("int8", 64)}
 
 
-@pytest.mark.parametrize("target", ["onnx", "openvino", "tensorrt"])
-def test_other_targets_get_int8_levels_round_zero(quantized, target):
+@pytest.mark.parametrize(("target", "levels"), [("onnx", "int8"), ("openvino", "uint8"), ("tensorrt", "int8")])
+def test_other_targets_get_levels_centred_on_zero(quantized, target, levels):
     model, wanted = quantized
     proto = p2o.to_onnx(model, int8=True, target=target)
-    assert not {stored.data_type for stored in proto.graph.initializer} & {TensorProto.UINT8, TensorProto.INT32}
+    stored = {own.name: numpy_helper.to_array(own) for own in proto.graph.initializer}
+    zeros = [stored[node.input[2]] for node in proto.graph.node if node.op_type == "QuantizeLinear"]
+    assert {(zero.dtype.name, zero.item()) for zero in zeros} == {(levels, 128 if levels == "uint8" else 0)}
+    assert {own.dtype.name for own in filters(proto)} == {"int8"}
+    assert TensorProto.INT32 not in {own.data_type for own in proto.graph.initializer}
     assert not {node.op_type for node in proto.graph.node} & {"BatchNormalization", "Max"}
     options = onnxruntime.SessionOptions()
     # Without its integer kernels, ONNX Runtime computes what the file says on any processor.

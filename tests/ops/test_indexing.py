@@ -140,6 +140,12 @@ test_scatters = table(
         index(1, 0, 0, 1, dtype="bool"),
         floats(2, 3),
     ),
+    index_put_short_mask=case(
+        lambda x, v: [x.index_put((paddle.to_tensor(m),), v) for m in ([True], [False, True])],
+        MATRIX,
+        floats(1),
+        dynamic=False,
+    ),
     index_put_mixed=case(
         lambda x, m, i, v: x.index_put((m, i), v), MATRIX, index(1, 0, 0, 1, dtype="bool"), index(2, 0), floats(2)
     ),

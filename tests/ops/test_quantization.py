@@ -113,6 +113,21 @@ test_between_pairs = table(
 )
 
 
+def read_in_a_branch(move):
+    def function(dq, x):
+        moved = move(pair(dq, x, ONE_SCALE))
+        return paddle.static.nn.cond(x.sum() > 0, lambda: moved * 2, lambda: moved + 1)
+
+    return dequantizing(function, X, dynamic=False)
+
+
+test_levels_read_in_a_branch = table(
+    sliced=read_in_a_branch(lambda x: x[::2, -1]),
+    transposed=read_in_a_branch(lambda x: x.transpose([0, 2, 3, 1])),
+    pooled=read_in_a_branch(lambda x: F.max_pool2d(x, 2).reshape([2, -1])),
+)
+
+
 @pytest.mark.parametrize("opset", [10, 13, 21])
 def test_a_maximum_between_pairs_loads(opset, tmp_path):
     def top(dq, x):

@@ -52,7 +52,7 @@ test_tails = table(
     logsumexp=closely(lambda x: [x.logsumexp(-1), x.logsumexp(0, True), x.logsumexp()], MASKED),
     log_softmax_float64=closely(F.log_softmax, MASKED.astype("float64")),
     logsumexp_after_a_mask=closely(lambda x: x.logsumexp(-1), np.float32([[-np.inf, -200], [-200, -np.inf]])),
-    logcumsumexp_of_one=closely(lambda x: x.logcumsumexp(0), np.array([-np.inf], "float32")),
+    logcumsumexp_of_one=case(lambda x: x.logcumsumexp(0), np.array([-np.inf], "float32"), compare=each_element),
     logcumsumexp=closely(lambda x: x.logcumsumexp(-1), MASKED[[0, 1, 3]]),
     shrinks=closely(lambda x: [F.softshrink(x), F.thresholded_relu(x)], EDGES),
     cross_entropy=closely(

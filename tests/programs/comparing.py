@@ -72,6 +72,10 @@ class _Nudged(Eager):
         unit = np.finfo(array.dtype).eps * scales.get(rounding, sizes)
         unit = unit * (self._rng.random(array.shape) < self._rng.choice(MOVED_SHARES))
         moved = array + unit * self._rng.uniform(-LAST_PLACES, LAST_PLACES, array.shape)
+        if array.dtype != "float16":
+            # Paddle's vector kernels and its scalar ones disagree on whether these are 0.
+            tiny = np.finfo(array.dtype).tiny
+            moved = np.where((sizes > 0) & (sizes < tiny), np.sign(array) * self._rng.choice([0, tiny]), moved)
         return paddle.to_tensor(np.asarray(moved, array.dtype))
 
 

@@ -166,6 +166,8 @@ class Drawing:
             local, code = re.fullmatch(r"(?:(\w+) = )?(.*)", line).groups()
             code = re.sub(r"(?<![\w.'])[a-z]\w*\b(?!=)", lambda word: renamed.get(word[0], word[0]), code)
             renamed[local] = self._add(Step((), code, recipe.rounding, recipe.floats))[0].name
+        if not recipe.is_read:
+            self.values.pop()
 
     def _add(self, step):
         try:

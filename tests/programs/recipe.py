@@ -38,13 +38,17 @@ class Recipe:
     floats: Floats
     takes_empty: bool
     weight: float
+    is_read: bool
 
 
-def on(dtypes, *templates, rank=ALL_RANKS, rounding=EXACT, floats=MODERATE, empty=True, weight=1.0):
-    """`empty=False` is for ops on which Paddle crashes, or gives undefined values, if `x` has no elements."""
+def on(dtypes, *templates, rank=ALL_RANKS, rounding=EXACT, floats=MODERATE, empty=True, weight=1.0, is_read=True):
+    """`empty=False` is for ops on which Paddle crashes, or gives undefined values, if `x` has no elements.
+
+    With `is_read=False`, no later step takes the result.
+    """
     ranks = range(rank, rank + 1) if isinstance(rank, int) else rank
     spelled = (one for template in templates for one in _spelled_out(template))
-    return [Recipe(template, dtypes, ranks, rounding, floats, empty, weight) for template in spelled]
+    return [Recipe(template, dtypes, ranks, rounding, floats, empty, weight, is_read) for template in spelled]
 
 
 def _spelled_out(template):

@@ -309,7 +309,7 @@ OF_ONNX_RUNTIME = {
     ),
     "CommonSubexpressionElimination, ConstantSharing, ConstantFolding": rounded(
         FLOATS,
-        f"a = {{x}} + {{constant(2, {ONES})}}; b = {{x}} + {{constant(2, {ONES})}}; [a.exp().log(), b.abs()]",
+        f"a = {{x}} + {{constant(2, {ONES})}}; b = {{x}} + {{constant(2, {ONES})}}; e = a.exp(); [e.log(), b.abs()]",
         "a = F.leaky_relu({x}, 0.1); b = F.leaky_relu({x}, {one(0.1, 0.2)}); a - b * 2",
         "a = {x}.topk(1)[0]; b = {x}.topk(1, largest={flag()})[0]; a + b",
         "branch({tensor(kind='weight', style='plain')} > 0, lambda: {x} + 1, lambda: {x} * {into(x)})",

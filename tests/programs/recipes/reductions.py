@@ -28,7 +28,7 @@ REDUCTIONS = [
     *on(NUMBERS, "{x}.$(argmax|argmin)({one(None, axis(x))}, keepdim={flag()})", floats=INFINITE, empty=False),
     *on(BOOLS, "{x}.$(all|any)({over(x)}, keepdim={flag()})"),
     # Paddle records the numbers' type for the result, and few of its kernels take that.
-    *on(NUMBERS, "{x}.$(all|any)({over(x)}, keepdim={flag()}).cast('int32')"),
+    *on(NUMBERS, "{x}.$(all|any)({over(x)}, keepdim={flag()})", is_read=False),
     *on(
         FLOATS,
         "{x}.$(var|std)({over(x)}, {flag()}, {flag()})",
@@ -49,7 +49,7 @@ REDUCTIONS = [
     *on(FLOATS, "paddle.linalg.norm({x}, 'fro', {axes(x, 2)}, {flag()})", rank=MATRICES, rounding=SUMMING, empty=False),
     *on(
         FLOATS,
-        "{let(a=axis(x))}F.softmax(holds({x}, lambda y: y.size == 0 or (y > -inf).any({a})), {a})",
+        "{let(a=axis(x))}F.softmax(holds({x}, lambda y: y.size == 0 or np.isfinite(y.max({a}))), {a})",
         rounding=ELEMENTWISE,
         floats=INFINITE,
         weight=4,

@@ -38,6 +38,8 @@ pub struct Graph {
     pub(super) derived_weights: RefCell<FxHashMap<Derivation, ValueId>>,
     /// How often each value is read. Kept only during a sweep.
     pub(super) uses: RefCell<Vec<u32>>,
+    /// How many branches and loops lie round each value's innermost reader, as of the last pruning.
+    pub(super) read_depths: RefCell<Vec<u8>>,
     pub(super) magnified: RefCell<FxHashSet<ValueId>>,
     pub(super) problem: RefCell<Option<Problem>>,
     weights: Option<Arc<dyn WeightStore>>,
@@ -134,7 +136,12 @@ impl Graph {
 
     /// Whether the block being built may lie in a branch or a loop, and so may never run.
     pub fn is_nested(&self) -> bool {
-        self.open_scopes.borrow().len() > 1
+        self.depth() > 0
+    }
+
+    /// How many blocks lie round the one being built.
+    pub(super) fn depth(&self) -> usize {
+        self.open_scopes.borrow().len().saturating_sub(1)
     }
 
     /// Whether a block's values can be read from the block being built.

@@ -13,6 +13,24 @@ impl Val<'_> {
     pub fn uses(self) -> u32 {
         self.graph().uses.borrow().get(self.id().index()).copied().unwrap_or(0)
     }
+
+    /// Whether a branch or a loop of the block being swept reads this value from within.
+    pub fn is_read_in_a_block(self) -> bool {
+        let g = self.graph();
+        g.read_depths.borrow().get(self.id().index()).is_some_and(|&depth| usize::from(depth) > g.depth())
+    }
+}
+
+struct Reads {
+    counts: Vec<u32>,
+    depths: Vec<u8>,
+}
+
+impl Reads {
+    fn note(&mut self, id: ValueId, depth: u8) {
+        self.counts[id.index()] += 1;
+        self.depths[id.index()] = self.depths[id.index()].max(depth);
+    }
 }
 
 struct Sweep<'g, 'r> {
@@ -45,22 +63,25 @@ impl Graph {
 
     /// Drops the nodes that no output needs, and counts each value's uses.
     pub fn prune(&self, block: &mut Block) {
-        let mut uses = vec![0; self.value_count()];
-        self.prune_counting(block, &mut uses);
-        self.uses.replace(uses);
+        let mut reads = Reads { counts: vec![0; self.value_count()], depths: vec![0; self.value_count()] };
+        self.prune_counting(block, 0, &mut reads);
+        self.uses.replace(reads.counts);
+        self.read_depths.replace(reads.depths);
     }
 
-    fn prune_counting(&self, block: &mut Block, uses: &mut [u32]) {
-        block.outputs.iter().for_each(|output| uses[output.index()] += 1);
+    fn prune_counting(&self, block: &mut Block, depth: u8, reads: &mut Reads) {
+        block.outputs.iter().for_each(|&output| reads.note(output, depth));
         block.nodes.reverse();
         block.nodes.retain(|&id| {
             let mut node = self.node_at(id);
-            if node.outputs.iter().all(|output| uses[output.index()] == 0) {
+            if node.outputs.iter().all(|output| reads.counts[output.index()] == 0) {
                 return false;
             }
-            node.inputs.iter().flatten().for_each(|input| uses[input.index()] += 1);
+            node.inputs.iter().flatten().for_each(|&input| reads.note(input, depth));
             if !node.blocks.is_empty() {
-                Rc::make_mut(&mut node).blocks.iter_mut().for_each(|(_, inner)| self.prune_counting(inner, uses));
+                for (_, inner) in &mut Rc::make_mut(&mut node).blocks {
+                    self.prune_counting(inner, depth + 1, reads);
+                }
                 self.nodes.borrow_mut()[id.0 as usize] = node;
             }
             true

@@ -359,6 +359,12 @@ snapshots! {
         floats: |g| image(g).clip(0.0, 6.0) => "the input is not dequantised";
     }
 
+    shield_levels_from_blocks {
+        in_a_branch: |g| { let moved = channels_last(quantized(image(g), [0.0; 2])); either(|| vec![-moved], || vec![moved], g) };
+        beside: |g| channels_last(quantized(image(g), [0.0; 2])) => "no branch or loop reads the result";
+        floats: |g| channels_last(image(g)) => "the input is not dequantised";
+    }
+
     resize_only_last_axes {
         channels_last: |g| resize(image(g), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit();
         first_already: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "the channels come first";

@@ -63,6 +63,12 @@ pub fn shield_from_levels(node: NodeRef) -> Planned {
     shield(node)
 }
 
+pub fn shield_levels_from_blocks(node: NodeRef) -> Planned {
+    require(is_dequantized(node.x()), "the input is not dequantised")?;
+    require(node.result().is_read_in_a_block(), "no branch or loop reads the result")?;
+    shield(node)
+}
+
 /// No optimiser looks past a `Max`, and one with the lowest float changes nothing.
 fn shield(node: NodeRef) -> Planned {
     plan(move || Ok(node.rebuild_on(node.x().max(f64::from(f32::MIN))).emit()))

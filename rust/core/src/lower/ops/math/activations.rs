@@ -39,7 +39,7 @@ pub const OPS: &[Row] = rows! {
     "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, Softsign);
     "softmax" => |op| shares(op, 1.0, Val::softmax),
-        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it; a row of -inf gives NaN, as in Paddle, except where its AVX kernel gives equal shares";
+        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it; a row of -inf, or with inf in it, gives NaN, as in Paddle, except where its AVX kernel gives equal shares";
     "log_softmax" => |op| shares(op, 0.0, log_softmax);
     "maxout" => maxout;
 };

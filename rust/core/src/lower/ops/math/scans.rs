@@ -88,7 +88,11 @@ fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         let (larger, smaller) = (a.max(b), a.min(b));
         smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))
     });
-    Ok(totals?.max(lowest))
+    let totals = totals?.max(lowest);
+    Ok(match Dim::product(&own.x.dims()?) {
+        Dim::Known(_) => totals,
+        count => count.scalar(op.g).equal(1).select(own.restored(own.x), totals),
+    })
 }
 
 /// The later of equal elements wins. So does a NaN, over all that follows but another NaN.

@@ -103,8 +103,14 @@ fn mask_over<'g>(x: Val<'g>, mask: Val<'g>, values: Val<'g>) -> Result<Option<Va
         None | Some(0) => true,
         Some(extra) => extra == 1 && masked > 0 && shape.first() == Some(&Extent::Known(1)),
     };
+    // Paddle takes a shorter mask for the first places, and does not broadcast it.
+    let is_short = mask
+        .shape()?
+        .iter()
+        .zip(x.shape()?.iter())
+        .any(|(own, full)| own.known().is_some_and(|size| full.known().map_or(size == 1, |full| size < full)));
     let rest: Vec<_> = (masked as i64..rank as i64).collect();
-    Ok((mask.dtype() == DType::Bool && is_shared).then(|| mask.unsqueeze(&rest)))
+    Ok((mask.dtype() == DType::Bool && is_shared && !is_short).then(|| mask.unsqueeze(&rest)))
 }
 
 /// Python's advanced indices, broadcast and stacked on a last axis. A mask gives an index for each of its axes.

@@ -98,6 +98,9 @@ test_counting = table(
     unique_slices=case(lambda x: [paddle.unique(x, True, True, True, axis) for axis in (0, 1)], REPEATS),
     unique_int32=case(lambda x: paddle.unique(x, return_counts=True, dtype="int32"), REPEATS.astype("int32")),
     consecutive_counts_summed=case(lambda x: paddle.unique_consecutive(x * 1.0, True, True)[2].sum(), REPEATS),
+    consecutive_counts_overwritten=case(
+        lambda x: paddle.static.setitem(paddle.unique_consecutive(x * 1.0, True, True)[2], np.s_[:], x[0, 0]), REPEATS
+    ),
     consecutive=case(lambda x: [paddle.unique_consecutive(x, True, True, axis) for axis in (None, 1)], REPEATS),
     searchsorted=case(lambda s, v: [paddle.searchsorted(s, v), paddle.searchsorted(s, v, True, True)], BOUNDS, SOUGHT),
     bucketize=case(paddle.bucketize, X * 3, np.array([-2, 0, 1, 4])),

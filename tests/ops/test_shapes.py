@@ -41,6 +41,12 @@ test_reshapes = table(
         lambda x: x.reshape(paddle.concat([paddle.shape(x)[::-1], paddle.full([1], -1, "int64")])),
         fixed(floats(3, 0, 0), 2),
     ),
+    reshape_empty_by_data=case(
+        paddle.reshape,
+        fixed(floats(2, 0), 0, 1),
+        fixed(number([0, -1]), 0),
+        more=[(floats(2, 0), number(shape)) for shape in ([-1, 0], [0, 5], [-1, 2])],
+    ),
     reshape_empty_batch=case(lambda x: x.reshape([0, -1]), fixed(floats(0, 3, 4), 1, 2), more=[(X,)]),
     flatten=case(lambda x: [x.flatten(), x.flatten(1), x.flatten(0, -2), x.flatten(1, 1), x[None].flatten(2)], X),
     flatten_edges=case(lambda x, y: [x.flatten(), y.flatten(1), y.flatten()], floats(), ints(0, 2, 3)),

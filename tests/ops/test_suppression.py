@@ -98,6 +98,7 @@ test_polygon_nms = table(
     limited=multiclass(*TURNED, top=90, keep=7, background=1, normalized=False, more=OTHER_TURNED),
     ties=multiclass(TURNED[0], np.round(TURNED[1] * 4) / 4, top=9, keep=11, score=0.25),
     no_candidates=multiclass(*TURNED, top=0),
+    only_background=multiclass(fixed(polygons(1, 2).array), fixed(scores(1, 1, 2)), background=0),
     any_overlap=multiclass(*TURNED, overlap=0.0),
     negative_threshold=multiclass(*TURNED, overlap=-0.1),
     adaptive=multiclass(*TURNED, overlap=0.8, eta=0.8, keep=30, more=OTHER_TURNED[:1]),

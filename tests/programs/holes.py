@@ -108,7 +108,9 @@ class Holes:
 
     def new_shape(self, x):
         """Code for a shape with as many elements as `x` has."""
-        sizes = [self.one(repr(size), f"paddle.shape({x})[{axis}]") for axis, size in enumerate(x.shape)]
+        # A plain 0 would copy a size, unless Paddle knows that `x` is empty.
+        plain = [f"size({x}, {axis})" if size == 0 else repr(size) for axis, size in enumerate(x.shape)]
+        sizes = [self.one(size, f"paddle.shape({x})[{axis}]") for axis, size in enumerate(plain)]
         at = self.whole(0, max(x.rank - 1, 0))
         how = self.one("join", "part", "shuffle", "copy", "same") if x.rank else "same"
         if how == "join":

@@ -2,6 +2,7 @@
 
 import pkgutil
 import random
+import re
 from dataclasses import dataclass, field, replace
 
 import onnx
@@ -16,6 +17,8 @@ FAULTS = ("wrong", "invalid", "crashed")
 VERDICTS = ("undefined", "refused", "limited", "right", "unsteady", *FAULTS)
 # docs/limits.md asks for this opset where a tensor turns out empty at run time.
 RESHAPES_EMPTY_FROM = 14
+# ONNX Runtime's two ways to stop at a -1 beside a size that turns out to be 0.
+EMPTY_RESHAPE = re.compile("size != 0 &&|with value zero exceeds the dimension size")
 # A file that does not load, or that kills the runtime, is invalid whatever the rounding.
 STOPPED_IN_A_NODE = "while running"
 
@@ -85,7 +88,7 @@ class Judge:
                 results = self._runtime.call(_run, runner, path, saved.feeds)
             except Died:
                 results = "the runtime died"
-            if isinstance(results, str) and saved.may_turn_empty and "size != 0 &&" in results:
+            if isinstance(results, str) and saved.may_turn_empty and EMPTY_RESHAPE.search(results):
                 return Outcome("limited", "a reshape cannot work out a size beside one that turns out to be 0")
             found = self._failed(saved, results) if isinstance(results, str) else self._compare(saved, results)
             if found.verdict in FAULTS:

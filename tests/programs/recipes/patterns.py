@@ -193,7 +193,8 @@ OF_ONNX_RUNTIME = {
     ),
     "GatherSliceToSplitFusion": exact(
         USUAL,
-        "y = {x}.abs(); a = y[{one(0, ':1', '[0]')}]; b = y[{one(1, -1, '1:', '1:2', '1::2', '[1]')}]; "
+        "y = filled({x}).abs(); a = y[{one(0, ':1', '[0]')}]; "
+        "b = y[{one(1, -1, '1:', '1:2', '1::2', '[1]')}]; "
         "c = y[{one(2, -1, '2:', '3:', '2:2')}]; [a * 2, b * 3, c * 4]",
         "y = {x}.abs(); a = y[..., :{whole(-2, 2)}]; b = y[..., {whole(-2, 2)}:]; [a * 2, b * 3]",
     ),

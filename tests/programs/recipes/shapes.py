@@ -14,7 +14,7 @@ LAYOUT = [
         "{x}.squeeze({one(*[at for at, size in enumerate(x.shape) if size == 1] or [None])})",
         "paddle.stack([{x}, {same(x)}], {axis(x, 1)})",
         "{x}.expand([{one(count(), 1, 2)}, *{[one(-1, size) for size in x.shape]}])",
-        "{into(x)}.expand_as({x})",
+        "{into(x)}.expand_as(filled({x}))",  # for an empty one, Paddle leaves a size at -1
         "{into(x)}.expand(paddle.shape({x}))",
         "paddle.broadcast_tensors([{x}, {like(x)}])",
         "{x}.tile({wholes(whole(1, x.rank + 1), 1, 2)})",

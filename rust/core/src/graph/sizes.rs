@@ -47,20 +47,29 @@ fn constant_target<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Option<Vec<i64>> {
 /// Runtimes cannot work out a -1 for an empty tensor, so it becomes a number wherever that is known.
 fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
     let Ok(own) = x.shape() else { return dims.to_vec() };
-    let others: Vec<_> = dims.iter().copied().filter(|dim| !dim.is(-1)).collect();
-    let rest = if own.contains(&Extent::Known(0)) && others.iter().all(|&dim| is_size(dim)) {
-        rest_of_nothing(&x.dims().unwrap_or_default(), &others)
-    } else {
-        let others = Vec::from_iter(others.iter().map(|dim| dim.extent()));
-        let mut symbols = x.graph().symbols();
-        let [total, given] = [&own[..], &others[..]].map(|sizes| symbols.product(sizes));
-        let rest = symbols.exact_div(total, given);
-        drop(symbols);
-        // A computed target may hold a 0, beside which a -1 has no value.
-        let axis = own.iter().position(|&size| Some(size) == rest).filter(|_| constant_target(x, dims).is_none());
-        axis.and_then(|axis| x.dim(axis as i64).ok()).unwrap_or(rest.and_then(Extent::known).unwrap_or(-1).into())
-    };
+    if own.contains(&Extent::Known(0)) {
+        return sizes_of_nothing(&x.dims().unwrap_or_default(), dims);
+    }
+    let others = Vec::from_iter(dims.iter().filter(|dim| !dim.is(-1)).map(|dim| dim.extent()));
+    let mut symbols = x.graph().symbols();
+    let [total, given] = [&own[..], &others[..]].map(|sizes| symbols.product(sizes));
+    let rest = symbols.exact_div(total, given);
+    drop(symbols);
+    // A computed target may hold a 0, beside which a -1 has no value.
+    let axis = own.iter().position(|&size| Some(size) == rest).filter(|_| constant_target(x, dims).is_none());
+    let rest =
+        axis.and_then(|axis| x.dim(axis as i64).ok()).unwrap_or(rest.and_then(Extent::known).unwrap_or(-1).into());
     dims.iter().map(|&dim| if dim.is(-1) { rest } else { dim }).collect()
+}
+
+/// An empty tensor's target as true sizes. Any entry that comes from the data may be the -1.
+fn sizes_of_nothing<'g>(own: &[Dim<'g>], dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
+    if dims.iter().all(|&dim| is_size(dim)) {
+        return dims.to_vec();
+    }
+    let is_rest = |dim: Dim<'g>| (Dim::Known(0) - dim).max(0).min(1);
+    let rest = rest_of_nothing(own, &Vec::from_iter(dims.iter().map(|&dim| dim.max(0) + is_rest(dim))));
+    dims.iter().map(|&dim| if is_size(dim) { dim } else { (dim.max(0) + is_rest(dim) * rest).max(0) }).collect()
 }
 
 /// Paddle cancels the zeros on the two sides against each other. If the input has more, the rest is one of them.

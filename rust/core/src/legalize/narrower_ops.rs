@@ -35,8 +35,8 @@ pub fn split_as_slices<'g>(node: Split<'g>, fit: &Fit) -> Planned<'g> {
 /// Without `allowzero`, a size of 0 cannot be stated; but an empty tensor has no elements to keep.
 pub fn reshape_to_empty<'g>(node: Reshape<'g>, fit: &Fit) -> Planned<'g> {
     fit.require_before(14)?;
-    let is_empty = node.allowzero() && node.result().shape().is_ok_and(|shape| shape.contains(&Extent::Known(0)));
-    require(is_empty, "the target states no size of 0")?;
+    let is_empty = |val: Val| val.shape().is_ok_and(|shape| shape.contains(&Extent::Known(0)));
+    require(node.allowzero() && (is_empty(node.x()) || is_empty(node.result())), "the target states no size of 0")?;
     plan(move || Ok(node.g.fill(node.target(), node.x().like(0))))
 }
 

@@ -365,6 +365,11 @@ snapshots! {
         floats: |g| channels_last(image(g)) => "the input is not dequantised";
     }
 
+    divide_by_one_for_zero {
+        integers: |g| matrix(g).cast(I64) / 0;
+        floats: |g| matrix(g) / 0.0 => "no integer is divided by 0";
+    }
+
     resize_only_last_axes {
         channels_last: |g| resize(image(g), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit();
         first_already: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "the channels come first";

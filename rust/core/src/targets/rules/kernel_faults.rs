@@ -57,6 +57,13 @@ pub fn scatter_sums_by_elements(scatter: ScatterND) -> Planned {
     })
 }
 
+/// Only a node that never runs, or has no elements, can hold such a division, so any divisor will do.
+pub fn divide_by_one_for_zero(node: Binary) -> Planned {
+    let divisor = node.b();
+    require(!divisor.dtype().is_float() && divisor.as_int() == Some(0), "no integer is divided by 0")?;
+    plan(move || Ok(node.rebuild([node.a(), divisor + 1]).emit()))
+}
+
 pub fn widen_half_scatter(scatter: ScatterElements) -> Planned {
     let dtype = scatter.x().dtype();
     require(scatter.reduction().is_some() && matches!(dtype, DType::F16 | DType::BF16), "no half floats are reduced")?;

@@ -106,6 +106,7 @@ pub const LATE: &[Rule<Fit>] = rules! {
     quantized::shield_quantize(fit),
     quantized::shield_from_levels for Clip | AveragePool,
     quantized::shield_levels_from_blocks for MaxPool | Reshape | Slice | Squeeze | Transpose | Unsqueeze,
+    kernel_faults::divide_by_one_for_zero for Div | Mod,
     kernel_faults::widen_half_scatter,
     kernel_faults::widen_dft,
     plain_forms::crop_by_slice,

@@ -18,7 +18,10 @@ fn set_value<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn set_value_with_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, value, starts, ends, steps] = op.operands()?;
-    assign(op, x, [starts, ends, steps], value.tensor()?)
+    let (x, value) = (x.tensor()?, value.tensor()?);
+    // Where the record of `x` is false, the value was cast to that type, and the result has it too.
+    let x = if op.result_dtype(0).ok() == Some(value.dtype()) { x.cast(value.dtype()) } else { x };
+    assign(op, &x.into(), [starts, ends, steps], value)
 }
 
 fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>) -> Result<Val<'g>> {

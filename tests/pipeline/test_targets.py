@@ -109,6 +109,20 @@ def test_a_loop_may_start_from_an_empty_tensor_where_the_toolchain_takes_that():
     assert "without elements" in refused(p2o.convert, model, target="opencv").message
 
 
+class Resizer(paddle.nn.Layer):
+    def forward(self, x):
+        resize = paddle.nn.functional.interpolate
+        return [resize(x, [46, 22]), resize(x, [82, 82]), resize(x, scale_factor=0.7, mode="bilinear")]
+
+
+@pytest.mark.parametrize("size", [(14, 26), (41, 41), (90, 10)])
+def test_resizes_for_openvino_keep_paddles_cells(size):
+    model, x = save(Resizer(), Path("resizer"), ([1, 1, -1, -1], "float32", "x")), noise(1, 1, *size)
+    got = run(p2o.to_onnx(model, target="openvino"), x=x)
+    for own, wanted in zip(got, Resizer()(paddle.to_tensor(x)), strict=True):
+        np.testing.assert_allclose(own, wanted.numpy(), atol=1e-4)
+
+
 def test_no_nms_gives_what_the_nms_would_get():
     model = p2o.to_onnx(detector(), no_nms=True, target="ncnn")
     assert [output.name for output in model.graph.output] == ["boxes", "scores"]

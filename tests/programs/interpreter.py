@@ -61,7 +61,7 @@ class Eager(Interpreter):
 
     def __init__(self):
         super().__init__()
-        self.arrays, self.floats = {}, {}
+        self.arrays, self.floats, self.least_ranks = {}, {}, {}
 
     @classmethod
     def after(cls, program, feed, *arguments):
@@ -95,3 +95,4 @@ class Eager(Interpreter):
             if array.size > MOST_ELEMENTS or array.ndim > HIGHEST_RANK or is_huge or array.dtype.kind == "c":
                 raise Unfit
             self.arrays[name], self.floats[name] = array, floats_in(array)
+            self.least_ranks[name] = min(array.ndim, self.least_ranks.get(name, array.ndim))

@@ -66,6 +66,7 @@ class Program:
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
     meets_empty: bool = False  # whether some value has no elements in some feed
+    least_ranks: tuple[dict[str, int], ...] = ()  # for each feed, over all the rounds of its loops
 
     @property
     def inputs(self):

@@ -54,6 +54,8 @@ def _graph(program):
 def save(program, folder):
     """Leaves out the steps that only eager mode takes. Raises `Unfit` if Paddle cannot save or run the rest."""
     program, main, builder = _graph(program)
+    if _flattens_a_lost_axis(program, builder):
+        raise Unfit("flatten reads a size that is not there")
     inputs = [builder.names[leaf.name] for leaf in program.inputs]
     outputs = [builder.names[name] for name in program.outputs]
     for leaf in program.leaves:
@@ -72,6 +74,17 @@ def save(program, folder):
         raise Unfit("an output has no memory")
     has_unknown_sizes = any(-1 in value.shape for name, value in builder.names.items() if NAME.fullmatch(name))
     return Saved(program, folder / "model.json", feeds, answers, has_unknown_sizes and program.meets_empty)
+
+
+def _flattens_a_lost_axis(program, builder):
+    """Paddle fixes the axes by the recorded rank, and unlike its other ops, this one does not check them again."""
+    return any(
+        op.name() == "pd_op.flatten" and op.attrs()["stop_axis"] >= max(rank, 1)
+        for ranks in program.least_ranks
+        for name, rank in ranks.items()
+        if name in builder.names and builder.names[name].ndim > rank
+        for op in builder.names[name].all_used_ops()
+    )
 
 
 def _build(program, builder):

@@ -40,11 +40,11 @@ WINDOWS = [
         "F.conv2d({x}, {weight(3, x.shape[3], 3, 3)}, {weight(3)}, 1, {whole(1, 2)}, data_format='NHWC')",
         "F.conv2d({x}, {weight(2, x.shape[1], 2, 2)}, None, {whole(1, 2)}, 2, 2)",
         "F.$(max|avg)_pool2d({x}, 3, 2, 1, ceil_mode={flag()}, data_format={text('NCHW', 'NHWC')})",
-        "F.lp_pool2d({x}, 2, {min(2, *map(least, x.shape[2:]))})",
         rank=4,
         rounding=SUMMING,
         empty=False,
     ),
+    *on(SINGLE, "F.lp_pool2d({x}, 2, {min(2, *map(least, x.shape[2:]))})", rank=4, rounding=SUMMING, empty=False),
     *on(NUMBERS, "F.pad({x}, {wholes(2 * x.rank, 0, 2)}, value={one(0, number())})", rank=WITH_AXES, weight=2),
     *on(
         FLOATS,

@@ -124,7 +124,6 @@ ARRAYS = on(
     SINGLE,
     "paddle.tensor.array_read(array_of({x}, {same(x)}), {indices(2, 1, dtype='int64')})",
     "paddle.tensor.array_read(in_graph(paddle.assign, array_of({x}), list), paddle.zeros([1], 'int64'))",
-    "collected({indices(4, dtype='int64')}, {x}, lambda turn: -{x}).pop()",
     "joined(array_of({x}, {same(x)}, {x})$(|[1:3]), {whole(0, x.rank - 1)}, {flag()})",
     "joined(collected({indices(4, dtype='int64')}, {x}, lambda turn: {x} * turn.cast('float32')), 0, {flag()})",
     "collected({indices(4, dtype='int64')}, {x}, lambda turn: {x} + turn.cast('float32'))[-1]",
@@ -134,4 +133,14 @@ ARRAYS = on(
     weight=0.4,
 )
 
-RECIPES = [*LAYOUT, *DIAGONALS, *SIZES, *ARRAYS]
+# Paddle records the shape [0] for what it pops, and a later step's `size` would believe that.
+POPPED = on(
+    SINGLE,
+    "collected({indices(4, dtype='int64')}, {x}, lambda turn: -{x}).pop()",
+    rank=WITH_AXES,
+    empty=False,
+    weight=0.4,
+    is_read=False,
+)
+
+RECIPES = [*LAYOUT, *DIAGONALS, *SIZES, *ARRAYS, *POPPED]

@@ -370,6 +370,17 @@ snapshots! {
         floats: |g| matrix(g) / 0.0 => "no integer is divided by 0";
     }
 
+    crop_scaled_size {
+        just_short: |g| resize(input(g, &[1, 1, 90, 8]), Mode::Linear, &[1.0, 1.0, 0.6999999, 0.7]).emit();
+        doubled: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "no size is just short of the next";
+        to_sizes: |g| g.node(Resize, [Some(image(g)), None, None, Some(g.ints(&[1, 4, 5, 5]))]).coordinates(Coordinates::Asymmetric).mode(Mode::Linear).emit() => "the sizes are given";
+    }
+
+    divide_sizes_exactly {
+        ratio: |g| sizes(g, 1).cast(F32) / sizes(g, 1).cast(F32);
+        data: |g| matrix(g) / sizes(g, 1).cast(F32) => "it is no ratio of sizes";
+    }
+
     resize_only_last_axes {
         channels_last: |g| resize(image(g), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit();
         first_already: |g| resize(image(g), Mode::Linear, &[1.0, 1.0, 2.0, 2.0]).emit() => "the channels come first";

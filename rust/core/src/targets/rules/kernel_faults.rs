@@ -2,6 +2,7 @@
 
 use super::plain_forms::{resizes_second_axis, with_channels_first};
 use super::run_time_sizes::chooses_boxes;
+use crate::graph::Type;
 use crate::graph::prelude::*;
 use crate::graph::sizes::{is_size, reshaped};
 
@@ -36,6 +37,31 @@ pub fn resize_channels_first(resize: Resize) -> Planned {
     let has_kernel = matches!((resize.mode(), resize.x().rank()), (Mode::Nearest, _) | (Mode::Linear, Ok(4)));
     require(!has_kernel, "there is a kernel for this resize")?;
     with_channels_first(resize)
+}
+
+/// Cuts off the cell that a slightly larger scale may add. The other cells do not depend on the result's size.
+pub fn crop_scaled_size(resize: Resize) -> Planned {
+    const SLACK: f32 = 1e-6;
+    let (g, x) = (resize.g, resize.x());
+    let scales = resize.scales().ok_or(Skip("the sizes are given"))?;
+    let may_grow = |&axis: &i64| match (scales.read().map(|all| all.float_at(axis as usize) as f32), x.known_size(axis))
+    {
+        (Some(scale), Ok(size)) => {
+            scale != 1.0 && (size as f32 * scale).floor() != (size as f32 * (scale + SLACK)).floor()
+        }
+        (Some(scale), _) => (scale * 4.0).fract() != 0.0,
+        (None, _) => true,
+    };
+    let axes = Vec::from_iter((0..x.rank().unwrap_or(0) as i64).filter(may_grow));
+    require(!axes.is_empty(), "no size is just short of the next")?;
+    plan(move || {
+        let sizes = (x.shape_tensor().cast(DType::F32) * scales).cast(DType::I64).elements()?;
+        let mut shape = resize.result().shape()?.to_vec();
+        axes.iter().for_each(|&axis| shape[axis as usize] = g.fresh_size());
+        let uncut = resize.rebuild(resize.args()).typed([Type::tensor(x.dtype(), shape)]).emit();
+        let cut = axes.iter().fold(uncut, |cut, &axis| cut.slice(axis, 0, sizes[axis as usize]));
+        Ok(cut.assume_shape(resize.result().shape()?))
+    })
 }
 
 /// Flattens the indexed axes into one, along which whole slices are added.

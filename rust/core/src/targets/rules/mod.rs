@@ -35,7 +35,7 @@ pub const EARLY: &[Rule<Fit>] = rules! {
     products::multiply_integers_by_sums,
     products::multiply_as_matrices,
     plain_forms::spell_out_other_slopes,
-    plain_forms::quantize_in_floats for DequantizeLinear | Cast,
+    plain_forms::quantize_in_floats(fit) for DequantizeLinear | Cast,
     plain_forms::crop_to_indices,
     plain_forms::state_from_zeros,
     einsum::spell_out_einsum,
@@ -67,11 +67,13 @@ pub const FORMS: &[Rule<Fit>] = rules! {
     pools::maximum_as_pool,
     windows::plain_pad,
     usual_ranks::resize_line_as_image,
+    kernel_faults::crop_scaled_size,
     plain_forms::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
     fusions::hide_attention_of_equal_sizes,
     fusions::repeat_shared_sigmoid,
     fusions::hide_integer_square,
     run_time_sizes::count_for_size,
+    run_time_sizes::divide_sizes_exactly for Div,
     run_time_sizes::select_by_positive_scores,
 };
 

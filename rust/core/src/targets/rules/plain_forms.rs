@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::graph::prelude::*;
+use crate::legalize::Fit;
 use crate::legalize::padding::{fill_of, pad_by_concat};
 use crate::limits;
 
@@ -128,7 +129,8 @@ pub fn with_channels_first(resize: Resize) -> Planned {
 }
 
 /// Keeps quantised values in floats throughout. The node is a dequantise, or a cast of the levels.
-pub fn quantize_in_floats<'g>(node: NodeRef<'g>) -> Planned<'g> {
+pub fn quantize_in_floats<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
+    require(!fit.is_int8, "integers were asked for")?;
     let (x, quantize) = (node.x(), node.x().made_by::<Quantization>().filter(|own| own.op == QuantizeLinear));
     require(quantize.is_some() || node.op == DequantizeLinear, "the input is not quantised")?;
     let beside = |node: &Quantization<'g>, setting: Val<'g>| {

@@ -74,6 +74,22 @@ pub fn select_by_positive_scores(node: NonMaxSuppression) -> Planned {
     })
 }
 
+/// A nearest resize picks its cells by such a ratio, so its last bit matters. The first digits of the quotient leave an
+/// exact remainder, and the error in dividing that is too small to show.
+pub fn divide_sizes_exactly(node: Binary) -> Planned {
+    const FIRST_DIGITS: f64 = 4096.0;
+    let is_size = |own: Val| {
+        own.is_single() && (own.is_stored() || own.made_by::<Cast>().is_some_and(|cast| cast.x().dtype() == DType::I64))
+    };
+    let (a, b) = (node.a(), node.b());
+    require(a.dtype() == DType::F32 && is_size(a) && is_size(b), "it is no ratio of sizes")?;
+    plan(move || {
+        let first = (a / b * FIRST_DIGITS).apply(Floor) * FIRST_DIGITS.recip();
+        // A size of 0 makes an infinity, which has no remainder.
+        Ok(b.equal(0).select(a / b, first + (a - first * b) / b))
+    })
+}
+
 /// A reader that takes a `Cast` to int64 for a size takes a `CastLike` for what it is.
 pub fn cast_like_int64(cast: Cast) -> Planned {
     require(cast.to() == Some(DType::I64), "the cast is not to int64")?;

@@ -33,6 +33,12 @@ def changed_in_branch(x):
 
 test_if = table(
     plain=case(lambda x: nn.cond(x.sum() > 0, lambda: x * 2, lambda: x - 1), X, more=SIGNS, op="if"),
+    negative_integers_after_an_elif=case(
+        lambda x, n: nn.cond(x.sum() > 0, lambda: n - 5, lambda: nn.cond(x.max() > 1, lambda: n, lambda: -n)),
+        X,
+        count(3),
+        more=[(x, count(3)) for (x,) in SIGNS],
+    ),
     passes_on_outer_values=case(lambda x: nn.cond(x.sum() > 0, lambda: [x, x], lambda: [x + 1, x]), X, more=SIGNS),
     other_shapes=case(lambda x: nn.cond(x.sum() > 0, lambda: x[:, :1], lambda: x[:, 1:]) * 2, X, more=SIGNS),
     with_weights=case(
@@ -61,6 +67,9 @@ def branching_step(i, y):
 
 
 test_while = table(
+    constant_bools_of_a_false_record=looping(
+        lambda x, n: repeat(n, lambda _, *own: own, x, paddle.equal_all(zero(), zero() + 1), paddle.ones([2]).all())
+    ),
     plain=looping(lambda x, n: repeat(n, lambda i, y: [y * x + i.astype("float32")], x), op="while"),
     constant_start=looping(lambda x, n: x + repeat(n, lambda _, y: [y * 2 + 1], paddle.zeros([1]))[0]),
     swapping=looping(lambda x, n: repeat(n, lambda _, a, b: [b, a + b], x, x * 2)),

@@ -2,6 +2,7 @@
 
 import numpy as np
 from paddle import _C_ops
+from paddle.static import nn
 from paddle.vision import ops
 from support.cases import case, fixed, floats, table
 
@@ -126,6 +127,10 @@ test_matrix_nms = table(
 
 test_nms = table(
     in_order=case(lambda x: ops.nms(x, 0.3), fixed(boxes(40), -1), more=[(boxes(1),), (boxes(90),)], op="nms"),
+    beside_a_branch=case(
+        lambda x: (lambda kept: nn.cond(x.sum() > 0, lambda: -1 - kept, lambda: kept))(ops.nms(x, 0.3)),
+        fixed(boxes(40), -1),
+    ),
     by_score=case(lambda x, score: ops.nms(x, 0.5, score), fixed(boxes(40), -1), scores(40)),
     improper=case(lambda x: ops.nms(x, 0.1), fixed(IMPROPER.array[0], -1)),
 )

@@ -14,6 +14,7 @@ NUDGED_RUNS = 150
 LAST_PLACES = 4
 # Of a tensor's elements. With all of them always moved, an exact 0 or a lone outlier would never be tried.
 MOVED_SHARES = (1, 1, 1, 0.2, 0)
+SETTLING_SHARE = 0.25
 
 
 def differing(got, want, tolerance=None, slack=0.0):
@@ -72,6 +73,10 @@ class _Nudged(Eager):
         unit = np.finfo(array.dtype).eps * scales.get(rounding, sizes)
         unit = unit * (self._rng.random(array.shape) < self._rng.choice(MOVED_SHARES))
         moved = array + unit * self._rng.uniform(-LAST_PLACES, LAST_PLACES, array.shape)
+        if self._rng.random() < SETTLING_SHARE:
+            # A draw would never hit the whole number that lies within reach, such as a 0 before a division.
+            whole = np.round(np.where(sizes > 0, array, 0))
+            moved = np.where(_distance(array, whole) < LAST_PLACES * unit, whole, moved)
         if array.dtype != "float16":
             # Paddle's vector kernels and its scalar ones disagree on whether these are 0.
             tiny = np.finfo(array.dtype).tiny

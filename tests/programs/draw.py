@@ -82,8 +82,8 @@ class Drawing:
         made = (name for step in self._steps for name in step.targets)
         outputs = tuple(name for name in made if name not in read or self.random.random() < 0.05)
         meets_empty = any(array.size == 0 for eager in self._eagers for array in eager.arrays.values())
-        least_ranks = tuple(eager.least_ranks for eager in self._eagers)
-        return Program(tuple(self._leaves), tuple(self._steps), outputs, meets_empty, least_ranks).pruned()
+        ranks = frozenset().union(*(eager.ranks for eager in self._eagers))
+        return Program(tuple(self._leaves), tuple(self._steps), outputs, meets_empty, ranks).pruned()
 
     def _new_size(self):
         choices = SIZES + [0] * 4 * self._has_empty + [17] * (self.random.random() < 0.3)

@@ -56,12 +56,16 @@ def floats_in(array):
     return Floats.MODERATE if is_moderate and not sizes[sizes < SMALLEST_MODERATE].any() else Floats.INFINITE
 
 
+def _is_infinite_half(tensor):
+    return tensor.dtype == paddle.float16 and np.isinf(tensor.numpy()).any()
+
+
 class Eager(Interpreter):
     """Keeps each value as an array too, and raises `Unfit` where a step gets or gives what it is not tried on."""
 
     def __init__(self):
         super().__init__()
-        self.arrays, self.floats, self.least_ranks = {}, {}, {}
+        self.arrays, self.floats, self.ranks = {}, {}, set()
 
     @classmethod
     def after(cls, program, feed, *arguments):
@@ -75,7 +79,13 @@ class Eager(Interpreter):
     def evaluate(self, step):
         if not self._suits(step):
             raise Unfit
-        return super().evaluate(step)
+        results = super().evaluate(step)
+        if any(map(_is_infinite_half, results)) and not self._reads_infinity(step):
+            raise Unfit  # docs/limits.md lists that an overflow of float16 may not happen
+        return results
+
+    def _reads_infinity(self, step):
+        return any(np.isinf(self.arrays[name]).any() for name in step.reads())
 
     def _suits(self, step):
         return all(self.floats[name] <= step.floats for name in NAME.findall(step.code))
@@ -95,4 +105,4 @@ class Eager(Interpreter):
             if array.size > MOST_ELEMENTS or array.ndim > HIGHEST_RANK or is_huge or array.dtype.kind == "c":
                 raise Unfit
             self.arrays[name], self.floats[name] = array, floats_in(array)
-            self.least_ranks[name] = min(array.ndim, self.least_ranks.get(name, array.ndim))
+            self.ranks.add((name, array.ndim))

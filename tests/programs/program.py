@@ -66,7 +66,7 @@ class Program:
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
     meets_empty: bool = False  # whether some value has no elements in some feed
-    least_ranks: tuple[dict[str, int], ...] = ()  # for each feed, over all the rounds of its loops
+    ranks: frozenset[tuple[str, int]] = frozenset()  # each value with each rank that it has, in any feed or round
 
     @property
     def inputs(self):
@@ -87,8 +87,15 @@ class Program:
         return "\n".join([*lines, *_lines(self.steps, self.outputs)])
 
 
+def all_steps(steps):
+    for step in steps:
+        yield step
+        for block in step.blocks:
+            yield from all_steps(block.steps)
+
+
 def count_steps(steps):
-    return sum(1 + sum(count_steps(block.steps) for block in step.blocks) for step in steps)
+    return len(list(all_steps(steps)))
 
 
 def _needed(steps, results):

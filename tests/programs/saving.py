@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from .interpreter import Interpreter
-from .program import NAME, Program
+from .program import NAME, Program, all_steps
 from .vocabulary import Unfit
 
 
@@ -54,8 +54,8 @@ def _graph(program):
 def save(program, folder):
     """Leaves out the steps that only eager mode takes. Raises `Unfit` if Paddle cannot save or run the rest."""
     program, main, builder = _graph(program)
-    if _flattens_a_lost_axis(program, builder):
-        raise Unfit("flatten reads a size that is not there")
+    if _trusts_a_false_rank(program, builder):
+        raise Unfit("an op reads sizes that are not there")
     inputs = [builder.names[leaf.name] for leaf in program.inputs]
     outputs = [builder.names[name] for name in program.outputs]
     for leaf in program.leaves:
@@ -76,15 +76,15 @@ def save(program, folder):
     return Saved(program, folder / "model.json", feeds, answers, has_unknown_sizes and program.meets_empty)
 
 
-def _flattens_a_lost_axis(program, builder):
-    """Paddle fixes the axes by the recorded rank, and unlike its other ops, this one does not check them again."""
-    return any(
-        op.name() == "pd_op.flatten" and op.attrs()["stop_axis"] >= max(rank, 1)
-        for ranks in program.least_ranks
-        for name, rank in ranks.items()
-        if name in builder.names and builder.names[name].ndim > rank
-        for op in builder.names[name].all_used_ops()
-    )
+def _trusts_a_false_rank(program, builder):
+    """Paddle fixes axes by the recorded rank. Most of its ops check them again as they run, but these two do not."""
+    false = [(name, rank) for name, rank in program.ranks if name in builder.names and builder.names[name].ndim != rank]
+    in_einsum = set().union(*(step.reads() for step in all_steps(program.steps) if "einsum" in step.code))
+    return any(name in in_einsum or _flattens_past(builder.names[name], rank) for name, rank in false)
+
+
+def _flattens_past(value, rank):
+    return any(op.name() == "pd_op.flatten" and op.attrs()["stop_axis"] >= max(rank, 1) for op in value.all_used_ops())
 
 
 def _build(program, builder):

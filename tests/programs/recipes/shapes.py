@@ -30,7 +30,9 @@ LAYOUT = [
         "{let(a=axis(x))}paddle.concat([{resized(x, a)}, {x}, {x}], {a})",
         "{let(a=axis(x))}{x}.split({divisor(x.shape[a])}, {a})",
         "{let(a=axis(x))}{x}.split([{whole(0, least(x.shape[a]))}, -1], {a})",
-        "{let(a=axis(x))}paddle.$(unbind|unstack)({x}, {a})[-{whole(1, known(x.shape[a]))}:][:3]",
+        # The graph fixes the number of results, and in a loop the size may change.
+        "{let(a=axis(x))}paddle.$(unbind|unstack)(holds({x}, lambda y: y.shape[{a}] == {known(x.shape[a])}), {a})"
+        "[-{whole(1, known(x.shape[a]))}:][:3]",
         "{x}.flip({axes(x)})",
         "{x}.roll({one(whole(-5, 5), count())}, {one(None, axis(x), axis(x))})",
         rank=WITH_AXES,

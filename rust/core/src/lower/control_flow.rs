@@ -162,10 +162,15 @@ fn in_type_of<'g>(own: Val<'g>, other: Val<'g>) -> Val<'g> {
     if own.as_float().is_some() && other.as_float().is_none() { own.cast(other.dtype()) } else { own }
 }
 
+/// A bool stays one: for `all`, `any` and `equal_all`, Paddle records another type than it gives.
+fn in_recorded_type(number: Val, recorded: DType) -> Val {
+    if number.dtype() == DType::Bool { number } else { number.cast(recorded) }
+}
+
 /// A placeholder in the type of the values that its variable has on the other paths.
 fn as_recorded<'g>(placeholder: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
     let Some(Recorded::Tensor(dtype, dims)) = recorded else { return placeholder };
-    placeholder.cast(*dtype).reshape(&vec![1; dims.len()])
+    in_recorded_type(placeholder, *dtype).reshape(&vec![1; dims.len()])
 }
 
 /// A variable that only a loop's body defines enters it as a scalar 0, which Paddle records in the body's rank.
@@ -180,7 +185,7 @@ fn as_value<'g>(op: &Op<'g>, item: &Item<'g>, recorded: Option<&Recorded>) -> Re
     match (item, recorded) {
         (Item::Tensor(val), Some(Recorded::Tensor(dtype, _))) => Ok(match val.as_float() {
             Some(number) if number as f32 == UNDEFINED => as_recorded(*val, recorded),
-            Some(_) => val.cast(*dtype),
+            Some(_) => in_recorded_type(*val, *dtype),
             None => *val,
         }),
         (Item::Tensor(val) | Item::Complex(val), _) => Ok(*val),

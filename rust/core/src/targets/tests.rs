@@ -156,6 +156,7 @@ snapshots! {
     refresh_selection {
         of_boxes: |g| { let kept = selection(g); either(|| vec![kept.slice(0, 0, 1)], || vec![kept], g) };
         of_floats: |g| either(|| vec![matrix(g)], || vec![matrix(g)], g) => "the branch does not choose boxes";
+        of_integers: |g| either(|| vec![sizes(g, 2)], || either(|| vec![sizes(g, 2)], || vec![-sizes(g, 2)], g), g) => "the branch does not choose boxes";
     }
 
     bound_backward_slice {

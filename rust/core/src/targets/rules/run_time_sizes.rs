@@ -3,15 +3,17 @@
 use crate::graph::prelude::*;
 use crate::graph::{Block, Graph};
 
-/// Whether a branch gives either the boxes that `NonMaxSuppression` chose or better ones.
+/// Whether a branch gives either the boxes that `NonMaxSuppression` chose or better ones. The two come from one Paddle op:
+/// a model's own `if` may give anything in their place.
 pub fn chooses_boxes(node: &If) -> bool {
-    let unchanged = node.blocks.last().and_then(|(_, block)| block.outputs.first()).map(|&id| node.g.val(id));
-    let is_selection = |val: Val| {
-        val.ancestors(|op| matches!(op, Abs | Gather))
-            .take(3)
-            .any(|own| own.is_made_by(NonMaxSuppression) || own.is_made_by(If))
+    let source = |node: &NodeRef<'_>| match node.op {
+        If => node.blocks.last()?.1.outputs.first().copied(),
+        Abs | Gather => Some(node.x().id()),
+        _ => None,
     };
-    node.outputs.len() == 1 && node.result().dtype() == DType::I64 && unchanged.is_some_and(is_selection)
+    let above = std::iter::successors(Some((**node).clone()), |own| node.g.val(source(own)?).producer());
+    let is_own_suppression = |own: NodeRef| own.op == NonMaxSuppression && own.place == node.place;
+    node.outputs.len() == 1 && node.result().dtype() == DType::I64 && above.take(REACH).any(is_own_suppression)
 }
 
 /// Always ranks the candidates, and never goes back over thin boxes, which takes a loop.

@@ -66,10 +66,13 @@ def branching_step(i, y):
     return [nn.cond(i % 2 == 0, lambda: y * 2, lambda: y - 1)]
 
 
+def carried_bools(x, times):
+    bools = paddle.equal_all(zero(), zero() + 1), paddle.ones([2]).all()
+    return repeat(times, lambda _, y, *own: [y + 1, *map(paddle.assign, own)], x * 2, *map(paddle.assign, bools))
+
+
 test_while = table(
-    constant_bools_of_a_false_record=looping(
-        lambda x, n: repeat(n, lambda _, *own: own, x, paddle.equal_all(zero(), zero() + 1), paddle.ones([2]).all())
-    ),
+    constant_bools_of_a_false_record=looping(carried_bools),
     plain=looping(lambda x, n: repeat(n, lambda i, y: [y * x + i.astype("float32")], x), op="while"),
     constant_start=looping(lambda x, n: x + repeat(n, lambda _, y: [y * 2 + 1], paddle.zeros([1]))[0]),
     swapping=looping(lambda x, n: repeat(n, lambda _, a, b: [b, a + b], x, x * 2)),

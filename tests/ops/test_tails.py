@@ -38,6 +38,7 @@ test_tails = table(
     silu_beside_a_stored_zero=closely(lambda x: (F.silu(x).abs() + paddle.arange(8.0)).sign(), LOW),
     mean_of_silu=closely(lambda x: 1 / F.silu(x).abs().mean(-1), LOW),
     silu_rounded_down=closely(lambda x: F.silu(x).floor(), LOW),
+    remainder_of_mish=closely(lambda x: F.mish(x) % 3, LOW),
     sigmoids_compared=closely(lambda x: F.sigmoid(x) > F.sigmoid(x - 1), LOW),
     running_maximum_of_mish=closely(lambda x: paddle.cummax(F.mish(x), -1)[1], LOW),
     least_of_a_softmax=closely(lambda x: F.softmax(x).argmin(-1), np.float32([[0, -70, -90]])),

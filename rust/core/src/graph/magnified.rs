@@ -76,7 +76,7 @@ fn blown_up<'g>(node: &NodeRef<'g>, error: TailError) -> Vec<Val<'g>> {
             let may_be_small = |other: Val| is_small(other) || (is_coarse && !other.is_stored());
             return node.each_order().filter(|&[_, other]| may_be_small(other)).map(|[x, _]| x).collect();
         }
-        Log | Sqrt | Reciprocal | Sign | Ceil | Floor | NonZero | Unique | ArgMin => true,
+        Log | Sqrt | Reciprocal | Sign | Ceil | Floor | Mod | NonZero | Unique | ArgMin => true,
         Pow => node.arg(1).as_float().is_none_or(|exponent| exponent < 1.0),
         Cast => node.result().dtype() == DType::Bool,
         ArgMax => is_coarse,

@@ -13,6 +13,8 @@ from .interpreter import Interpreter
 from .program import NAME, Program, all_steps
 from .vocabulary import Unfit
 
+UNCHECKED = re.compile("einsum|_along_axis")
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -77,10 +79,10 @@ def save(program, folder):
 
 
 def _trusts_a_false_rank(program, builder):
-    """Paddle fixes axes by the recorded rank. Most of its ops check them again as they run, but these two do not."""
+    """Paddle fixes axes by the recorded rank. Most of its ops check them again as they run, but a few do not."""
     false = [(name, rank) for name, rank in program.ranks if name in builder.names and builder.names[name].ndim != rank]
-    in_einsum = set().union(*(step.reads() for step in all_steps(program.steps) if "einsum" in step.code))
-    return any(name in in_einsum or _flattens_past(builder.names[name], rank) for name, rank in false)
+    unchecked = set().union(*(step.reads() for step in all_steps(program.steps) if UNCHECKED.search(step.code)))
+    return any(name in unchecked or _flattens_past(builder.names[name], rank) for name, rank in false)
 
 
 def _flattens_past(value, rank):

@@ -11,7 +11,9 @@ LAYOUT = [
         "{x}.flatten()",
         "{x}.flatten({axis(x)}, {axis(x)})",
         "{x}.unsqueeze([{axis(x, 1)}, {axis(x, 2)}])",
-        "{x}.squeeze({one(*[at for at, size in enumerate(x.shape) if size == 1] or [None])})",
+        # A named axis must be 1, and in a loop the size may change.
+        "{let(a=one(*[at for at, size in enumerate(x.shape) if size == 1] or [None]))}"
+        "holds({x}, lambda y: {a is None} or y.shape[{a}] == 1).squeeze({a})",
         "paddle.stack([{x}, {same(x)}], {axis(x, 1)})",
         "{x}.expand([{one(count(), 1, 2)}, *{[one(-1, size) for size in x.shape]}])",
         "{into(x)}.expand_as(filled({x}))",  # for an empty one, Paddle leaves a size at -1

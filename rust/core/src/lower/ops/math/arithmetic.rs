@@ -20,8 +20,7 @@ pub const OPS: &[Row] = rows! {
     "minimum" => |op| promoted(op).map(|[x, y]| x.min(y));
     "fmax" => |op| skipping_nan(op, Max);
     "fmin" => |op| skipping_nan(op, Min);
-    "atan2" => atan2, "float64 needs `--fp32`, and so do integers, which give float64; shapes that turn out to differ \
-        are broadcast, where Paddle reads its operands flat";
+    "atan2" => atan2, "float64 needs `--fp32`, and so do integers, which give float64";
     "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply(Abs), y)), "a NaN counts as positive";
     "heaviside" => |op| promoted(op).map(|[x, y]| x.equal(0).select(y, x.greater(0).cast(x.dtype())));
     "lerp" => |op| promoted(op).map(|[x, y, weight]| x + weight * (y - x));

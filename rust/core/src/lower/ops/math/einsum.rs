@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "einsum" => einsum, "at most 26 different axes; an operand whose rank a loop has changed fails at run time";
+    "einsum" => einsum, "at most 26 different axes";
 };
 
 #[derive(Clone, Copy, PartialEq)]

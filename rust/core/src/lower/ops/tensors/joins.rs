@@ -3,15 +3,13 @@
 use super::operands::{Moved, positive, result_count};
 use crate::lower::prelude::*;
 
-const SHRUNK: &str = "an axis that a loop has made shorter than the number of results fails at run time";
-
 pub const OPS: &[Row] = rows! {
     "concat" => concat, "a constant axis";
     "stack" => stack;
     "split" => split, "a constant axis; a computed section cannot be -1";
     "split_with_num" => split_with_num, "a constant axis";
-    "unbind" => unbind, SHRUNK;
-    "unstack" => unbind, SHRUNK;
+    "unbind" => unbind;
+    "unstack" => unbind;
 };
 
 fn concat<'g>(op: &Op<'g>) -> Result<Item<'g>> {

@@ -4,8 +4,7 @@ use super::operands::Moved;
 use crate::graph::Ranks;
 use crate::lower::prelude::*;
 
-const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time; an axis that a \
-    loop has taken away has no defined answer in Paddle";
+const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
 const EMPTY_COPY: &str = "an input that turns out empty can fail at run time if two or more sizes are unknown, and a 0 in \
     the shape still copies its size, where Paddle then gives 0";
 

@@ -399,6 +399,7 @@ snapshots! {
 
     quantize_in_floats {
         pair: |g| quantized(matrix(g), [0.0; 2]);
+        for_integer_kernels @ 1: |g| quantized(matrix(g), [0.0; 2]) => "integers were asked for";
         plain_cast: |g| matrix(g).cast(I32) => "the input is not quantised";
     }
 

@@ -92,6 +92,11 @@ RANKS = {
         repeat(n, lambda i, total: [total + x[i]], paddle.zeros([]))[0]
     ),
     "squeezed": lambda x, n: x[: n + 1, :1].squeeze().cumsum(-1).sum(-1),
+    "too low for a triangle": lambda x, n: x[: n + 2, 0].squeeze().tril(),
+    "too low for a cubic": lambda x, n: paddle.nn.functional.interpolate(
+        paddle.stack([x, -x])[:, : n + 2].squeeze(), scale_factor=2, mode="bicubic"
+    ),
+    "too low for a recurrent layer": lambda x, n: paddle.nn.GRU(5, 2, time_major=True)(x[: n + 2].squeeze())[0],
     "array": lambda x, n: collected(x, n, x[0, 0]),
     "array of one rank": lambda x, n: paddle.shape(collected(x, n, x[0, :1])),
 }

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import p2o
 import paddle
 import paddle.nn.functional as F
@@ -123,3 +124,11 @@ def test_nodes_bear_their_layers_name(tmp_path):
     names = [node.name for node in onnx.load(tmp_path / "out.onnx").graph.node]
     assert [name.split("/")[-2] for name in names] == ["Conv2D", "ReLU"]
     assert "/BatchNorm2D/batch_norm" in onnx.load(tmp_path / "out.onnx").graph.node[0].output[0]
+
+
+def test_a_negative_gate_keeps_the_nan_of_an_infinity(tmp_path):
+    inputs = feed([np.array([[[1, np.inf], [-np.inf, 2]]], "float32")])
+    model, (wanted,) = save(lambda x: x + x * paddle.full([1, 1, 1], -2.5), inputs.values(), tmp_path, feeds=[inputs])
+    (got,) = onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString()).run(None, inputs)
+    assert np.isnan(wanted[0]).sum() == 2
+    np.testing.assert_array_equal(got, wanted[0])

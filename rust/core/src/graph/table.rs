@@ -130,7 +130,7 @@ macro_rules! op_table {
             DepthToSpace: own(layout::blocks), MOVES | HALF, Never;
             SpaceToDepth: own(layout::blocks), MOVES | HALF, Never;
         ]
-        Trilu(x; diagonal) { upper = true } [Trilu: same, SELECTS, Own;]
+        Trilu(x; diagonal) { upper = true } [Trilu: matrices, SELECTS, Own;]
         Gather(x, indices) { axis } [Gather: own(selection::gather), MOVES | WEIGHTED, Own;]
         GatherElements(x, indices) { axis } [GatherElements: own(selection::gather_elements), MOVES, Never;]
         GatherND(x, indices) {} [GatherND: own(selection::gather_nd), MOVES, Never;]

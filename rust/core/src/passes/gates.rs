@@ -16,5 +16,8 @@ pub fn fold_residual_into_gate(sum: Add) -> Planned {
     });
     let (x, gated, gate) = found.ok_or(Skip("not a map plus the same map times a gate"))?;
     require(gated.uses() == 1, "the gated map has other users")?;
+    // Under a negative gate, the two terms of an infinity give NaN.
+    let is_squashed = gate.producer().is_some_and(|maker| matches!(maker.op, Sigmoid | HardSigmoid));
+    require(is_squashed, "the gate may be negative")?;
     plan(move || Ok(x * (gate + 1.0)))
 }

@@ -143,6 +143,11 @@ fn per_channel(node: &NodeRef) -> Types {
     windows::check_channels(node).and_then(|()| same(node))
 }
 
+fn matrices(node: &NodeRef) -> Types {
+    ensure!(node.x().rank().unwrap_or(2) >= 2, shape, "the input is not a matrix, or a batch of them");
+    same(node)
+}
+
 fn softmax(node: &AnySoftmax) -> Types {
     node.x().rank().map_or(Ok(0), |_| node.x().axis(node.axis())).and_then(|_| same(node))
 }

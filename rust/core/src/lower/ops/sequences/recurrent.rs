@@ -35,6 +35,7 @@ fn rnn<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     op.ignore(&["input_size", "seed"]);
     let [x, states, weights, lengths, _] = op.operands()?;
     let (mut x, states, weights) = (x.tensor()?, states.list()?, weights.list()?);
+    ensure!(x.rank().unwrap_or(3) == 3, shape, "the input is not a batch of sequences of vectors");
     let stack = Stack {
         cell: op.choice("mode", CELLS)?,
         hidden: limits::within(op.attr::<i64>("hidden_size")?, limits::WINDOW, "`hidden_size`")? as i64,

@@ -5,8 +5,9 @@ use crate::graph::Ranks;
 use crate::lower::prelude::*;
 
 const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
-const EMPTY_COPY: &str = "an input that turns out empty can fail at run time if two or more sizes are unknown, and a 0 in \
-    the shape still copies its size, where Paddle then gives 0";
+const EMPTY_COPY: &str = "an input that turns out empty can fail at run time if two or more sizes are unknown; a 0 in \
+    its shape still copies a size, where Paddle then gives 0, and a -1 beside a product of sizes is what it is for any other \
+    input, where Paddle then leaves that product out";
 
 pub const OPS: &[Row] = rows! {
     "reshape" => reshape, EMPTY_COPY;

@@ -91,6 +91,7 @@ impl<'g> Resize<'g> {
         };
         let axes = (0..count).map(axis).collect::<Result<_>>()?;
         let (method, alignment) = read_method(op)?;
+        ensure!(method != Method::Cubic || count == 2, shape, "only tensors of rank 4 are resized by a cubic");
         Ok(Resize { x, method, alignment, axes, is_consistent: sizes.is_empty() || scales.is_empty() })
     }
 

@@ -127,6 +127,8 @@ class Holes:
         if self._random.random() < 0.3:
             sizes.insert(self.whole(at, len(sizes)), "1")
         if sizes and self.flag():
+            if how == "join" and x.is_empty:
+                raise Unfit  # docs/ops.md lists a -1 there too
             sizes[self.whole(0, len(sizes) - 1)] = "-1"
         return f"[{', '.join(sizes)}]"
 

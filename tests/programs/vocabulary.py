@@ -21,6 +21,17 @@ def _guard(holds):
     return guard
 
 
+def _shape_guard(holds):
+    """The same for a shape, and in a graph too: its record can differ from eager mode's, as after a loop."""
+
+    def guard(x, *arguments):
+        if not holds(list(x.shape), *arguments):
+            raise Unfit
+        return x
+
+    return guard
+
+
 def size(x, axis):
     """As Python code gets it: a number where Paddle knows it, and otherwise a tensor."""
     return x.shape[axis] if x.shape[axis] >= 0 else paddle.shape(x)[axis]
@@ -79,7 +90,8 @@ def in_graph(function, x, stand_in=paddle.clone):
 
 GUARDS = {
     "nonzero": _guard(lambda x: x != 0),
-    "filled": _guard(lambda x: x.size > 0),
+    "filled": _shape_guard(lambda shape: 0 not in shape),
+    "sized": _shape_guard(lambda shape, axis, wanted: shape[axis] == wanted),
     "within": _guard(lambda x, low, high: (np.asarray(low) <= x) & (x <= np.asarray(high))),
     "distinct": _guard(lambda x: np.unique(x).size == x.size),
     "regular": _guard(lambda x: x.size > 0 and np.linalg.cond(x) < 50),

@@ -171,7 +171,8 @@ OF_ONNX_RUNTIME = {
         "q = p$(|.cast('float32')); {one('F.max_pool2d(q, 2, 1, 1)', 'F.avg_pool2d(q, 2, 2, 1)', "
         "'F.avg_pool2d(q, 2, 2, 0, True, False)', 'F.max_pool2d(distinct(q), 1, return_mask=True)')}",
         "p = F.pad({x}, {wholes(4, 0, 2)}); "
-        "F.conv2d(p, {weight(2, x.shape[1], 2, 2)}, None, 2, {one(0, 1, repr('SAME'))})",
+        "F.conv2d(holds(p, lambda q: min(q.shape[2:]) > 1), {weight(2, x.shape[1], 2, 2)}, None, 2, "
+        "{one(0, 1, repr('SAME'))})",
         rank=4,
     ),
     "ReshapeFusion": exact(

@@ -33,7 +33,7 @@ LAYOUT = [
         "{let(a=axis(x))}{x}.split({divisor(x.shape[a])}, {a})",
         "{let(a=axis(x))}{x}.split([{whole(0, least(x.shape[a]))}, -1], {a})",
         # The graph fixes the number of results, and in a loop the size may change.
-        "{let(a=axis(x))}paddle.$(unbind|unstack)(holds({x}, lambda y: y.shape[{a}] == {known(x.shape[a])}), {a})"
+        "{let(a=axis(x))}paddle.$(unbind|unstack)(sized({x}, {a}, {known(x.shape[a])}), {a})"
         "[-{whole(1, known(x.shape[a]))}:][:3]",
         "{x}.flip({axes(x)})",
         "{x}.roll({one(whole(-5, 5), count())}, {one(None, axis(x), axis(x))})",

@@ -69,3 +69,10 @@ def test_a_target_without_float64_gets_none_inside_a_float32_model(tmp_path):
     proto = p2o.to_onnx(model, target="tensorrt", fp32=True)
     assert "double" not in onnx.printer.to_text(proto)
     assert_same(run(proto, inputs), wanted)
+
+
+def test_an_antialiased_resize_has_the_float32_ratio_of_paddle(tmp_path):
+    model, (wanted,) = save(
+        lambda x: F.interpolate(x, [4, 7], mode="bilinear", antialias=True), [IMAGE], tmp_path, feeds=[feed([IMAGE])]
+    )
+    np.testing.assert_allclose(run(p2o.to_onnx(model), feed([IMAGE]))[0], wanted[0], rtol=1e-10)

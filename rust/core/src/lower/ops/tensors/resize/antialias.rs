@@ -21,7 +21,8 @@ pub fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// The share of each input cell (row) in each output cell (column).
 fn weights<'g>(resize: &Resize<'g>, axis: Axis<'g>, dtype: DType) -> Val<'g> {
     let centres = |count| resize.x.graph().positions(count).cast(dtype) + 0.5;
-    let ratio = resize.ratio(axis, dtype);
+    // Paddle passes the ratio as a float32, also to its float64 kernel.
+    let ratio = resize.ratio(axis, DType::F32).cast(dtype);
     let d = ((centres(axis.from).unsqueeze(&[1]) - centres(axis.to) * ratio) / ratio.max(1.0)).apply(Abs);
     let filter = match resize.method {
         Method::Cubic => super::cubic(d, -0.5),

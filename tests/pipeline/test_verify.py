@@ -148,6 +148,27 @@ def test_another_converters_file_with_reordered_detections_and_a_random_output()
     ]
 
 
+class Best(paddle.nn.Layer):
+    def forward(self, x):
+        return x[x[:, 1].topk(20)[1]]
+
+
+@pytest.mark.parametrize(
+    ("replaced", "score", "is_ok"), [(19, 0.5 - 1e-6, True), (19, 0.49, False), (0, 0.9 - 1e-6, False)]
+)
+def test_only_a_near_tie_for_the_last_place_may_go_to_another_detection(replaced, score, is_ok):
+    model = save(Best(), Path("best"), ([21, 6], "float32", "x"))
+    x = noise(21, 6)
+    x[:, 1] = [*np.linspace(0.9, 0.5, 20), 0.1]
+    other = np.zeros((20, 6), "float32")
+    other[replaced] = 1, score - x[replaced, 1], 1, 1, 1, 1
+    nodes = [helper.make_node("Gather", ["x", "rows"], ["best"]), helper.make_node("Add", ["best", "other"], ["kept"])]
+    constants = {"rows": list(range(20)), "other": other}
+    result = p2o.verify(model, foreign_model(nodes, {"x": [21, 6]}, ["kept"], constants), inputs=x)
+    assert result.ok == is_ok
+    assert ("last place" in (result.outputs[0].detail or "")) == is_ok
+
+
 class Labels(paddle.nn.Layer):
     def forward(self, x):
         return x.argmax(axis=1), x.argmax(axis=1), x * 2

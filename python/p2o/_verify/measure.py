@@ -10,6 +10,7 @@ from .in_child import Array
 SMALLEST_SCALE = 1e-6
 SMALLEST_SIGMOID_SCALE = 1e-2
 _MOST_DETECTIONS = 4096
+_FEWEST_AT_A_CUT = 20  # with fewer, one row is too much of the evidence to leave out
 
 
 class Gap(NamedTuple):
@@ -89,6 +90,18 @@ def detection_order(got: Array, want: Array) -> Array | None:
         order[row] = distances[row].argmin()
         distances[:, order[row]] = np.inf
     return order
+
+
+def ties_at_the_cut(got: Array, want: Array, outputs: list[Array], tolerance: float) -> list[int]:
+    """The rows where a detection of nearly the same score may have taken the last place that an image keeps.
+
+    The rows are matched, and start with a class and a score. One of `outputs` may count them for each image.
+    """
+    counts = (own for own in outputs if own.ndim == 1 and own.dtype.kind == "i" and own.sum() == len(want))
+    images = np.split(np.arange(len(want)), np.cumsum(next(counts, [len(want)]))[:-1])
+    scores = want[:, 1]
+    last = [int(rows[scores[rows].argmin()]) for rows in images if len(rows) >= _FEWEST_AT_A_CUT]
+    return [row for row in last if abs(got[row, 1] - scores[row]) <= tolerance * scale(scores)]
 
 
 def detections_gap(got: Array, want: Array) -> Gap:

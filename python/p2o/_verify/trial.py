@@ -178,6 +178,11 @@ class Trial:
                 reordered = gap_of(got[order], want)
                 if reordered.within(gap.error or 0.0) and reordered != gap:
                     gap = measure.Gap(reordered.error, "the detections come in another order")
+                if not gap.within(tolerance) and got.shape == want.shape:
+                    tied = measure.ties_at_the_cut(found[boxes[0]][order], wanted[boxes[0]], wanted, tolerance)
+                    rest = gap_of(np.delete(got[order], tied, 0), np.delete(want, tied, 0))
+                    if rest.within(tolerance):
+                        gap = measure.Gap(rest.error, "a near tie for the last place kept went to another detection")
             if not gap.within(tolerance) and gap.error and origin["scores"] and want.dtype.kind in "iu":
                 near_ties = self._labels_gap(got, want, *origin["scores"])
                 gap = near_ties if near_ties and near_ties.within(tolerance) else gap

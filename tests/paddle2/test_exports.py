@@ -33,6 +33,17 @@ def test_pythons_control_flow(function, tmp_path):
             assert_same(run(proto, {"x": x}), wanted)
 
 
+def test_a_flag_may_be_a_bool_on_one_side_and_a_number_on_the_other(tmp_path):
+    def flagged(x):
+        flag = paddle.full([1], 3.0) if x.sum() > 0 else paddle.full([1], True, "bool")
+        return x * flag.astype("float32")
+
+    paddle.jit.save(Calls(flagged), str(tmp_path / "model"), [InputSpec([2, 3], name="x")])
+    proto = p2o.to_onnx(tmp_path / "model.pdmodel")
+    for x in (np.abs(floats(2, 3)), -np.abs(floats(2, 3))):
+        assert_same(run(proto, {"x": x}), paddles_answer(tmp_path / "model", x=x))
+
+
 def test_the_two_sides_of_a_branch_are_one_node(tmp_path):
     def choose(x):
         return paddle.static.nn.cond(x.sum() > 0, lambda: x * 2, lambda: x - 1)

@@ -157,9 +157,17 @@ fn as_item<'g>(kind: &Item, val: Val<'g>) -> Item<'g> {
     }
 }
 
-/// A number takes the type that the tensor on the other path really has.
+/// Whether this is what Paddle puts in a variable that a path leaves undefined.
+fn is_placeholder(val: Val) -> bool {
+    val.as_float().is_some_and(|number| number as f32 == 1.77113e27)
+}
+
+/// A number takes the type that the tensor on the other path really has. Of two numbers, a placeholder gives way
+/// first, and then a bool, which every type can hold.
 fn in_type_of<'g>(own: Val<'g>, other: Val<'g>) -> Val<'g> {
-    if own.as_float().is_some() && other.as_float().is_none() { own.cast(other.dtype()) } else { own }
+    let is_narrower = own.dtype() == DType::Bool && !is_placeholder(other);
+    let gives_way = own.as_float().is_some() && (other.as_float().is_none() || is_placeholder(own) || is_narrower);
+    if gives_way { own.cast(other.dtype()) } else { own }
 }
 
 /// A bool stays one: for `all`, `any` and `equal_all`, Paddle records another type than it gives.
@@ -180,11 +188,9 @@ fn as_entry<'g>(first: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
 
 /// An item as one ONNX value.
 fn as_value<'g>(op: &Op<'g>, item: &Item<'g>, recorded: Option<&Recorded>) -> Result<Val<'g>> {
-    /// What Paddle puts in a variable that a path leaves undefined.
-    const UNDEFINED: f32 = 1.77113e27;
     match (item, recorded) {
         (Item::Tensor(val), Some(Recorded::Tensor(dtype, _))) => Ok(match val.as_float() {
-            Some(number) if number as f32 == UNDEFINED => as_recorded(*val, recorded),
+            Some(_) if is_placeholder(*val) => as_recorded(*val, recorded),
             Some(_) => in_recorded_type(*val, *dtype),
             None => *val,
         }),

@@ -131,6 +131,19 @@ def test_a_branch_gives_the_type_that_paddle_computes_and_not_the_one_that_it_re
     assert_same(onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString()).run(None, inputs), wanted)
 
 
+def test_a_zero_enters_a_loop_in_its_own_rank_and_not_the_one_that_paddle_records(tmp_path):
+    def counted(x, rounds):
+        size = paddle.shape(x)[0]
+        start = paddle.zeros(paddle.arange(size, size))
+        first = [paddle.zeros([], "int64"), start.sum(None, keepdim=True) * start]
+        return nn.while_loop(lambda done, _: done < rounds, lambda done, total: [done + 1, total + 1], first)[1]
+
+    inputs = feed([floats(2), np.array(3)])
+    model, (wanted,) = save(counted, inputs.values(), tmp_path, feeds=[inputs])
+    assert wanted[0].shape == ()
+    assert_same(onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString()).run(None, inputs), wanted)
+
+
 def test_the_rest_of_an_empty_tensor_is_the_size_that_is_left(tmp_path):
     def turned(x):
         return x.reshape([-1, paddle.shape(x)[0]])

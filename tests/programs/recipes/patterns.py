@@ -319,7 +319,8 @@ OF_ONNX_RUNTIME = {
 }
 
 # A small result whose relative error the next step brings out.
-SMALL = "F.sigmoid({x})|F.softplus({x})|F.softmax({x})|F.log_sigmoid({x})|F.silu({x})|F.mish({x})"
+SOFTMAX = "F.softmax(holds({x}, lambda y: np.isfinite(y.max(-1))))"
+SMALL = "F.sigmoid({x})|F.softplus({x})|" + SOFTMAX + "|F.log_sigmoid({x})|F.silu({x})|F.mish({x})"
 TAILS = [
     recipe
     for small in (*SMALL.split("|"), "{x}.tanh()", "{x}.expm1()", "{x}.erf()", "{x}.log1p()", "{x}.exp()")

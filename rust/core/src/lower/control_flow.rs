@@ -81,8 +81,12 @@ impl<'g> Walk<'g> {
         let values = |items: &[Item<'g>]| {
             items.iter().zip(records.clone()).map(|(item, own)| as_value(op, item, own)).collect::<Result<Vec<_>>>()
         };
-        let firsts = values(&kinds)?.into_iter().zip(records.clone()).map(|(first, own)| as_entry(first, own));
-        let (mut firsts, known) = (Vec::from_iter(firsts), (self.problems.clone(), self.warnings.clone()));
+        let (mut firsts, known) = (values(&kinds)?, (self.problems.clone(), self.warnings.clone()));
+        // A 0 that the body reads is the model's own, and keeps its rank.
+        for (first, argument) in firsts.iter_mut().zip(&body.arguments).filter(|(_, own)| !self.aliases.is_read(own.id))
+        {
+            *first = as_entry(*first, Some(&argument.recorded));
+        }
         let mut is_retyped = false;
         let results = loop {
             let mut lasts = Vec::new();

@@ -8,7 +8,6 @@ from pathlib import Path
 import onnx
 import pytest
 from p2o import _core
-
 from programs import runners
 from programs.draw import Drawing, Settings
 from programs.recipes import FAMILIES
@@ -39,8 +38,8 @@ NOT_DRAWN = {
 
 
 def run(tmp_path, *arguments):
-    command = [sys.executable, "-m", "programs", "--json", tmp_path / "counts.json", *map(str, arguments)]
-    done = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
+    command = [sys.executable, Path(__file__).parent, "--json", tmp_path / "counts.json", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
     assert (tmp_path / "counts.json").exists(), done.stderr
     return done, json.loads((tmp_path / "counts.json").read_text())["verdicts"]
 
@@ -80,7 +79,7 @@ def with_tanh_for_erf(path, feeds):
 
 def test_a_wrong_op_is_found_and_shrunk_to_one_step(tmp_path):
     drawing = ["--draw", r"favour=paddle\.erf\(", "--draw", "steps=(12, 12)", "--draw", "dtypes=('float32',)"]
-    done, verdicts = run(tmp_path, "--count", 2, "--opsets", "--runners", f"{__name__}:with_tanh_for_erf", *drawing)
+    done, verdicts = run(tmp_path, "--count", 2, "--opsets", "--runners", "test_programs:with_tanh_for_erf", *drawing)
     assert done.returncode == 1
     steps = [line for line in done.stdout.splitlines() if " = " in line and "  # " not in line]
     assert len(steps) == verdicts["wrong"] > 0

@@ -2,14 +2,11 @@
 
 import argparse
 import ast
-import gc
 import json
 import re
 import shutil
-import sys
 import tempfile
 import textwrap
-import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -30,7 +27,7 @@ def _option(text):
 
 
 def _arguments():
-    parser = argparse.ArgumentParser(prog="python -m programs", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python tests/random", description=__doc__)
     add = parser.add_argument
     add("--seed", type=int, default=0, help="the first program's seed; the others count up from it")
     add("--count", type=int, default=1000)
@@ -53,6 +50,7 @@ def _report(seed, program, outcome):
 
 
 def main():
+    paddle.disable_signal_handler()
     arguments = _arguments()
     settings = Settings(**dict(arguments.draw))
     trial = Trial(dict(arguments.convert), tuple(arguments.opsets), tuple(arguments.runners), arguments.tolerance)
@@ -91,10 +89,3 @@ def _try(judge, seed, settings, trial):
         judge.stop()
         return judge.judge(program, [outcome.options])
     return program, outcome
-
-
-if __name__ == "__main__":
-    paddle.disable_signal_handler()
-    warnings.simplefilter("ignore")
-    gc.freeze()  # or each fork would copy all of Paddle's objects
-    sys.exit(main())

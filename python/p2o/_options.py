@@ -1,6 +1,6 @@
 """Every option, declared once. The command line, the keywords and the tables in docs/usage.md follow from this.
 
-To add one, declare it in the class of the commands that take it, and run `tools/option_docs.py`. If the core acts on
+To add one, declare it in the class of the commands that take it, and run `scripts/option_docs.py`. If the core acts on
 it, add its field to `options` in rust/binding/src/lib.rs.
 """
 

@@ -1,4 +1,4 @@
-"""Under Paddle 2, which `tools/test-paddle2` provides, the tables of cases run in its format."""
+"""Under Paddle 2, which `scripts/test-paddle2` provides, the tables of cases run in its format."""
 
 import os
 import zlib

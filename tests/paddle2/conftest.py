@@ -1,4 +1,4 @@
-"""These tests save their models with Paddle 2.6: `tools/test-paddle2` runs them."""
+"""These tests save their models with Paddle 2.6: `scripts/test-paddle2` runs them."""
 
 from support.cases import IS_PADDLE2
 

@@ -69,7 +69,7 @@ def test_both_readmes_link_to_the_same_pages_and_to_each_other():
 
 
 def test_the_readmes_commands(segmenter):
-    """`tools/test` has done the installing, and is what runs this."""
+    """`scripts/test` has done the installing, and is what runs this."""
     replace_in_graph(segmenter, '"image"', '"x"')
     shutil.make_archive("det_infer", "tar", ".", segmenter)
     for stem in ("inference", "model"):
@@ -78,7 +78,7 @@ def test_the_readmes_commands(segmenter):
     commands = [part for line in readme_code("README.md", "sh") for part in line.split(" && ")]
     ours = [shlex.split(command)[1:] for command in commands if re.match(r"(\.venv/bin/)?p2o ", command)]
     assert len(ours) == len(
-        [command for command in commands if not re.search(r"-m venv|pip install|tools/test", command)]
+        [command for command in commands if not re.search(r"-m venv|pip install|scripts/test", command)]
     )
     for words in ours:
         assert cli(*words).stdout
@@ -93,9 +93,9 @@ def test_usage_names_every_option(command):
 
 
 def test_the_tables_of_options_are_current():
-    render = runpy.run_path(ROOT / "tools/option_docs.py")["render"]
+    render = runpy.run_path(ROOT / "scripts/option_docs.py")["render"]
     assert "`--fp16`" in render(re.sub(r"(?m)^\| `--.*\n", "", page("usage.md")))
-    assert render(page("usage.md")) == page("usage.md"), "run tools/option_docs.py"
+    assert render(page("usage.md")) == page("usage.md"), "run scripts/option_docs.py"
 
 
 def test_usage_names_every_field():

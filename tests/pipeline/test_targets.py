@@ -54,7 +54,7 @@ def test_the_list_says_what_was_never_run():
 
 def test_the_page_of_rules_is_current():
     page = (ROOT / "docs/target-rules.md").read_text(encoding="utf-8")
-    assert runpy.run_path(ROOT / "tools/target_docs.py")["render"]() == page, "run tools/target_docs.py"
+    assert runpy.run_path(ROOT / "scripts/target_docs.py")["render"]() == page, "run scripts/target_docs.py"
 
 
 @pytest.mark.parametrize(

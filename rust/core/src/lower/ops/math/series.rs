@@ -1,4 +1,4 @@
-//! Made by `tools/special_series.py`. Each list starts with its lowest power.
+//! Made by `scripts/special_series.py`. Each list starts with its lowest power.
 
 /// The asymptotic series are used from here on.
 pub const GAMMA_SHIFT: f64 = 8.0;

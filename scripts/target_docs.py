@@ -1,4 +1,4 @@
-"""Rewrite docs/target-rules.md from the targets' files: python tools/target_docs.py."""
+"""Rewrite docs/target-rules.md from the targets' files: python scripts/target_docs.py."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from p2o import _core
 HEAD = """\
 # What each target lacks, and its rules
 
-`tools/target_docs.py` writes this page from the targets' files. [Targets](targets.md) says how to use them.
+`scripts/target_docs.py` writes this page from the targets' files. [Targets](targets.md) says how to use them.
 
 What a target lacks is spelled out in other ops where that is exact, and is otherwise refused. A limit is something that
 the graph cannot show, so p2o cannot refuse it. `p2o convert --explain` tells which rules changed a file.

@@ -88,7 +88,7 @@ def declaration(name: str, meaning: str, value: float | Series) -> str:
 
 
 def render() -> str:
-    head = "//! Made by `tools/special_series.py`. Each list starts with its lowest power.\n"
+    head = "//! Made by `scripts/special_series.py`. Each list starts with its lowest power.\n"
     with mp.workdps(50):
         return "\n".join([head, *(declaration(*constant) for constant in constants())])
 

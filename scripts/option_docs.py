@@ -1,4 +1,4 @@
-"""Rewrite the tables of options in docs/usage.md from their declarations: python tools/option_docs.py."""
+"""Rewrite the tables of options in docs/usage.md from their declarations: python scripts/option_docs.py."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,7 @@ def table(marker: re.Match[str]) -> str:
 
 
 def render(page: str) -> str:
-    return re.sub(r"(<!-- (\w+), by tools/option_docs.py -->\n)\n(?:\|.*\n)*", table, page)
+    return re.sub(r"(<!-- (\w+), by scripts/option_docs.py -->\n)\n(?:\|.*\n)*", table, page)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Print a table of rust/core/src/targets/: the element types that each op has at each opset.
 
-    python tools/kernel_table.py > onnx.txt
-    python tools/kernel_table.py OLD_PYTHON > onnxruntime.txt
+    python scripts/kernel_table.py > onnx.txt
+    python scripts/kernel_table.py OLD_PYTHON > onnxruntime.txt
 
 This Python has onnx and the newest ONNX Runtime; OLD_PYTHON has the oldest supported one, 1.20.
 """
@@ -71,7 +71,7 @@ def positions(parameters: Sequence[onnx.defs.OpSchema.FormalParameter], name: st
 
 def print_table(note: str, types_of: Callable[[onnx.defs.OpSchema], str]) -> None:
     print(
-        "# Made by tools/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),"
+        "# Made by scripts/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),"
     )
     print(f"# then the types from each opset on. {note}")
     rows: dict[str, list[str]] = {}

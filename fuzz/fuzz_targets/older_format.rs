@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         },
         // Without the weights, the later stages are still reached.
         Err(problems) if problems[0].code == Code::BadWeights => {
-            p2o_core::survey(&model, &options).inspect_err(check).iter().flat_map(|own| &*own.problems).for_each(check)
+            p2o_core::inspect(&model, &options).inspect_err(check).iter().flat_map(|own| &*own.problems).for_each(check)
         }
         Err(problems) => problems.iter().for_each(check),
     }

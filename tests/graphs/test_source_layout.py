@@ -45,7 +45,7 @@ def homes(path):
 
 def test_no_module_imports_one_that_imports_it():
     imports = {module: set().union(*map(homes, uses(module, ""))) - {module} for module in MODULES}
-    assert ("graph", "val") in imports["passes", "pads"]
+    assert ("ir", "val") in imports["optimize", "pads"]
     graphlib.TopologicalSorter(imports).prepare()
     folders = {}
     for module, imported in imports.items():
@@ -54,7 +54,7 @@ def test_no_module_imports_one_that_imports_it():
 
 
 def test_no_op_is_spelt_as_a_string():
-    ops = re.findall(r"(\w+): \w+(?:\([\w:]+\))?, [A-Z]", ALL[Path("graph/table.rs")])
+    ops = re.findall(r"(\w+): \w+(?:\([\w:]+\))?, [A-Z]", ALL[Path("ir/table.rs")])
     assert "Conv" in ops
     spelling = [path.as_posix() for path, text in ALL.items() if re.search(f'"({"|".join(ops)})"', text)]
     assert spelling == []
@@ -64,7 +64,7 @@ def test_the_first_stages_name_no_runtime():
     runtimes = re.compile(r"onnx ?runtime|\b(ORT|openvino|opencv|tract|ezkl|mnn|ncnn|rknn|tensorrt)\b", re.IGNORECASE)
     assert any(map(runtimes.search, ALL.values()))
     assert [
-        path for path, text in ALL.items() if path.parts[0] in ("lower", "passes", "graph") and runtimes.search(text)
+        path for path, text in ALL.items() if path.parts[0] in ("lower", "optimize", "ir", "rewrite", "analysis") and runtimes.search(text)
     ] == []
 
 

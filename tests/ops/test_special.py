@@ -84,5 +84,5 @@ def test_float32_keeps_its_digits_over_the_whole_domain(name, tmp_path):
 
 
 def test_the_coefficients_are_those_that_the_script_derives():
-    derived = subprocess.check_output([sys.executable, ROOT / "tools" / "special_series.py"], text=True)
+    derived = subprocess.check_output([sys.executable, ROOT / "scripts" / "special_series.py"], text=True)
     assert (ROOT / "rust/core/src/lower/ops/math/series.rs").read_text() == derived

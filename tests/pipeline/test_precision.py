@@ -165,7 +165,7 @@ def test_fp16_within_keeps_the_layer_that_does_the_harm(tmp_path):
     ("options", "message"),
     [
         ({"int8": True}, "this one has none"),
-        ({"int8": True, "target": "mnn"}, "no 8-bit levels"),
+        ({"int8": True, "target": "mnn"}, "no 8-bit values"),
         ({"int8": True, "fp16_within": 0.1}, "does not go with half"),
         ({"fp16": True, "fp16_weights": True}, "computes in single"),
         ({"keep_fp32": ["Block"]}, "no effect in single"),

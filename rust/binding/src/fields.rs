@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use p2o_core::{
-    Attribute, CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, DType, Flow, Origin, Problem,
-    Problems, Size, Survey, SurveyedValue, TensorInfo,
+    Attribute, CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, DType, Flow, InspectedValue,
+    Inspection, Origin, Problem, Problems, Size, TensorInfo,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
@@ -52,20 +52,20 @@ pub fn tensors<'py>(py: Python<'py>, infos: &[TensorInfo]) -> PyResult<Vec<Bound
 
 pub fn problems<'py>(py: Python<'py>, problems: &Problems) -> PyResult<Bound<'py, PyList>> {
     let one = |problem: &Problem| {
-        let place = problem.place.as_ref();
+        let location = problem.location.as_ref();
         dict!(py,
             "code": problem.code.name(), "message": &problem.message, "help": &problem.help, "file": &problem.file,
-            "op": place.map(|place| &place.op), "index": place.map(|place| place.index),
-            "layer": place.and_then(|place| place.layer.as_ref()),
+            "op": location.map(|location| &location.op), "index": location.map(|location| location.index),
+            "layer": location.and_then(|location| location.layer.as_ref()),
             "count": problem.count, "lowest_opset": problem.lowest_opset,
         )
     };
     PyList::new(py, problems.iter().map(one).collect::<PyResult<Vec<_>>>()?)
 }
 
-pub fn survey(py: Python<'_>, survey: Survey) -> Dict<'_> {
-    let value = |value: &SurveyedValue| {
-        let fields = dict!(py, "id": value.id, "op": &value.place.op, "layer": &value.place.layer, "fetched_as": &value.fetched_as)?;
+pub fn survey(py: Python<'_>, survey: Inspection) -> Dict<'_> {
+    let value = |value: &InspectedValue| {
+        let fields = dict!(py, "id": value.id, "op": &value.location.op, "layer": &value.location.layer, "fetched_as": &value.fetched_as)?;
         fields.update(tensor(py, &value.info)?.as_mapping())?;
         Ok(fields)
     };

@@ -73,7 +73,7 @@ fn prepare(py: Python, model: PathBuf, params: PathBuf, given: Py<PyAny>) -> PyR
 fn survey(py: Python<'_>, model: PathBuf, given: Py<PyAny>) -> PyResult<Bound<'_, PyDict>> {
     let survey = detached(py, || {
         let options = Python::attach(|py| options(given.bind(py)))?;
-        PyResult::Ok(p2o_core::survey(&model, &options))
+        PyResult::Ok(p2o_core::inspect(&model, &options))
     })??;
     fields::survey(py, survey.map_err(|problem| refusal(py, problem))?)
 }
@@ -107,7 +107,7 @@ fn target<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyDict>> {
     dict!(py,
         "name": target.name, "title": &target.title, "run_with": &target.run_with, "opsets": target.opsets,
         "default_opset": target.default_opset, "needs_fixed_sizes": target.needs_fixed_sizes,
-        "lacks": target.lacking(), "limits": &target.limits,
+        "lacks": target.unsupported_uses(), "limits": &target.limits,
         "rules": rules.collect::<PyResult<Vec<_>>>()?,
     )
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use p2o_core::{HalfLayer, RuleRecord, WriteError};
+use p2o_core::{Layer, RuleRecord, WriteError};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -44,7 +44,7 @@ impl Plan {
 
     #[getter]
     fn half_layers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let one = |own: &HalfLayer| dict!(py, "name": &own.name, "aliases": &own.aliases, "size": own.size);
+        let one = |own: &Layer| dict!(py, "name": &own.name, "aliases": &own.aliases, "size": own.size);
         self.plan.half_layers.iter().map(one).collect()
     }
 

@@ -1,137 +1,168 @@
-//! The stages between parsing and writing, in their order. `convert` and `inspect` both run them.
+//! Lowering, and then every pass in the order in which they run. `convert` and `inspect` both come here.
 
-use crate::graph::ops::QuantizeLinear;
-use crate::graph::{Block, Driver, Graph, RuleRecord, TailError};
-use crate::half_layer::HalfLayer;
-use crate::legalize::Fit;
-use crate::model::Model;
-use crate::options::Options;
-use crate::passes::Halving;
-use crate::pir::Program;
+use crate::analysis::{NearZeroError, Sensitivity};
+use crate::config::Options;
+use crate::ir::Graph;
+use crate::ir::model::Model;
+use crate::legalize::{self, Runtime};
+use crate::lower::{self, exact_near_zero};
+use crate::optimize;
+use crate::paddle::Program;
+use crate::precision::{self, Layer, Precision, PrecisionPlan, QdqLayout};
 use crate::problem::{Code, Problem, Problems};
+use crate::rewrite::rule::Rule;
+use crate::rewrite::{Pass, PassManager, RuleRecord, RuleSet};
 use crate::targets::{self, Target};
-use crate::tensor::{Size, TensorInfo};
-use crate::{legalize, lower, passes};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stage {
-    Lower,
-    Tidy,
-    Fit,
+/// The name under which an observer sees the graph before the first pass.
+pub const LOWERING: &str = "lower";
+
+#[rustfmt::skip]
+fn passes<'a>() -> Vec<Pass<Context<'a>>> {
+    type P<'a> = Pass<Context<'a>>;
+    let optimizes = |c: &Context| c.options.optimize;
+    let is_int8 = |c: &Context| c.plan.default == Precision::Int8;
+    let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
+    let has_fp16_weights = |c: &Context| c.plan.default == Precision::Float16Weights;
+    vec![
+        P::once("floor-softmax", |_| exact_near_zero::floors()),
+        P::once("round-softplus", |_| exact_near_zero::steps()),
+        P::to_fixpoint("optimize", |_| optimize::simplifications()).only_if(optimizes),
+        P::to_fixpoint("fold-pixels", |_| optimize::pixel_folds()).only_if(|c| c.options.optimize && c.options.pixels.is_some()),
+
+        P::function("note-fake-quant", note_fake_quant).only_if(|c| c.plan.default != Precision::Int8),
+        P::once("unfreeze-layers", |_| precision::unfreeze_layers()).only_if(is_int8),
+        P::function("collect-ranges", collect_ranges).only_if(is_int8),
+        P::once("strip-fake-quant", |_| precision::strip_fake_quant()).only_if(is_int8),
+        P::function("propagate-ranges", propagate_ranges).only_if(is_int8),
+        P::once("insert-qdq", |c| precision::insert_qdq(&c.qdq)).only_if(is_int8),
+        P::once("decompose-fake-quant", |_| precision::decompose_fake_quant()),
+
+        P::once("target-exact-near-zero", exact_for_target),
+        P::once("decompose-composites", |c| c.rules(legalize::COMPOSITES, &[])),
+        P::once("target-substitutions", |c| c.rules(&[], targets::SUBSTITUTIONS)),
+        P::to_fixpoint("optimize-again", |_| optimize::simplifications()).only_if(optimizes),
+        P::once("target-speedups", |c| c.rules(&[], targets::SPEEDUPS)).only_if(optimizes),
+
+        P::function("list-layers", list_layers).only_if(|c| c.options.keep_fp32.is_some()),
+        P::once("to-fp16", |c| precision::to_fp16(&c.plan, c.options.is_cancelled)).only_if(is_fp16),
+        P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
+
+        P::once("target-canonicalizations", |c| c.rules(&[], targets::CANONICALIZATIONS)),
+        P::to_fixpoint("decompose", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]),
+        // The last pass may need a higher opset still, and a refusal names the lowest one for the whole model.
+        P::once("cast-unsupported-types", |c| c.rules(legalize::CASTS, &[])).deferring_problems(),
+        P::once("weights-to-fp16", |c| precision::weights_to_fp16(&c.plan, c.options.is_cancelled)).only_if(has_fp16_weights),
+        P::once("merge-weight-casts", |_| optimize::cse()).only_if(has_fp16_weights),
+        P::once("drop-identities", |c| c.rules(legalize::IDENTITIES, &[])),
+        P::once("target-fixups", |c| c.rules(&[], targets::FIXUPS)),
+        P::once("seal-blocks", |c| c.rules(legalize::BLOCK_OUTPUTS, &[])),
+        P::function("seal-outputs", seal_outputs),
+        P::once("opset-signatures", |c| c.rules(legalize::SIGNATURES, &[])),
+    ]
 }
 
-/// `after` sees the model after each stage; after lowering, also one that is then refused.
+/// What the passes read, and what they leave for later ones.
+struct Context<'a> {
+    options: &'a Options<'a>,
+    target: &'static Target,
+    runtime: Runtime,
+    plan: PrecisionPlan,
+    qdq: QdqLayout,
+    layers: Vec<Layer>,
+}
+
+impl Context<'_> {
+    /// Rules for every target, and then those of a phase that this target names.
+    fn rules(&self, general: &[Rule<Runtime>], phase: &[Rule<Runtime>]) -> RuleSet<'_> {
+        RuleSet::new(&[general, &self.target.rules_in(phase)].concat(), self.runtime)
+    }
+}
+
+pub struct Outcome {
+    pub model: Model,
+    pub rules: Vec<RuleRecord>,
+    pub layers: Vec<Layer>,
+}
+
+/// `after_pass` sees the model after each pass; after lowering, also one that is then refused.
 pub fn run(
     g: &Graph,
     program: &Program,
     options: &Options,
-    after: &mut dyn FnMut(Stage, &Model),
-) -> Result<(Model, Vec<RuleRecord>), Problems> {
+    after_pass: &mut dyn FnMut(&'static str, &Model),
+) -> Result<Outcome, Problems> {
     let target = Target::named(options.target)?;
-    let fit = &Fit { is_int8: options.int8, narrows_float64: options.fp32, ..target.fit(options.opset, options.fp16)? };
+    let plan = options.precision_plan();
+    let runtime = Runtime { precision: plan.default, narrows_float64: options.fp32, ..target.runtime(options.opset)? };
     let (mut model, problems) = lower::lower(g, program, options)?;
-    after(Stage::Lower, &model);
+    after_pass(LOWERING, &model);
     problems.into_result()?;
-    check_sizes(target, &model.inputs(g))?;
-
-    let driver = &mut Driver::new(g, options.is_cancelled, options.explain);
-    lower::tails::follow(g, driver, &mut model.body)?;
-    if options.optimize {
-        passes::tidy(driver, &mut model.body)?;
-        if options.pixels.is_some() {
-            passes::fold_pixels(driver, &mut model.body)?;
-        }
-    }
-    after(Stage::Tidy, &model);
-
-    let body = &mut model.body;
-    model.notes.extend(choose_arithmetic(g, driver, body, target, options)?);
-    g.mark_magnified(body, TailError::Coarse);
-    let has_changed = legalize::come_down(driver, body, &target.chosen(targets::EARLY), fit)?;
-    if options.optimize {
-        if has_changed {
-            passes::tidy(driver, body)?;
-        }
-        driver.once(body, &target.chosen(targets::TUNING), fit)?;
-    }
-    let kept = options.keep_fp32.as_deref();
-    let halving = |body: &mut Block| Halving::measure(g, body, kept.unwrap_or_default(), options.is_cancelled);
-    if kept.is_some() {
-        model.half_layers = HalfLayer::list(g, body);
-    }
-    if options.fp16 {
-        let halving = halving(body)?;
-        passes::to_half_precision(driver, body, &halving)?;
-    }
-    let store = |driver: &mut Driver, body: &mut Block| {
-        let halving = options.fp16_weights.then(|| halving(body)).transpose()?;
-        halving.map_or(Ok(()), |halving| passes::store_in_halves(driver, body, &halving))
-    };
-    driver.once(body, &target.chosen(targets::FORMS), fit)?;
-    let fitted = legalize::into_opset(
-        g,
-        driver,
-        body,
-        [targets::LATE, targets::LAST].map(|step| target.chosen(step)),
-        fit,
-        store,
-    );
-    fitted.map_err(|problems| problems.map(with_way_round_nms))?;
+    target.check_input_sizes(&model.inputs(g))?;
     model.declares_shapes = !target.infers_own_shapes;
-    after(Stage::Fit, &model);
 
-    let mut record = driver.record.take().unwrap_or_default();
-    record.retain(|one| one.fired > 0 || !one.declined.is_empty());
-    for one in &mut record {
-        one.needed_for = target.rules.get(one.rule).map(|reason| format!("{}: {}", reason.seen, reason.why));
+    let mut context = Context { options, target, runtime, plan, qdq: QdqLayout::default(), layers: Vec::new() };
+    let manager = PassManager { g, is_cancelled: options.is_cancelled, explains: options.explain };
+    let outcome = manager.run(&passes(), &mut model, &mut context, after_pass);
+    let mut rules = outcome.map_err(|problems| legalize::advise_on_opset(problems).map(advise_on_nms))?;
+    for record in &mut rules {
+        record.needed_for = target.rules.get(record.rule).map(|reason| format!("{}: {}", reason.seen, reason.why));
     }
-    Ok((model, record))
+    Ok(Outcome { model, rules, layers: context.layers })
 }
 
-/// Brings a quantised model to integers if that is asked for. Tells the user in which of the two it will run.
-fn choose_arithmetic(
-    g: &Graph,
-    driver: &mut Driver,
-    body: &mut Block,
-    target: &Target,
-    options: &Options,
-) -> Result<Option<String>, Problems> {
-    if !options.int8 {
-        let mut is_quantized = false;
-        g.walk(body, &mut |node| is_quantized |= node.op == QuantizeLinear);
-        let remedy = if target.int8.is_some() { "; --int8 runs it in integers, with other rounding" } else { "" };
-        return Ok(is_quantized.then(|| format!("the model is quantised. To stay exact it will run in floats{remedy}")));
-    }
-    let lacking = || Problem::new(Code::BadOption, format!("{} takes no 8-bit levels from an ONNX file", target.title));
-    let levels = target.int8.ok_or_else(|| lacking().help("leave --int8 out, and quantise with its own tools"))?;
-    let [all, in_integers] = passes::to_integers(g, driver, body, levels)?;
-    let counted =
-        format!("{in_integers} of {all} layers with weights are in the form that {} runs in integers", target.title);
-    Ok(Some(format!("{counted}; the answer differs from Paddle's by rounding")))
-}
-
-fn check_sizes(target: &Target, inputs: &[TensorInfo]) -> Result<(), Problem> {
-    for TensorInfo { name, shape, .. } in inputs {
-        let (fault, remedy) = match shape.as_deref().unwrap_or_default() {
-            sizes if target.needs_fixed_sizes && sizes.iter().any(|size| matches!(size, Size::Named(_))) => {
-                (format!("takes only fixed sizes, and the input `{name}` has an unknown one"), "give all its sizes")
-            }
-            [Size::Fixed(batch @ 2..), _, ..] if target.has_no_batch => {
-                (format!("has no batch axis, and the input `{name}` has a batch of {batch}"), "make that 1")
-            }
-            _ => continue,
-        };
-        return Err(Problem::unsupported(format!("{} {fault}", target.title))
-            .help(format!("{remedy} with --input-shape {name}=DIMS")));
+fn note_fake_quant(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    if precision::is_quantized(g, &model.body) {
+        let remedy =
+            if context.target.int8.is_some() { "; --int8 runs it in integers, with other rounding" } else { "" };
+        model.notes.push(format!("the model is quantised. To stay exact it will run in floats{remedy}"));
     }
     Ok(())
 }
 
-fn with_way_round_nms(problem: Problem) -> Problem {
-    match problem.place.as_ref().is_some_and(|place| lower::is_final_nms(&place.op))
-        && problem.code == Code::UnsupportedUse
-    {
-        true => problem.help("convert with --no-nms, and suppress the boxes in your own code"),
-        false => problem,
+fn collect_ranges(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    context.target.quant_scheme()?;
+    g.eliminate_dead_code(&mut model.body);
+    context.plan.ranges = precision::collect_ranges(g, &model.body);
+    if context.plan.ranges.is_empty() {
+        let message = "--int8 needs a model whose activations Paddle has quantised to 8 bits, and this one has none";
+        let advice = "leave it out. To quantise a float model, see \"Run in integers\" in docs/recipes.md";
+        return Err(Problem::new(Code::BadOption, message).help(advice).into());
     }
+    Ok(())
+}
+
+fn propagate_ranges(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    let scheme = context.target.quant_scheme()?;
+    context.qdq = precision::propagate_ranges(g, &mut model.body, &context.plan.ranges, scheme);
+    model.notes.push(format!(
+        "{} of {} layers with weights are in the form that {} runs in integers; the answer differs from Paddle's by rounding",
+        context.qdq.integer_layer_count(),
+        context.qdq.layer_count,
+        context.target.title,
+    ));
+    Ok(())
+}
+
+fn exact_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
+    let rules = context.target.rules_in(targets::EXACT_NEAR_ZERO);
+    RuleSet::with_analysis(&rules, |g, body| Ok(Sensitivity::find(g, body, NearZeroError::Coarse)))
+}
+
+fn list_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    context.layers = Layer::list(g, &mut model.body);
+    Ok(())
+}
+
+fn seal_outputs(g: &Graph, model: &mut Model, _: &mut Context) -> Result<(), Problems> {
+    legalize::seal(g, &mut model.body);
+    Ok(())
+}
+
+fn advise_on_nms(problem: Problem) -> Problem {
+    let is_at_nms = problem.location.as_ref().is_some_and(|location| lower::is_final_nms(&location.op));
+    if is_at_nms && problem.code == Code::UnsupportedUse {
+        return problem.help("convert with --no-nms, and suppress the boxes in your own code");
+    }
+    problem
 }

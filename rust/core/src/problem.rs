@@ -68,7 +68,7 @@ impl Code {
 
 /// The Paddle op that a node or a problem comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct Location {
     pub op: String,
     /// The op's position in the graph file, counting nested ops too.
     pub index: usize,
@@ -77,7 +77,7 @@ pub struct Place {
     pub names: Vec<String>,
 }
 
-impl Place {
+impl Location {
     /// The name of one of the op's results, shared by the ONNX file, `inspect`, `--outputs` and `verify`.
     pub fn label(&self, result: usize) -> String {
         if let Some(name) = self.names.get(result) {
@@ -97,7 +97,7 @@ pub struct Details {
     pub message: String,
     pub help: Option<String>,
     pub file: Option<String>,
-    pub place: Option<Place>,
+    pub location: Option<Location>,
     /// How many ops share the problem; `place` is the first.
     pub count: usize,
     pub lowest_opset: Option<u32>,
@@ -112,7 +112,7 @@ impl Problem {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let help = code.usual_help().map(str::to_owned);
         let message = message.into();
-        Problem(Box::new(Details { code, message, help, file: None, place: None, count: 1, lowest_opset: None }))
+        Problem(Box::new(Details { code, message, help, file: None, location: None, count: 1, lowest_opset: None }))
     }
 
     /// A use of an op that Paddle allows and ONNX cannot express exactly.
@@ -141,8 +141,8 @@ impl Problem {
         self
     }
 
-    pub fn at(mut self, place: &Place) -> Self {
-        self.0.place.get_or_insert_with(|| place.clone());
+    pub fn at(mut self, location: &Location) -> Self {
+        self.0.location.get_or_insert_with(|| location.clone());
         self
     }
 
@@ -171,8 +171,8 @@ impl std::error::Error for Details {}
 impl fmt::Display for Details {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "error[{}]: {}", self.code.name(), self.message)?;
-        match &self.place {
-            Some(place) => write!(f, " (at {})", place.label(0)),
+        match &self.location {
+            Some(location) => write!(f, " (at {})", location.label(0)),
             None => Ok(()),
         }
     }
@@ -187,7 +187,7 @@ impl Problems {
     const MOST: usize = 200;
 
     pub fn add(&mut self, problem: Problem) {
-        let op = |problem: &Problem| problem.place.as_ref().map(|place| place.op.clone());
+        let op = |problem: &Problem| problem.location.as_ref().map(|location| location.op.clone());
         let is_same = |known: &Problem| known.message == problem.message && op(known) == op(&problem);
         match self.0.iter().position(is_same) {
             Some(known) => self.0[known].count += problem.count,

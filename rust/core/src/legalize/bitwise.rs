@@ -1,10 +1,10 @@
 //! Bitwise ops before opset 18, where one operand is a mask: arithmetic on the other's lowest bit does then.
 
-use super::fit::Fit;
-use crate::graph::prelude::*;
+use super::runtime::Runtime;
+use crate::rewrite::prelude::*;
 
-pub fn spell_out_masking<'g>(node: Binary<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_lacking(&node)?;
+pub fn decompose_bitwise_mask<'g>(node: Binary<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_unsupported(&node)?;
     let inverted = |mask: Val<'g>| {
         mask.made_by::<Sub>().filter(|sub| sub.a().as_int() == Some(-1) && holds_bits(sub.b())).map(|sub| sub.b())
     };

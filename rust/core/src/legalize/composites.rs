@@ -1,9 +1,9 @@
 //! Spells out p2o's own ops.
 
-use crate::graph::prelude::*;
+use crate::rewrite::prelude::*;
 
 /// `sees` is `[queries, keys]`. `sees_any` is `[queries]`, if some query may see no key at all: it then gives zeros.
-pub fn spell_out_attention(node: MaskedAttention) -> Planned {
+pub fn decompose_attention(node: MaskedAttention) -> Planned {
     plan(move || {
         let heads = node.query().dim(2)?;
         let key = with_heads(node.key(), heads)?.transpose(&[0, 2, 3, 1]);
@@ -33,7 +33,7 @@ fn with_heads<'g>(x: Val<'g>, heads: Dim<'g>) -> Result<Val<'g>> {
 }
 
 /// Each group is one channel of an instance norm: `GroupNormalization` needs opset 21.
-pub fn spell_out_group_norm(node: GroupNorm) -> Planned {
+pub fn decompose_group_norm(node: GroupNorm) -> Planned {
     plan(move || {
         let (g, x, groups) = (node.g, node.x(), node.num_groups());
         let members = Dim::product(x.dims()?.get(1..).unwrap_or_default()) / groups;
@@ -45,7 +45,7 @@ pub fn spell_out_group_norm(node: GroupNorm) -> Planned {
 }
 
 /// In float32 at least, and in the order that readers recognise: `RMSNormalization` needs opset 23.
-pub fn spell_out_rms_norm(node: RmsNorm) -> Planned {
+pub fn decompose_rms_norm(node: RmsNorm) -> Planned {
     plan(move || {
         let x = if node.x().dtype().bytes() < 4 { node.x().cast(DType::F32) } else { node.x() };
         let mean_square = x.with(Pow, 2.0).reduce(ReduceMean, &Vec::from_iter(node.axis()..x.rank()? as i64), true);

@@ -1,29 +1,31 @@
 //! Casts around an op that lacks an element type, where that is exact, and refuses what is still lacking.
 
-use super::fit::{Fit, needs_opset};
 use super::kernels::Row;
-use crate::graph::prelude::*;
+use super::runtime::{Runtime, needs_opset};
 use crate::problem::Problem;
+use crate::rewrite::prelude::*;
 
-pub fn refuse_lacking<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
-    let lack = fit.lack(&node).ok_or(Skip("the target takes this use of the op"))?;
-    let message = format!("{} lacks {}, which this layer needs for a {}", fit.kernels.title, lack.what, node.op);
+pub fn refuse_unsupported<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    let entry = runtime.unsupported_use(&node).ok_or(Skip("the target takes this use of the op"))?;
+    let message = format!("{} lacks {}, which this layer needs for a {}", runtime.kernels.title, entry.what, node.op);
     refuse(
         Problem::unsupported(message)
             .help("cut the model before this layer with --outputs, or choose another --target"),
     )
 }
 
-pub fn cast_around<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
-    let Some(row) = fit.kernels.row(node.op) else { return refuse(refusal(node.op, node.result().dtype(), fit)) };
+pub fn cast_around<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    let Some(row) = runtime.kernels.row(node.op) else {
+        return refuse(refusal(node.op, node.result().dtype(), runtime));
+    };
     let main = main_operand(&node, row);
     let dtype = main.unwrap_or_else(|| node.result()).dtype();
-    match fit.for_types_of(node.op).working_type(node.op, dtype) {
+    match runtime.for_types_of(node.op).working_type(node.op, dtype) {
         Some(working) if working == dtype => Err(Skip("the target has the op for this type")),
         Some(working) if main.is_some_and(|main| !main.ty().is_sequence) => {
             plan(move || Ok(recast(&node, row, dtype, working)))
         }
-        _ => refuse(refusal(node.op, dtype, fit)),
+        _ => refuse(refusal(node.op, dtype, runtime)),
     }
 }
 
@@ -45,18 +47,22 @@ pub(super) fn recast<'g>(node: &NodeRef<'g>, row: &Row, dtype: DType, working: D
     wide.into_iter().zip(results).map(|(wide, own)| wide.cast(own.dtype())).collect()
 }
 
-fn refusal(op: OpType, dtype: DType, fit: &Fit) -> Problem {
-    let (opset, reader) = (fit.opset, fit.kernels.title);
-    let works_at = |&opset: &u32| Fit { opset, ..*fit }.working_type(op, dtype).is_some();
-    match ((opset + 1..=*fit.kernels.opsets.end()).find(works_at), (*fit.kernels.opsets.start()..opset).rfind(works_at))
-    {
-        (Some(later), _) if fit.kernels.row(op).is_some_and(|row| row.first_opset() > opset) => {
+fn refusal(op: OpType, dtype: DType, runtime: &Runtime) -> Problem {
+    let (opset, reader) = (runtime.opset, runtime.kernels.title);
+    let works_at = |&opset: &u32| Runtime { opset, ..*runtime }.working_type(op, dtype).is_some();
+    match (
+        (opset + 1..=*runtime.kernels.opsets.end()).find(works_at),
+        (*runtime.kernels.opsets.start()..opset).rfind(works_at),
+    ) {
+        (Some(later), _) if runtime.kernels.row(op).is_some_and(|row| row.first_opset() > opset) => {
             needs_opset(op.name(), later)
         }
         (Some(later), _) => needs_opset(&format!("{op} on {dtype}"), later),
         (None, Some(earlier)) => Problem::unsupported(format!("{reader} has no {op} at opset {opset}"))
             .help(format!("use --opset {earlier} or lower")),
-        (None, None) if dtype == DType::F64 && !fit.narrows_float64 && (fit.has_only_in_float32(op) || op == Cast) => {
+        (None, None)
+            if dtype == DType::F64 && !runtime.narrows_float64 && (runtime.has_only_in_float32(op) || op == Cast) =>
+        {
             Problem::unsupported(format!("{reader} has no {op} for {dtype}, and no other type gives the same answer"))
                 .help("add --fp32 to compute this in float32, or --target onnx to write it as it is")
         }

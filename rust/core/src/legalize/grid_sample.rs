@@ -1,12 +1,12 @@
 //! `GridSample` as gathers: before opset 16 for images, and before 20 for volumes and float64.
 
-use super::fit::Fit;
-use crate::graph::prelude::*;
+use super::runtime::Runtime;
 use crate::problem::Problem;
+use crate::rewrite::prelude::*;
 
-pub fn spell_out_grid_sample<'g>(node: GridSample<'g>, fit: &Fit) -> Planned<'g> {
+pub fn decompose_grid_sample<'g>(node: GridSample<'g>, runtime: &Runtime) -> Planned<'g> {
     let is_plain = matches!(node.x().rank(), Ok(4)) && node.x().dtype() != DType::F64;
-    fit.require_lacking_or_before(&node, if is_plain { 16 } else { 20 })?;
+    runtime.require_unsupported_or_before(&node, if is_plain { 16 } else { 20 })?;
     plan(move || by_gathers(&node))
 }
 

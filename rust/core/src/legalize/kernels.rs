@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
-use super::lacks::Lack;
-use crate::graph::ops::OpType;
-use crate::tensor::DType;
+use super::unsupported::Unsupported;
+use crate::ir::ops::OpType;
+use crate::ir::tensor::DType;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Support {
@@ -19,7 +19,7 @@ pub struct Kernels {
     /// The reader's name, for refusals.
     pub title: &'static str,
     pub opsets: RangeInclusive<u32>,
-    pub lacks: &'static [Lack],
+    pub unsupported: &'static [Unsupported],
     rows: FxHashMap<OpType, Row>,
 }
 
@@ -54,7 +54,7 @@ impl Kernels {
         title: &'static str,
         table: &'static str,
         opsets: RangeInclusive<u32>,
-        lacks: &'static [Lack],
+        unsupported: &'static [Unsupported],
     ) -> Self {
         let listed = |name: &str| match name.strip_suffix('+') {
             Some(name) => Some((DType::from_name(name)?, Support::NewerVersions)),
@@ -71,12 +71,12 @@ impl Kernels {
             Some(ops.split(',').filter_map(OpType::named).map(move |op| (op, row.clone())))
         };
         let mut rows: FxHashMap<_, Row> = table.lines().filter_map(rows).flatten().collect();
-        for lack in lacks.iter().filter(|lack| lack.is_plain()) {
+        for entry in unsupported.iter().filter(|entry| entry.is_plain()) {
             for (&op, row) in &mut rows {
-                row.steps.iter_mut().for_each(|(_, types)| types.retain(|&(dtype, _)| !lack.covers(op, dtype)));
+                row.steps.iter_mut().for_each(|(_, types)| types.retain(|&(dtype, _)| !entry.covers(op, dtype)));
             }
         }
-        Kernels { title, opsets, lacks, rows }
+        Kernels { title, opsets, unsupported, rows }
     }
 
     pub fn row(&self, op: OpType) -> Option<&Row> {

@@ -1,25 +1,25 @@
 //! Rewrites the uses of an op that its older versions do not cover.
 
-use super::fit::Fit;
-use super::missing_ops;
+use super::decompositions;
 use super::padding::{fill_of, pad_by_concat, pad_by_gather};
-use crate::graph::prelude::*;
-use crate::limits;
+use super::runtime::Runtime;
+use crate::ir::limits;
+use crate::rewrite::prelude::*;
 
 fn has_constant_settings(node: &NodeRef) -> bool {
     node.operands().skip(1).all(|setting| setting.as_constant().is_some())
 }
 
 /// Before opset 13, these ops flatten everything from their axis on.
-pub fn softmax_on_last_axis<'g>(node: AnySoftmax<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(13)?;
+pub fn softmax_on_last_axis<'g>(node: AnySoftmax<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(13)?;
     let (x, axis) = (node.x(), node.axis());
     require(x.axis(axis).ok().is_none_or(|axis| x.rank().ok() != Some(axis + 1)), "the axis is the last")?;
     plan(move || node.rebuild([x.swap_axes(axis, -1)?]).axis(-1).emit().swap_axes(axis, -1))
 }
 
-pub fn split_as_slices<'g>(node: Split<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_lacking_or_before(&node, 13)?;
+pub fn split_as_slices<'g>(node: Split<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_unsupported_or_before(&node, 13)?;
     require(!has_constant_settings(&node), "the old form can state the settings")?;
     plan(move || {
         let (mut pieces, mut start) = (Vec::new(), Dim::Known(0));
@@ -33,29 +33,29 @@ pub fn split_as_slices<'g>(node: Split<'g>, fit: &Fit) -> Planned<'g> {
 }
 
 /// Without `allowzero`, a size of 0 cannot be stated; but an empty tensor has no elements to keep.
-pub fn reshape_to_empty<'g>(node: Reshape<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(14)?;
+pub fn reshape_to_empty<'g>(node: Reshape<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(14)?;
     let is_empty = |val: Val| val.shape().is_ok_and(|shape| shape.contains(&Extent::Known(0)));
     require(node.allowzero() && (is_empty(node.x()) || is_empty(node.result())), "the target states no size of 0")?;
     plan(move || Ok(node.g.fill(node.target(), node.x().like(0))))
 }
 
-pub fn clip_as_max_and_min<'g>(node: Clip<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(11)?;
+pub fn clip_as_max_and_min<'g>(node: Clip<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(11)?;
     require(!has_constant_settings(&node), "the old form can state the settings")?;
-    plan(move || Ok(missing_ops::clip(&node)))
+    plan(move || Ok(decompositions::clip(&node)))
 }
 
-pub fn cast_exponent<'g>(node: Pow<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(12)?;
+pub fn cast_exponent<'g>(node: Pow<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(12)?;
     let (base, exponent) = (node.a(), node.b());
     require(base.dtype().is_float() && base.dtype() != exponent.dtype(), "the base is no float of another type")?;
     plan(move || Ok(base.with(Pow, exponent.cast(base.dtype()))))
 }
 
 /// The old form takes the channels of a block in another order.
-pub fn depth_to_space_as_reshapes<'g>(node: DepthToSpace<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(11)?;
+pub fn depth_to_space_as_reshapes<'g>(node: DepthToSpace<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(11)?;
     require(node.mode().is_some(), "the old form has this order of channels")?;
     plan(move || {
         let (x, side) = (node.x(), Dim::Known(node.blocksize()));
@@ -66,8 +66,8 @@ pub fn depth_to_space_as_reshapes<'g>(node: DepthToSpace<'g>, fit: &Fit) -> Plan
 }
 
 /// The old `Slice` has fixed bounds and no steps.
-pub fn slice_as_gather<'g>(node: Slice<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_lacking_or_before(&node, 10)?;
+pub fn slice_as_gather<'g>(node: Slice<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_unsupported_or_before(&node, 10)?;
     require(node.steps().is_some() || !has_constant_settings(&node), "the old form can state the settings")?;
     let axes = node.axes().as_ints();
     let steps = node.steps().map_or(axes.as_ref().map(|axes| vec![1; axes.len()]), Val::as_ints);
@@ -91,8 +91,8 @@ pub fn slice_as_gather<'g>(node: Slice<'g>, fit: &Fit) -> Planned<'g> {
 }
 
 /// The old `Pad` has fixed amounts, and fills only floats, with a fixed value.
-pub fn pad_without_operands<'g>(node: Pad<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_lacking_or_before(&node, 11)?;
+pub fn pad_without_operands<'g>(node: Pad<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_unsupported_or_before(&node, 11)?;
     let Some(pads) = node.pads().as_ints() else { return plan(move || pad_by_gather(&node)) };
     let can_fill = has_constant_settings(&node) && node.x().dtype().is_float();
     require(node.mode() == Mode::Constant && !can_fill, "the old form can state the settings")?;
@@ -100,8 +100,8 @@ pub fn pad_without_operands<'g>(node: Pad<'g>, fit: &Fit) -> Planned<'g> {
 }
 
 /// The old `nearest` picks the same cells only where it enlarges a whole number of times.
-pub fn nearest_as_gather<'g>(node: Resize<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(11)?;
+pub fn nearest_as_gather<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(11)?;
     let is_plain = (node.coordinates(), node.nearest_mode()) == (Coordinates::Asymmetric, Some(NearestMode::Floor));
     require(is_plain, "the resize does not take the cell below")?;
     let (from, to) = node.x().fixed_shape().zip(node.result().fixed_shape()).ok_or(Skip("a size is unknown"))?;

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::graph::prelude::*;
-use crate::graph::{Block, Graph, Ranks, ValueId};
+use crate::ir::{Block, Graph, Ranks, ValueId};
+use crate::rewrite::prelude::*;
 
 pub fn seal(g: &Graph, block: &mut Block) {
     let outputs: FxHashSet<ValueId> = block.outputs.iter().copied().collect();

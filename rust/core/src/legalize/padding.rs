@@ -1,7 +1,7 @@
 //! `Pad` in other ops, for the opsets and runtimes that lack one of its forms.
 
-use crate::graph::prelude::*;
-use crate::window::Border;
+use crate::lower::window::Border;
+use crate::rewrite::prelude::*;
 
 /// What a constant `Pad` pads with.
 pub fn fill_of<'g>(pad: &Pad<'g>) -> Val<'g> {

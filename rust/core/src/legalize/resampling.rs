@@ -1,11 +1,11 @@
 //! A `Resize` that the reader lacks, as gathers and weighted sums along one axis after the other.
 
-use super::fit::Fit;
-use crate::graph::prelude::*;
-use crate::graph::sizes::along;
+use super::runtime::Runtime;
+use crate::ir::sizes::along;
+use crate::rewrite::prelude::*;
 
-pub fn resize_as_gathers<'g>(node: Resize<'g>, fit: &Fit) -> Planned<'g> {
-    require(fit.lack(&node).is_some(), "the target has the op")?;
+pub fn resize_as_gathers<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g> {
+    require(runtime.unsupported_use(&node).is_some(), "the target has the op")?;
     let (from, to) = node.x().ty().shape.zip(node.result().ty().shape).unwrap_or_default();
     let scales = node.scales().map(|scales| scales.as_constant());
     let resized = |axis: usize| {

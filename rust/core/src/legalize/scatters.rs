@@ -1,14 +1,15 @@
 //! A scatter with a reduction that the reader lacks, as a reduction over a mask.
 
-use super::fit::Fit;
-use crate::graph::prelude::*;
-use crate::graph::sizes::along;
+use super::runtime::Runtime;
+use crate::ir::sizes::along;
+use crate::rewrite::prelude::*;
 
 /// The mask pairs each update with each place along the axis.
 const LARGEST_MASK: usize = 1 << 26;
 
-pub fn scatter_by_mask<'g>(node: ScatterElements<'g>, fit: &Fit) -> Planned<'g> {
-    let reduction = node.reduction().filter(|_| fit.lack(&node).is_some()).ok_or(Skip("the target has the op"))?;
+pub fn scatter_by_mask<'g>(node: ScatterElements<'g>, runtime: &Runtime) -> Planned<'g> {
+    let reduction =
+        node.reduction().filter(|_| runtime.unsupported_use(&node).is_some()).ok_or(Skip("the target has the op"))?;
     let (g, x, dtype) = (node.g, node.x(), node.x().dtype());
     let shapes = x.fixed_shape().zip(node.indices().fixed_shape()).zip(x.axis(node.axis().unwrap_or(0)).ok());
     let ((own, given), axis) = shapes.ok_or(Skip("a size is unknown"))?;

@@ -1,8 +1,8 @@
 //! Gives each node the inputs and attributes that it has in an older opset.
 
-use super::fit::{Fit, needs_opset};
-use crate::graph::Node;
-use crate::graph::prelude::*;
+use super::runtime::{Runtime, needs_opset};
+use crate::ir::Node;
+use crate::rewrite::prelude::*;
 
 fn edited<'g>(node: &NodeRef, inputs: &[Val], attrs: Attrs) -> Result<Change<'g>> {
     Ok(Change::Edit(Node { inputs: inputs.iter().map(|input| Some(input.id())).collect(), attrs, ..(**node).clone() }))
@@ -18,8 +18,8 @@ fn from_front(axes: Vec<i64>, of: Val) -> Vec<i64> {
     axes.into_iter().map(|axis| of.axis(axis).map_or(axis, |axis| axis as i64)).collect()
 }
 
-pub fn count_axes_from_front<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(11)?;
+pub fn count_axes_from_front<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(11)?;
     let slice = node.view::<Slice>();
     let axes = slice.as_ref().map_or(node.attrs.get(key::axis).map(|axis| vec![axis]), |slice| slice.axes().as_ints());
     let axes = axes.filter(|axes| axes.iter().any(|&axis| axis < 0)).ok_or(Skip("no axis counts from the back"))?;
@@ -41,12 +41,12 @@ pub fn takes_operands_from(op: OpType) -> Option<u32> {
     }
 }
 
-pub fn operands_as_attributes<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
-    if node.view::<TopK>().is_some_and(|top| !top.largest()) && fit.opset < 11 {
+pub fn operands_as_attributes<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    if node.view::<TopK>().is_some_and(|top| !top.largest()) && runtime.opset < 11 {
         return refuse(needs_opset("TopK with `largest`", 11));
     }
     let since = takes_operands_from(node.op).unwrap_or(0);
-    fit.require_before(since)?;
+    runtime.require_before(since)?;
     plan(move || edited(&node, &[node.x()], old_attributes(&node, since)?))
 }
 
@@ -86,9 +86,9 @@ fn old_attributes(node: &NodeRef, since: u32) -> Result<Attrs> {
 }
 
 /// Opsets 9 and 10 resize only by scales, with `asymmetric` coordinates. Opsets 11 and 12 leave no operand out.
-pub fn resize_in_old_form<'g>(node: Resize<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(13)?;
-    let (g, opset, mode) = (node.g, fit.opset, node.mode());
+pub fn resize_in_old_form<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(13)?;
+    let (g, opset, mode) = (node.g, runtime.opset, node.mode());
     plan(move || {
         if opset >= 11 {
             let empty = g.vector(DType::F32, &[]);
@@ -128,21 +128,31 @@ fn scales_for_sizes(node: &NodeRef) -> Option<Vec<f64>> {
 }
 
 /// Drops an attribute that the opset lacks, if the node means the same without it.
-pub fn drop_newer_attribute<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
+pub fn drop_newer_attribute<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     let attrs = &node.attrs;
     match (node.op, attrs.get(key::reduction)) {
-        (Reshape, _) => without(&node, key::allowzero, 14, true, fit),
-        (RoiAlign, _) => {
-            without(&node, key::coordinates, 16, attrs.get(key::coordinates) == Some(Coordinates::OutputHalfPixel), fit)
-        }
-        (QuantizeLinear | DequantizeLinear, _) => without(&node, key::axis, 13, false, fit),
-        (_, Some(Reduction::Min | Reduction::Max)) => without(&node, key::reduction, 18, false, fit),
-        _ => without(&node, key::reduction, 16, false, fit),
+        (Reshape, _) => without(&node, key::allowzero, 14, true, runtime),
+        (RoiAlign, _) => without(
+            &node,
+            key::coordinates,
+            16,
+            attrs.get(key::coordinates) == Some(Coordinates::OutputHalfPixel),
+            runtime,
+        ),
+        (QuantizeLinear | DequantizeLinear, _) => without(&node, key::axis, 13, false, runtime),
+        (_, Some(Reduction::Min | Reduction::Max)) => without(&node, key::reduction, 18, false, runtime),
+        _ => without(&node, key::reduction, 16, false, runtime),
     }
 }
 
-fn without<'g, K: Key + Copy>(node: &NodeRef<'g>, key: K, since: u32, is_usual: bool, fit: &Fit) -> Planned<'g> {
-    fit.require_before(since)?;
+fn without<'g, K: Key + Copy>(
+    node: &NodeRef<'g>,
+    key: K,
+    since: u32,
+    is_usual: bool,
+    runtime: &Runtime,
+) -> Planned<'g> {
+    runtime.require_before(since)?;
     require(node.attrs.get(key).is_some(), "the attribute is not set")?;
     match is_usual {
         true => with_attrs(node, node.attrs.clone().without(key)),
@@ -150,13 +160,13 @@ fn without<'g, K: Key + Copy>(node: &NodeRef<'g>, key: K, since: u32, is_usual: 
     }
 }
 
-pub fn name_bilinear<'g>(node: GridSample<'g>, fit: &Fit) -> Planned<'g> {
-    fit.require_before(20)?;
+pub fn name_bilinear<'g>(node: GridSample<'g>, runtime: &Runtime) -> Planned<'g> {
+    runtime.require_before(20)?;
     require(node.mode() == Mode::Linear, "the mode has one name")?;
     with_attrs(&node, node.attrs.clone().mode(Mode::Bilinear))
 }
 
-pub fn refuse_newer_types<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
+pub fn refuse_newer_types<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     let yields = || node.blocks.iter().map(|(_, block)| block.outputs.iter().map(|&id| node.g.val(id).ty()));
     let keeps_shapes = || yields().all(|types| types.eq(node.results().into_iter().map(Val::ty)));
     let (what, since) = match node.op {
@@ -167,6 +177,6 @@ pub fn refuse_newer_types<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
         ConstantOfShape if node.result().dtype() == DType::BF16 => ("ConstantOfShape to bfloat16", 20),
         _ => return Err(Skip("every opset allows these types")),
     };
-    fit.require_before(since)?;
+    runtime.require_before(since)?;
     refuse(needs_opset(what, since))
 }

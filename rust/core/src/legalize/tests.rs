@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use super::kernels::Support;
 use super::*;
-use crate::graph::testing::*;
-use crate::graph::{Dim, Type, Val};
-use crate::tensor::DType::{BF16, Bool, F16, F32, F64, I32, I64};
+use crate::ir::tensor::DType::{BF16, Bool, F16, F32, F64, I32, I64};
+use crate::ir::{Dim, Graph, Type, Val};
+use crate::precision::Precision;
+use crate::rewrite::testing::*;
 
-static LACKS: LazyLock<[Lack; 3]> = LazyLock::new(|| {
+static UNSUPPORTED: LazyLock<[Unsupported; 3]> = LazyLock::new(|| {
     let rows = [
         "what = 'a cumulative sum backwards'\nwith = { reverse = '1' }",
         "what = 'cubic resizing'\nwith = { mode = 'cubic' }",
@@ -17,7 +18,7 @@ static LACKS: LazyLock<[Lack; 3]> = LazyLock::new(|| {
     rows.map(|row| toml::from_str(row).unwrap())
 });
 static KERNELS: LazyLock<Kernels> =
-    LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt"), 9..=24, &*LACKS));
+    LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt"), 9..=24, &*UNSUPPORTED));
 
 #[test]
 fn reads_the_table_of_kernels() {
@@ -50,7 +51,7 @@ fn range<'g>(g: &'g Graph, step: i64) -> Val<'g> {
     g.node(Range, [g.int(0), sizes(g, 1).squeeze(&[0]), g.int(step)]).emit()
 }
 
-fn scatter(g: &Graph) -> crate::graph::NodeBuilder<'_> {
+fn scatter(g: &Graph) -> crate::ir::NodeBuilder<'_> {
     g.node(ScatterElements, [vector(g), sizes(g, 3), vector(g)]).axis(0)
 }
 
@@ -62,51 +63,51 @@ fn blocks(g: &Graph) -> Val<'_> {
 const NARROWING: u32 = 21;
 
 snapshots! {
-    [COMPOSITES, SPELLING, CASTING, UNTYPING, SEALING, SIGNATURES].concat(),
-    |_, _, opset| Fit { opset, kernels: &KERNELS, is_half: false, is_int8: false, narrows_float64: opset == NARROWING };
+    [COMPOSITES, DECOMPOSITIONS, CASTS, IDENTITIES, BLOCK_OUTPUTS, SIGNATURES].concat(),
+    |_, _, opset| Runtime { opset, kernels: &KERNELS, precision: Precision::Float32, narrows_float64: opset == NARROWING };
 
-    spell_out_attention {
+    decompose_attention {
         shared_heads: |g| g.node(MaskedAttention, [input(g, &[1, 3, 4, 8]), input(g, &[1, 5, 2, 8]), input(g, &[1, 5, 2, 6]), g.scalar(F32, 0.5)]).emit();
     }
 
-    spell_out_group_norm {
+    decompose_group_norm {
         scaled: |g| g.node(GroupNorm, [image(g), weight(g, &[4]), weight(g, &[4])]).num_groups(2).epsilon(1e-5).emit();
     }
 
-    spell_out_rms_norm {
+    decompose_rms_norm {
         in_half: |g| g.node(RmsNorm, [image(g).cast(F16), weight(g, &[8]).cast(F16)]).axis(3).epsilon(1e-5).to(F16).emit();
     }
 
-    spell_out_formula {
+    decompose_by_formula {
         for_its_opset @ 13: |g| vector(g).apply(HardSwish);
         for_its_type: |g| vector(g).cast(F64).apply(Softsign);
         present: |g| vector(g).apply(HardSwish) => "the target has the op";
     }
 
-    spell_out_equal {
+    decompose_equal {
         floats @ 9: |g| vector(g).equal(1.0);
         present: |g| vector(g).equal(1.0) => "the target has the op";
     }
 
-    spell_out_remainder {
+    decompose_remainder {
         integers @ 9: |g| sizes(g, 3).with(Mod, 5);
         present: |g| sizes(g, 3).with(Mod, 5) => "the target has the op";
         floats @ 9: |g| g.node(Mod, [vector(g), vector(g)]).fmod(true).emit() => "a quotient of floats is rounded";
     }
 
-    spell_out_range {
+    decompose_range {
         by_one @ 9: |g| range(g, 1);
         present: |g| range(g, 1) => "the target has the op";
         by_two @ 9: |g| range(g, 2) => "only a step of 1 or -1 is counted exactly";
     }
 
-    spell_out_masking {
+    decompose_bitwise_mask {
         with_bools: |g| sizes(g, 3).with(BitwiseOr, vector(g).less(0).cast(I64));
         present @ 18: |g| sizes(g, 3).with(BitwiseAnd, 1) => "the target has the op";
         with_integers: |g| sizes(g, 3).with(BitwiseAnd, 6) => "neither operand is made of bools";
     }
 
-    spell_out_grid_sample {
+    decompose_grid_sample {
         nearest @ 15: |g| sampled(g, Mode::Nearest);
         present: |g| sampled(g, Mode::Nearest) => "the opset has the newest form";
     }
@@ -181,7 +182,7 @@ snapshots! {
         floats @ 9: |g| border(image(g), 1.0) => "the old form can state the settings";
     }
 
-    refuse_lacking {
+    refuse_unsupported {
         backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The reader lacks a cumulative sum backwards, which this layer needs for a CumSum";
         forwards: |g| vector(g).with(CumSum, g.int(0)) => "the target takes this use of the op";
     }
@@ -209,7 +210,7 @@ snapshots! {
     drop_identity {
         better_shape: |g| image(g).with(Unsqueeze, sizes(g, 1)).assume_shape([0; 5].map(|_| g.fresh_size()));
         in_a_branch: |g| { let x = image(g).with(Unsqueeze, sizes(g, 1)); either(|| vec![x.assume_rank(5)], || vec![x], g) } => "the rank is known only in this block";
-        two_ranks: |g| g.node(Squeeze, [input(g, &[-1])]).typed([Type { ranks: crate::graph::Ranks::down_from(1, 1), ..Type::unranked(F32) }]).emit().assume_rank(1) => "the value may have another rank";
+        two_ranks: |g| g.node(Squeeze, [input(g, &[-1])]).typed([Type { ranks: crate::ir::Ranks::down_from(1, 1), ..Type::unranked(F32) }]).emit().assume_rank(1) => "the value may have another rank";
         carried: |g| g.input(Type::unranked(F32)).assume_shape([g.fresh_size()]) => "a loop's value may have another rank on entry";
     }
 

@@ -4,7 +4,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::pir::{ABSENT, Block, Id, Op};
+use crate::paddle::{ABSENT, Block, Id, Op};
 
 #[derive(Default)]
 pub struct Aliases {

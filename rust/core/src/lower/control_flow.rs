@@ -2,24 +2,24 @@
 
 use super::walk::Walk;
 use super::{Array, Item, Op};
-use crate::graph::Val;
-use crate::graph::ops::SequenceInsert;
-use crate::pir::{self, Id, Recorded};
+use crate::ir::Val;
+use crate::ir::ops::SequenceInsert;
+use crate::ir::tensor::DType;
+use crate::paddle::{self, Id, Recorded};
 use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
 
 impl<'g> Walk<'g> {
     /// Lowers a block's ops, and gives what it yields followed by the `changed` variables.
-    fn run(&mut self, block: &'g pir::Block<'g>, changed: &[Id]) -> Result<Vec<Item<'g>>> {
+    fn run(&mut self, block: &'g paddle::Block<'g>, changed: &[Id]) -> Result<Vec<Item<'g>>> {
         let (yielded, ops) = match block.ops.split_last() {
             Some((last, ops)) if last.name() == "yield" => (&last.operands[..], ops),
             _ => (&[][..], &block.ops[..]),
         };
         // The block's ops must not take the blame for what the enclosing op has built so far.
         self.g.take_problem().map_or(Ok(()), Err)?;
-        let place = self.g.current_place();
+        let location = self.g.current_location();
         ops.iter().try_for_each(|op| self.op(op))?;
-        self.g.reenter(place);
+        self.g.reenter(location);
         Ok(yielded.iter().chain(changed).map(|&id| self.item(id)).collect())
     }
 
@@ -27,7 +27,7 @@ impl<'g> Walk<'g> {
         let [condition] = op.tensors()?;
         op.ignore(&["fake_false_branch"]);
         let condition = condition.cast(DType::Bool);
-        let empty = const { &pir::Block { arguments: Vec::new(), ops: Vec::new() } };
+        let empty = const { &paddle::Block { arguments: Vec::new(), ops: Vec::new() } };
         let (then, otherwise) = match &op.raw.blocks[..] {
             [then] => (then, empty),
             [then, otherwise] => (then, otherwise),
@@ -49,7 +49,7 @@ impl<'g> Walk<'g> {
                 let vals = items.iter().zip(records).map(|(item, recorded)| Ok(as_value(op, item, recorded)?.id()));
                 Ok((vals.collect::<Result<_>>()?, items))
             });
-            outputs.map(|(outputs, items)| (crate::graph::Block { inputs: Vec::new(), nodes, outputs }, items))
+            outputs.map(|(outputs, items)| (crate::ir::Block { inputs: Vec::new(), nodes, outputs }, items))
         };
         let ((mut then, kinds), (mut otherwise, _)) = (branch(then)?, branch(otherwise)?);
         for (one, other) in then.outputs.iter_mut().zip(&mut otherwise.outputs) {

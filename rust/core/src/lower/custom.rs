@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 
 use super::{Item, Op};
-use crate::custom_ops::{CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
-use crate::graph::ops::Custom;
-use crate::graph::{Extent, Extents, Graph, Type, UsersOp, Val};
-use crate::pir::Recorded;
+use crate::ir::ops::Custom;
+use crate::ir::tensor::{DType, Size, Tensor, TensorInfo};
+use crate::ir::{Extent, Extents, Graph, Type, UsersOp, Val};
+use crate::lower::custom_ops::{CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
+use crate::paddle::Recorded;
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::{DType, Size, Tensor, TensorInfo};
 
 fn fault(message: String) -> Problem {
     Problem::new(Code::BadCustomOp, message).help("correct the function given in custom_ops")
@@ -104,7 +104,7 @@ fn describe<'g>(op: &Op<'g>, opset: u32, scope: &mut Scope<'g>) -> Result<Custom
     }
     let attributes: Vec<_> = op.raw.attributes.iter().map(|(name, value)| (&**name, value)).collect();
     attributes.iter().for_each(|(name, _)| op.ignore(&[name]));
-    let recorded = |(position, result): (usize, &crate::pir::Definition)| {
+    let recorded = |(position, result): (usize, &crate::paddle::Definition)| {
         let Recorded::Tensor(dtype, dims) = &result.recorded else { return None };
         let size = |(axis, &size): (usize, &i64)| {
             if size < 0 { Size::Named(format!("result.{position}.{axis}")) } else { Size::Fixed(size) }

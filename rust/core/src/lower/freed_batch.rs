@@ -4,8 +4,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{Item, Op};
-use crate::graph::ops::*;
-use crate::graph::{Dim, Extent, Val};
+use crate::ir::ops::*;
+use crate::ir::{Dim, Extent, Val};
 use crate::problem::{Problem, Result};
 
 pub struct FreedBatch {

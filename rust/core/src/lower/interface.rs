@@ -7,13 +7,13 @@ use super::freed_batch::FreedBatch;
 use super::nms_inputs;
 use super::pixels;
 use super::walk::Walk;
-use crate::graph::{Extent, Extents, Type, Val};
-use crate::limits;
-use crate::model::Model;
-use crate::options::Options;
-use crate::pir::{Attribute, Block, Id, Op, Recorded};
+use crate::config::Options;
+use crate::ir::limits;
+use crate::ir::model::Model;
+use crate::ir::tensor::Size;
+use crate::ir::{Extent, Extents, Type, Val};
+use crate::paddle::{Attribute, Block, Id, Op, Recorded};
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::Size;
 
 pub fn is_input(op: &Op) -> bool {
     matches!(op.name(), "data" | "feed")
@@ -26,7 +26,7 @@ pub fn is_output(op: &Op) -> bool {
 fn name_of<'a>(op: &'a Op) -> Result<&'a str> {
     match op.attribute("name") {
         Some(Attribute::Text(name)) if !name.is_empty() => Ok(name),
-        _ => Err(Problem::new(Code::BadGraph, "an input or output has no name").at(&op.place())),
+        _ => Err(Problem::new(Code::BadGraph, "an input or output has no name").at(&op.location())),
     }
 }
 
@@ -68,7 +68,7 @@ impl Selection {
         let (mut outputs, mut notes, mut suffix) = (Vec::new(), Vec::new(), FxHashMap::default());
         for (position, op) in by_column(body, is_output) {
             let (own, &[id]) = (name_of(op)?, &op.operands[..]) else {
-                return Err(Problem::new(Code::BadGraph, "an output does not have one operand").at(&op.place()));
+                return Err(Problem::new(Code::BadGraph, "an output does not have one operand").at(&op.location()));
             };
             let mut name = own.to_owned();
             while !taken.insert(name.clone()) {
@@ -121,8 +121,8 @@ fn find_output(body: &Block, outputs: &[Output], name: &str) -> Result<Output> {
     }
     for (position, op) in body.ops.iter().enumerate().filter(|(_, op)| op.paddle2.is_some() || name.contains(op.name()))
     {
-        let place = op.place();
-        if let Some(result) = (0..op.results.len()).find(|&result| place.label(result) == name) {
+        let location = op.location();
+        if let Some(result) = (0..op.results.len()).find(|&result| location.label(result) == name) {
             return Ok(Output { name: name.to_owned(), position, id: op.results[result].id });
         }
     }
@@ -159,12 +159,12 @@ pub fn declare_inputs<'g>(
     let (mut declared, mut seen) = (Vec::new(), FxHashSet::default());
     for ((position, op), name) in inputs.into_iter().zip(names) {
         if !seen.insert(name) {
-            return Err(Problem::new(Code::BadGraph, format!("two inputs are named `{name}`")).at(&op.place()));
+            return Err(Problem::new(Code::BadGraph, format!("two inputs are named `{name}`")).at(&op.location()));
         }
         if selection.needs(position) {
             declared.push((
                 name.to_owned(),
-                declare(walk, op, name, requests.get(name).copied()).map_err(|problem| problem.at(&op.place()))?,
+                declare(walk, op, name, requests.get(name).copied()).map_err(|problem| problem.at(&op.location()))?,
             ));
         }
     }

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::graph::ops::*;
-use crate::graph::{Dim, Graph, Type, Val};
-use crate::pir::Recorded;
+use crate::ir::ops::*;
+use crate::ir::tensor::DType;
+use crate::ir::{Dim, Graph, Type, Val};
+use crate::paddle::Recorded;
 use crate::problem::{Problem, Result};
-use crate::tensor::DType;
 
 #[derive(Clone, Debug)]
 pub enum Item<'g> {
@@ -61,10 +61,10 @@ impl<'g> Item<'g> {
         match recorded {
             Recorded::Tensor(dtype, dims) => {
                 let size = |&size: &i64| {
-                    if (1..1 << 24).contains(&size) { crate::graph::Extent::Known(size) } else { g.fresh_size() }
+                    if (1..1 << 24).contains(&size) { crate::ir::Extent::Known(size) } else { g.fresh_size() }
                 };
                 let mut shape: Vec<_> = dims.iter().map(size).collect();
-                shape.extend(dtype.complex_part().map(|_| crate::graph::Extent::Known(2)));
+                shape.extend(dtype.complex_part().map(|_| crate::ir::Extent::Known(2)));
                 Item::of_dtype(*dtype, g.input(Type::tensor(dtype.complex_part().unwrap_or(*dtype), shape)))
             }
             Recorded::Array(dtype) => Item::Array(Array::Sequence(g.input(Type::sequence(*dtype)))),

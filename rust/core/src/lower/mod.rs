@@ -1,8 +1,10 @@
-//! Stage 2: Paddle's ops into the highest-level nodes that say the same.
+//! Lowers Paddle's ops into the highest-level nodes that say the same.
 
 mod aliases;
 mod control_flow;
 mod custom;
+pub mod custom_ops;
+pub mod exact_near_zero;
 mod freed_batch;
 mod interface;
 mod item;
@@ -14,9 +16,9 @@ mod prelude;
 mod ranks;
 mod row;
 mod table;
-pub mod tails;
 mod walk;
 mod warnings;
+pub mod window;
 
 use aliases::Aliases;
 use item::{Array, Item};
@@ -24,10 +26,10 @@ pub use nms_inputs::is_final_nms;
 use op::Op;
 pub use table::supported_ops;
 
-use crate::graph::{Block, Graph, Val};
-use crate::model::{InnerValue, Model};
-use crate::options::Options;
-use crate::pir::{self, Program};
+use crate::config::Options;
+use crate::ir::model::{InnerValue, Model};
+use crate::ir::{Block, Graph, Val};
+use crate::paddle::{self, Program};
 use crate::problem::{Problem, Problems};
 use freed_batch::FreedBatch;
 use interface::{Output, Selection};
@@ -50,7 +52,7 @@ pub fn lower(g: &Graph, program: &Program, options: &Options) -> Result<(Model, 
 
 fn lower_body<'g>(
     walk: &mut Walk<'g>,
-    body: &'g pir::Block,
+    body: &'g paddle::Block,
     selection: &Selection,
 ) -> Result<(Model, Problems), Problem> {
     let g = walk.g;
@@ -63,7 +65,7 @@ fn lower_body<'g>(
     let (nodes, walked) = g.capture(|| {
         for (position, op) in body.ops.iter().enumerate().filter(|(position, _)| selection.needs(*position)) {
             match interface::is_input(op) {
-                true => _ = g.enter(op.place()),
+                true => _ = g.enter(op.location()),
                 false => walk.op(op)?,
             }
             if let (Some(image), true, [result, ..]) = (&image, interface::is_input(op), &op.results[..])
@@ -77,7 +79,7 @@ fn lower_body<'g>(
             let results = op.results.iter().enumerate().filter(|_| op.parameter.is_none() && !interface::is_output(op));
             inner_values.extend(results.filter_map(|(result, own)| {
                 Some(InnerValue {
-                    place: g.current_place(),
+                    location: g.current_location(),
                     result,
                     id: own.id,
                     value: walk.item(own.id).tensor().ok()?.id(),
@@ -108,7 +110,6 @@ fn lower_body<'g>(
         metadata,
         notes: selection.notes.clone(),
         warnings: walk.warnings.sentences(),
-        half_layers: Vec::new(),
     };
     if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {
         return Err(problem);

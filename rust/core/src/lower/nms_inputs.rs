@@ -1,7 +1,7 @@
 //! Finds where to cut a detector for `--no-nms`.
 
 use super::aliases::Aliases;
-use crate::pir::{Block, Id, Op};
+use crate::paddle::{Block, Id, Op};
 use crate::problem::{Code, Problem, Result};
 
 /// Whether a Paddle op of this name is a suppression that `--no-nms` cuts off.

@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 
 use super::Item;
 use super::aliases::Aliases;
-use crate::graph::{Graph, Val};
-use crate::pir::{self, Attribute, Recorded};
+use crate::ir::tensor::DType;
+use crate::ir::{Graph, Val};
+use crate::paddle::{self, Attribute, Recorded};
 use crate::problem::{Problem, Result, ensure};
-use crate::tensor::DType;
 
 /// Attributes that never change what an op computes.
 const BOOKKEEPING: &[&str] = &[
@@ -39,7 +39,7 @@ pub type Lowering = for<'g> fn(&Op<'g>) -> Result<Vec<Item<'g>>>;
 
 pub struct Op<'g> {
     pub g: &'g Graph,
-    pub(super) raw: &'g pir::Op<'g>,
+    pub(super) raw: &'g paddle::Op<'g>,
     pub(super) operands: Vec<Item<'g>>,
     aliases: &'g Aliases,
     /// The op's own, on real operands.
@@ -54,7 +54,7 @@ pub struct Op<'g> {
 impl<'g> Op<'g> {
     pub(super) fn new(
         g: &'g Graph,
-        raw: &'g pir::Op<'g>,
+        raw: &'g paddle::Op<'g>,
         operands: Vec<Item<'g>>,
         aliases: &'g Aliases,
         lowering: Option<Lowering>,

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::graph::{Extent, Extents, Type, Val};
-use crate::options::{Layout, Pixels};
+use crate::config::{Layout, Pixels};
+use crate::ir::tensor::{DType, Size};
+use crate::ir::{Extent, Extents, Type, Val};
 use crate::problem::{Code, Problem, Result};
-use crate::tensor::{DType, Size};
 
 /// The key under which the file records what it takes.
 pub const METADATA_KEY: &str = "p2o.pixels";

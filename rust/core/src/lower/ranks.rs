@@ -2,8 +2,8 @@
 //! Paddle records one of its ranks. The op is lowered for each, and an `If` chooses.
 
 use super::Item;
-use crate::graph::ops::*;
-use crate::graph::{Block, Graph, Val};
+use crate::ir::ops::*;
+use crate::ir::{Block, Graph, Val};
 use crate::problem::{Code, Result};
 
 type Lower<'g, 'l> = &'l mut dyn FnMut(&[Item<'g>]) -> Result<Vec<Item<'g>>>;

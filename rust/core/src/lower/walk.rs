@@ -6,11 +6,12 @@ use super::freed_batch::FreedBatch;
 use super::ranks::at_each_rank;
 use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
-use crate::graph::{Graph, Ranks, Val};
-use crate::options::Options;
-use crate::pir::{self, ABSENT, Id, Recorded};
+use crate::config::Options;
+use crate::ir::limits;
+use crate::ir::{Graph, Ranks, Val};
+use crate::paddle::unconverted;
+use crate::paddle::{self, ABSENT, Id, Recorded};
 use crate::problem::{Code, Problem, Problems, Result};
-use crate::{limits, unconverted};
 
 pub struct Walk<'g> {
     pub g: &'g Graph,
@@ -55,7 +56,7 @@ impl<'g> Walk<'g> {
     }
 
     /// Notes an op's problem and goes on with stand-ins. Fails only for what must stop the whole walk.
-    pub fn op(&mut self, raw: &'g pir::Op<'g>) -> Result<()> {
+    pub fn op(&mut self, raw: &'g paddle::Op<'g>) -> Result<()> {
         self.steps += 1;
         if self.steps.is_multiple_of(1024) {
             self.options.check_cancelled()?;
@@ -65,20 +66,20 @@ impl<'g> Walk<'g> {
                 "the number of ops, with each loop's body repeated until its shapes settle,",
             )?;
         }
-        let place = self.g.enter(raw.place());
+        let location = self.g.enter(raw.location());
         let (g, operands) = (self.g, Vec::from_iter(raw.operands.iter().map(|&id| self.item(id))));
         let mut lower = |operands: &[Item<'g>]| {
             let op = Op::new(g, raw, operands.to_vec(), self.aliases, table::find(raw.name().trim_end_matches('_')));
             let lowered = self.lower(&op);
-            g.reenter(place);
-            op.warnings.take().into_iter().for_each(|text| self.warnings.add(text, raw.place()));
+            g.reenter(location);
+            op.warnings.take().into_iter().for_each(|text| self.warnings.add(text, raw.location()));
             lowered.and_then(|results| self.check(&op, results))
         };
         let checked = if raw.blocks.is_empty() { at_each_rank(g, &operands, &mut lower) } else { lower(&operands) };
         let results = match self.g.take_problem().map_or(checked, Err) {
             Ok(results) => results,
             Err(problem) if matches!(problem.code, Code::Cancelled | Code::PastLimit) => {
-                return Err(problem.at(&raw.place()));
+                return Err(problem.at(&raw.location()));
             }
             Err(problem) => {
                 self.report(problem, raw);
@@ -87,7 +88,7 @@ impl<'g> Walk<'g> {
         };
         for (position, (result, item)) in raw.results.iter().zip(results).enumerate() {
             if let Item::Tensor(val) = item {
-                val.set_label(place, position);
+                val.set_label(location, position);
             }
             self.assign(result.id, item);
         }
@@ -148,7 +149,7 @@ impl<'g> Walk<'g> {
         Ok(results)
     }
 
-    fn report(&mut self, problem: Problem, raw: &pir::Op) {
+    fn report(&mut self, problem: Problem, raw: &paddle::Op) {
         // Stand-ins have Paddle's recorded dims, so a later mismatch may be no fault of its own.
         if problem.code == Code::BadShape && !self.problems.is_empty() {
             return;
@@ -160,17 +161,17 @@ impl<'g> Walk<'g> {
             }
             _ => problem,
         };
-        self.problems.add(problem.at(&raw.place()));
+        self.problems.add(problem.at(&raw.location()));
     }
 
     /// A variable as an output of the graph.
-    pub fn output(&mut self, raw: &pir::Op, id: Id) -> Option<Val<'g>> {
+    pub fn output(&mut self, raw: &paddle::Op, id: Id) -> Option<Val<'g>> {
         let val = match self.item(id) {
             Item::Tensor(val) if val.rank().is_ok() => return Some(val),
             Item::Tensor(val) => match val.ty().ranks.listed().and_then(|ranks| ranks.last().copied()) {
                 Some(rank) => {
                     let text = format!("the inputs decide this output's rank, and ONNX can declare only one: {rank}");
-                    self.warnings.add(text, raw.place());
+                    self.warnings.add(text, raw.location());
                     return Some(val.assume_rank(rank));
                 }
                 None => "of a rank that is not known until run time",

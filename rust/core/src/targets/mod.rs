@@ -10,11 +10,12 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use crate::graph::rule::Rule;
-use crate::legalize::{Fit, Kernels, Lack};
-use crate::passes::Levels;
+use crate::ir::tensor::{Size, TensorInfo};
+use crate::legalize::{Kernels, Runtime, Unsupported};
+use crate::precision::{Precision, QuantScheme};
 use crate::problem::{Code, Problem, Result};
-pub use rules::{EARLY, FORMS, LAST, LATE, TUNING};
+use crate::rewrite::rule::Rule;
+pub use rules::{CANONICALIZATIONS, EXACT_NEAR_ZERO, FIXUPS, SPEEDUPS, SUBSTITUTIONS, WORKAROUNDS};
 
 macro_rules! files {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!($name, ".toml")))),+] };
@@ -48,9 +49,9 @@ pub struct Target {
     #[serde(default)]
     has_standard_types: bool,
     #[serde(default)]
-    pub lacks: Vec<Lack>,
+    pub unsupported: Vec<Unsupported>,
     /// What `--int8` writes, if the reader has integer kernels.
-    pub(crate) int8: Option<Levels>,
+    pub(crate) int8: Option<QuantScheme>,
     /// What may go wrong that the graph cannot show.
     #[serde(default)]
     pub limits: Vec<String>,
@@ -95,13 +96,13 @@ impl Target {
     }
 
     /// In words, each thing once.
-    pub fn lacking(&self) -> Vec<&str> {
-        let mut all = Vec::from_iter(self.lacks.iter().map(|lack| &*lack.what));
+    pub fn unsupported_uses(&self) -> Vec<&str> {
+        let mut all = Vec::from_iter(self.unsupported.iter().map(|entry| &*entry.what));
         all.dedup();
         all
     }
 
-    pub(crate) fn fit(&'static self, opset: u32, is_half: bool) -> Result<Fit> {
+    pub(crate) fn runtime(&'static self, opset: u32) -> Result<Runtime> {
         let (title, [lowest, highest]) = (&self.title, self.opsets);
         if !(lowest..=highest).contains(&opset) {
             let message = format!("{title} takes the opsets {lowest} to {highest}, and not {opset}");
@@ -110,12 +111,36 @@ impl Target {
             );
         }
         let table = if self.has_standard_types { include_str!("onnx.txt") } else { include_str!("onnxruntime.txt") };
-        let kernels = self.kernels.get_or_init(|| Kernels::parse(title, table, lowest..=highest, &self.lacks));
-        Ok(Fit { opset, kernels, is_half, is_int8: false, narrows_float64: false })
+        let kernels = self.kernels.get_or_init(|| Kernels::parse(title, table, lowest..=highest, &self.unsupported));
+        Ok(Runtime { opset, kernels, precision: Precision::Float32, narrows_float64: false })
     }
 
-    /// The rules of one step that this target names, in the step's order.
-    pub(crate) fn chosen(&self, step: &[Rule<Fit>]) -> Vec<Rule<Fit>> {
-        step.iter().filter(|rule| self.rules.contains_key(rule.name)).copied().collect()
+    pub(crate) fn check_input_sizes(&self, inputs: &[TensorInfo]) -> Result<()> {
+        for TensorInfo { name, shape, .. } in inputs {
+            let (fault, remedy) = match shape.as_deref().unwrap_or_default() {
+                sizes if self.needs_fixed_sizes && sizes.iter().any(|size| matches!(size, Size::Named(_))) => {
+                    (format!("takes only fixed sizes, and the input `{name}` has an unknown one"), "give all its sizes")
+                }
+                [Size::Fixed(batch @ 2..), _, ..] if self.has_no_batch => {
+                    (format!("has no batch axis, and the input `{name}` has a batch of {batch}"), "make that 1")
+                }
+                _ => continue,
+            };
+            return Err(Problem::unsupported(format!("{} {fault}", self.title))
+                .help(format!("{remedy} with --input-shape {name}=DIMS")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn quant_scheme(&self) -> Result<QuantScheme> {
+        self.int8.ok_or_else(|| {
+            Problem::new(Code::BadOption, format!("{} takes no 8-bit values from an ONNX file", self.title))
+                .help("leave --int8 out, and quantise with its own tools")
+        })
+    }
+
+    /// The rules of one phase that this target names, in the phase's order.
+    pub(crate) fn rules_in<C>(&self, phase: &[Rule<C>]) -> Vec<Rule<C>> {
+        phase.iter().filter(|rule| self.rules.contains_key(rule.name)).copied().collect()
     }
 }

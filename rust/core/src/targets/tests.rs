@@ -3,25 +3,31 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::graph::ops::*;
-use crate::graph::testing::*;
-use crate::graph::{Dim, Extent, Graph, Type, Val};
-use crate::tensor::DType::{Bool, F16, F32, F64, I8, I32, I64, U8};
+use crate::analysis::{NearZeroError, Sensitivity};
+use crate::ir::ops::*;
+use crate::ir::tensor::DType::{Bool, F16, F32, F64, I8, I32, I64, U8};
+use crate::ir::{Block, Dim, Extent, Graph, Type, Val};
+use crate::rewrite::testing::*;
 
-fn all_rules() -> Vec<Rule<Fit>> {
-    [EARLY, TUNING, FORMS, LATE, LAST].concat()
+fn all_rules() -> Vec<Rule<Runtime>> {
+    [SUBSTITUTIONS, SPEEDUPS, CANONICALIZATIONS, WORKAROUNDS, FIXUPS].concat()
 }
 
 #[test]
 fn the_targets_name_every_rule_and_no_other() {
     let named = FILES.iter().flat_map(|(name, _)| Target::named(name).unwrap().rules.keys().map(String::as_str));
-    assert_eq!(BTreeSet::from_iter(named), BTreeSet::from_iter(all_rules().iter().map(|rule| rule.name)));
+    assert_eq!(
+        BTreeSet::from_iter(named),
+        BTreeSet::from_iter(
+            all_rules().iter().map(|rule| rule.name).chain(EXACT_NEAR_ZERO.iter().map(|rule| rule.name))
+        )
+    );
 }
 
 #[test]
-fn what_a_target_lacks_is_spelt_rightly() {
-    for lack in FILES.iter().flat_map(|(name, _)| &Target::named(name).unwrap().lacks) {
-        assert!(lack.misspelt().is_empty() && !lack.what.is_empty(), "{lack:?}");
+fn each_unsupported_use_is_spelt_rightly() {
+    for entry in FILES.iter().flat_map(|(name, _)| &Target::named(name).unwrap().unsupported) {
+        assert!(entry.misspelt().is_empty() && !entry.what.is_empty(), "{entry:?}");
     }
 }
 
@@ -57,7 +63,7 @@ fn backwards(g: &Graph, end: i64) -> Val<'_> {
     matrix(g).slice_axes(&[0], &[2.into()], &[end.into()], &[Dim::Known(-1)])
 }
 
-fn scatter_nd(g: &Graph) -> crate::graph::NodeBuilder<'_> {
+fn scatter_nd(g: &Graph) -> crate::ir::NodeBuilder<'_> {
     g.node(ScatterND, [image(g), g.input(Type::fixed(I64, &[3, 2])), input(g, &[3, 8, 8])])
 }
 
@@ -101,7 +107,7 @@ fn sigmoid(g: &Graph) -> Val<'_> {
     matrix(g).apply(Sigmoid)
 }
 
-fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::graph::NodeBuilder<'g> {
+fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::ir::NodeBuilder<'g> {
     window(op, &[x, weight(x.graph(), &[4, 4, 3, 3])], 1)
 }
 
@@ -138,13 +144,17 @@ fn einsum<'g>(equation: &str, operands: &[Val<'g>], shape: &[usize]) -> Val<'g> 
 }
 
 /// No opset is 0 or 1, so here they stand for half precision and for `--int8`.
-fn fit(g: &Graph, body: &mut crate::graph::Block, opset: u32) -> Fit {
-    g.mark_magnified(body, crate::graph::TailError::Coarse);
-    Fit { is_int8: opset == 1, ..Target::named("onnxruntime").unwrap().fit(opset.max(9), opset == 0).unwrap() }
+fn runtime(_: &Graph, _: &mut Block, opset: u32) -> Runtime {
+    let precision = match opset {
+        0 => Precision::Float16,
+        1 => Precision::Int8,
+        _ => Precision::Float32,
+    };
+    Runtime { precision, ..Target::named("onnxruntime").unwrap().runtime(opset.max(9)).unwrap() }
 }
 
 snapshots! {
-    all_rules(), fit;
+    all_rules(), runtime;
 
     dequantize_lone_weight {
         transposed: |g| matrix(g).matmul(stored_levels(g).transpose(&[1, 0]));
@@ -186,7 +196,7 @@ snapshots! {
         eight: |g| dft(g, 8) => "the transform keeps its digits";
     }
 
-    keep_residual_apart {
+    block_skip_layer_norm_fusion {
         a_sum: |g| layer_norm(residual(g));
         in_half_precision @ 0: |g| layer_norm(residual(g)) => "half precision is for GPUs, which have a fused kernel of their own";
         no_sum: |g| layer_norm(image(g)) => "the input is not a sum";
@@ -255,7 +265,7 @@ snapshots! {
         untransposed: |g| matrix(g).matmul(input(g, &[4])) => "not a vector beside a transpose";
     }
 
-    hide_range_from_gather {
+    block_range_gather_fusion {
         falling: |g| gathered(rows(g) - 1, g.int(-1), -1);
         rising: |g| gathered(g.int(1), rows(g), 2) => "a slice with these bounds is the same";
         given: |g| matrix(g).gather(0, sizes(g, 2)) => "the indices are not a range";
@@ -273,7 +283,7 @@ snapshots! {
         widened: |g| input(g, &[-1, 1]).expand(g.ints(&[1, 2])) => "no size of 1 becomes 0";
     }
 
-    hide_activation_of_one_number {
+    block_scalar_activation_fusion {
         scalar: |g| (input(g, &[]) * 0.8).apply(Tanh);
         unscaled: |g| input(g, &[]).apply(Tanh) => "the input is not scaled";
         matrix: |g| (matrix(g) * 0.8).apply(Tanh) => "the input is not one number";
@@ -284,7 +294,7 @@ snapshots! {
         single: |g| g.node(LogSoftmax, [matrix(g)]).axis(1).emit() => "the kernel for this type is right";
     }
 
-    keep_shared_half_of_gelu {
+    block_shared_gelu_fusion {
         shared: |g| { let half = matrix(g) * 0.5; vec![half * (matrix(g).apply(Tanh) + 1.0), half] };
         twin: |g| { let x = matrix(g); vec![x * 0.5 * (x.apply(Tanh) + 1.0), x * 0.5] };
         alone: |g| { let x = matrix(g); x * 0.5 * ((x + x * x).apply(Tanh) + 1.0) } => "nothing else reads the half";
@@ -297,7 +307,7 @@ snapshots! {
         single: |g| matrix(g).less(3.0) => "no operand is cast to half precision";
     }
 
-    hide_false_norm {
+    block_false_norm_fusion {
         fourth_power: |g| normalized(centred(matrix(g)), 4.0, true) * weight(g, &[4]);
         axis_dropped: |g| normalized(matrix(g), 2.0, false) * weight(g, &[4]);
         after_a_cast: |g| normalized(centred(matrix(g).cast(I64).cast(F32)), 2.0, true) * weight(g, &[4]);
@@ -307,29 +317,18 @@ snapshots! {
         product: |g| matrix(g) * weight(g, &[4]) => "nothing before it looks like a norm";
     }
 
-    sigmoid_by_its_formula {
-        logarithm: |g| (sigmoid(g).transpose(&[1, 0]) + 1e-9).apply(Log);
-        complement: |g| (1.0 - sigmoid(g)).apply(Log);
-        share: |g| { let gates = sigmoid(g); gates / gates.reduce(ReduceSum, &[1], true) };
-        out_of_a_branch: |g| either(|| vec![sigmoid(g)], || vec![matrix(g)], g)[0].apply(Reciprocal);
-        gated_output: |g| matrix(g) * sigmoid(g);
-        output: |g| sigmoid(g) => "nothing magnifies its small results";
-        shifted: |g| (sigmoid(g) + 0.5).apply(Log) => "nothing magnifies its small results";
-        gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true).matmul(matrix(g)) => "nothing magnifies its small results";
-    }
-
     batch_norm_as_arithmetic {
         batched: |g| batch_norm(image(g).matmul(weight(g, &[8, 2])), weight(g, &[4]));
         no_product: |g| batch_norm(image(g), weight(g, &[4])) => "no product with a weight comes before";
         matrices: |g| batch_norm(matrix(g).matmul(weight(g, &[4, 4])), weight(g, &[4])) => "a product of matrices is fused rightly";
     }
 
-    shield_resize {
+    block_transpose_resize_fusion {
         transposed: |g| resize(channels_last(image(g)).apply(Relu), Mode::Cubic, &[1.0, 1.0, 2.0, 2.0]).emit();
         harmless: |g| resize(channels_last(image(g)), Mode::Linear, &[1.0, 2.0, 2.0, 1.0]).emit() => "no transpose above would change the kernel";
     }
 
-    shield_cast_product {
+    block_transpose_matmul_fusion {
         time_first: |g| input(g, &[2, 3, 4]).cast(F16).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5]).cast(F16));
         single: |g| input(g, &[2, 3, 4]).transpose(&[1, 0, 2]).matmul(weight(g, &[4, 5])) => "no factor is cast";
         cast: |g| input(g, &[2, 3, 4]).cast(I64).transpose(&[1, 2, 0]).cast(F32).matmul(input(g, &[2, 5]));
@@ -337,30 +336,30 @@ snapshots! {
         last_two: |g| input(g, &[2, 4, 3]).cast(F16).transpose(&[0, 2, 1]).matmul(weight(g, &[4, 5]).cast(F16)) => "no transpose above moves the first axis back";
     }
 
-    shield_pad {
+    block_pad_pool_fusion {
         negative_zero: |g| window(MaxPool, &[border(image(g), 0.0)], 0).emit();
         concat @ 9: |g| window(MaxPool, &[padded(image(g), [0, 0, 0, 1], 0.0)], 0).emit();
         ones: |g| window(MaxPool, &[border(image(g), 1.0)], 0).emit() => "the input is not padded with 0.0";
     }
 
-    unsigned_levels {
+    int8_to_uint8 {
         computed_and_stored: |g| quantized(matrix(g), [0.0; 2]) + stored_levels(g);
         for_integer_kernels @ 1: stored_levels => "the weights are too small to saturate";
         unsigned: |g| g.node(DequantizeLinear, [matrix(g).cast(U8), g.scalar(F32, 0.1), g.scalar(U8, 128.0)]).emit() => "the levels are unsigned";
     }
 
-    shield_quantize {
+    block_qdq_fusion {
         float_weight: |g| quantized(conv(quantized(image(g), [0.0; 2])), [0.0; 2]);
         integer_product: |g| quantized(quantized(matrix(g), [0.0; 2]).matmul(stored_levels(g)), [0.0; 2]) => "nothing before it would be fused inexactly";
     }
 
-    shield_from_levels {
+    block_dequantize_fusion {
         clip: |g| quantized(image(g), [0.0; 2]).clip(0.0, 6.0);
         exclusive_average: |g| window(AveragePool, &[quantized(image(g), [0.0; 2])], 1).emit() => "the average counts no padding";
         floats: |g| image(g).clip(0.0, 6.0) => "the input is not dequantised";
     }
 
-    shield_levels_from_blocks {
+    block_dequantize_propagation {
         in_a_branch: |g| { let moved = channels_last(quantized(image(g), [0.0; 2])); either(|| vec![-moved], || vec![moved], g) };
         beside: |g| channels_last(quantized(image(g), [0.0; 2])) => "no branch or loop reads the result";
         floats: |g| channels_last(image(g)) => "the input is not dequantised";
@@ -392,7 +391,7 @@ snapshots! {
         matrices: |g| matrix(g).matmul(matrix(g)) => "no factor is a vector";
     }
 
-    spell_out_other_slopes {
+    decompose_prelu {
         last_axis: |g| image(g).with(PRelu, weight(g, &[8]));
         channels: |g| image(g).with(PRelu, weight(g, &[4, 1, 1])) => "there is a slope for each channel";
     }
@@ -403,7 +402,7 @@ snapshots! {
         plain_cast: |g| matrix(g).cast(I32) => "the input is not quantised";
     }
 
-    spell_out_einsum {
+    decompose_einsum {
         product: |g| einsum("ij,kj->ki", &[input(g, &[2, 3]), input(g, &[5, 3])], &[5, 2]);
         trace: |g| einsum("ii->", &[matrix(g)], &[]);
     }
@@ -438,7 +437,7 @@ snapshots! {
         constant: |g| matrix(g).gather(1, g.ints(&[2, 0, 2])) => "no index can be negative";
     }
 
-    hide_attention_of_equal_sizes {
+    block_attention_transpose_fusion {
         equal: |g| attention(g, &[2, 4, 4, 4]);
         different: |g| attention(g, &[2, 3, 4, 4]) => "the swapped axes differ in size";
         plain: |g| channels_last(image(g)) => "the input is not attention";
@@ -501,7 +500,7 @@ snapshots! {
         bools: |g| matrix(g).cast(Bool).cast(F32) => "not floats that went through integers";
     }
 
-    hide_false_softplus {
+    block_false_softplus_fusion {
         two_exponentials: |g| (matrix(g).apply(Exp) + matrix(g).apply(Exp)).apply(Log);
         softplus: |g| (matrix(g).apply(Exp) + 1.0).apply(Log) => "not the logarithm of an exponential plus something other than 1";
     }
@@ -536,7 +535,7 @@ snapshots! {
         images: |g| window(MaxPool, &[image(g)], 0).emit() => "not a plain pool of several volumes";
     }
 
-    hide_written_norm {
+    block_norm_fusion {
         root_mean: |g| (matrix(g).reduce(ReduceMean, &[1], true) + 0.1).apply(Sqrt);
         plain_root: |g| matrix(g).apply(Sqrt) => "not the root of a mean plus something";
     }
@@ -566,7 +565,7 @@ snapshots! {
         inside: |g| matrix(g).slice(1, -3, 2) => "no start is known to lie before the first element";
     }
 
-    hide_broadcast_residual {
+    block_broadcast_residual_fusion {
         more_images: |g| conv(image(g)) + input(g, &[3, 1, 1, 1]);
         alike: |g| conv(image(g)) + conv(image(g)) => "not a convolution plus a computed tensor of another shape";
     }
@@ -576,7 +575,7 @@ snapshots! {
         border: |g| border(image(g), 1.0) => "the first of several axes is not filled";
     }
 
-    hide_erf {
+    block_gelu_fusion {
         plain: |g| matrix(g).apply(Erf);
         negated: |g| (-matrix(g)).apply(Erf) => "the input is negated already, or stored";
     }
@@ -601,7 +600,7 @@ snapshots! {
         alone: |g| { let x = matrix(g); x * x.apply(Sigmoid) } => "not a swish with a shared sigmoid";
     }
 
-    hide_integer_square {
+    block_integer_square_fusion {
         integers: |g| { let x = sizes(g, 3); x * x };
         floats: |g| { let x = matrix(g); x * x } => "not a square of integers";
     }
@@ -623,5 +622,20 @@ snapshots! {
     count_in_a_scalar {
         counter: rows_added;
         constant: |g| matrix(g).gather(0, g.int(1)) => "no operand can be a loop's counter";
+    }
+}
+
+snapshots! {
+    EXACT_NEAR_ZERO, |g, body: &mut Block, _| Sensitivity::find(g, body, NearZeroError::Coarse);
+
+    sigmoid_by_its_formula {
+        logarithm: |g| (sigmoid(g).transpose(&[1, 0]) + 1e-9).apply(Log);
+        complement: |g| (1.0 - sigmoid(g)).apply(Log);
+        share: |g| { let gates = sigmoid(g); gates / gates.reduce(ReduceSum, &[1], true) };
+        out_of_a_branch: |g| either(|| vec![sigmoid(g)], || vec![matrix(g)], g)[0].apply(Reciprocal);
+        gated_output: |g| matrix(g) * sigmoid(g);
+        output: |g| sigmoid(g) => "nothing amplifies its small results";
+        shifted: |g| (sigmoid(g) + 0.5).apply(Log) => "nothing amplifies its small results";
+        gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true).matmul(matrix(g)) => "nothing amplifies its small results";
     }
 }

@@ -82,7 +82,7 @@ fn write<'g>(op: &Op<'g>) -> Result<Item<'g>> {
             "writing element {index} of an array of {} leaves a gap",
             items.len()
         );
-        crate::limits::within(index, 1 << 12, "the length of an array outside any loop")?;
+        crate::ir::limits::within(index, 1 << 12, "the length of an array outside any loop")?;
         let (before, after) = items.split_at(index as usize);
         return Ok(Item::Array(Array::Listed(
             x.dtype(),

@@ -1,7 +1,7 @@
 //! Tensors made from attributes and sizes.
 
 use crate::lower::prelude::*;
-use crate::pir::Attribute;
+use crate::paddle::Attribute;
 
 pub const OPS: &[Row] = rows! {
     "full" => full;

@@ -1,8 +1,8 @@
 //! Parameters, lists, and the ops that only pass a value on.
 
-use crate::graph::Weight;
+use crate::ir::Weight;
 use crate::lower::prelude::*;
-use crate::pir::Recorded;
+use crate::paddle::Recorded;
 
 const fn row(name: &'static str, limits: &'static str) -> Row {
     Row { name, lower: None, limits }

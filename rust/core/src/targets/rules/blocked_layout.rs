@@ -1,13 +1,14 @@
 //! Between convolutions, ONNX Runtime holds the channels in blocks. An op that cannot read that layout costs two more
 //! passes over the map, to leave it and to enter it again.
 
-use crate::graph::Affine;
-use crate::graph::filters::is_pointwise;
-use crate::graph::prelude::*;
-use crate::legalize::Fit;
+use crate::analysis::Affine;
+use crate::analysis::filters::is_pointwise;
+use crate::legalize::Runtime;
+use crate::precision::Precision;
+use crate::rewrite::prelude::*;
 
-pub fn affine_as_batch_norm<'g>(last: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
-    require(!fit.is_half, "the blocked layout is for float32")?;
+pub fn affine_as_batch_norm<'g>(last: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    require(runtime.precision != Precision::Float16, "the blocked layout is for float32")?;
     let after_convolution = |val: Val| {
         let stays_blocked =
             |op| matches!(op, Relu | Clip | LeakyRelu | HardSwish | HardSigmoid | Sigmoid | Tanh | BatchNormalization);
@@ -28,9 +29,9 @@ pub fn affine_as_batch_norm<'g>(last: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
 }
 
 /// Gating a widened map takes it out of the layout anyway. Gating the filter instead spares both passes over that map.
-pub fn gate_the_filter<'g>(product: Mul<'g>, fit: &Fit) -> Planned<'g> {
+pub fn gate_the_filter<'g>(product: Mul<'g>, runtime: &Runtime) -> Planned<'g> {
     const MOST_INPUTS: usize = 64;
-    require(!fit.is_half, "the blocked layout is for float32")?;
+    require(runtime.precision != Precision::Float16, "the blocked layout is for float32")?;
     let found = product.each_order().find_map(|[map, gate]| {
         let (conv, sizes) = (map.made_by::<Convolution>().filter(is_pointwise)?, map.ty().shape?);
         let one = Extent::Known(1);

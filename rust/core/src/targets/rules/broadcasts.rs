@@ -1,7 +1,7 @@
 //! Does the broadcasting that a reader gets wrong.
 
-use crate::graph::prelude::*;
-use crate::graph::sizes::broadcast_together;
+use crate::ir::sizes::broadcast_together;
+use crate::rewrite::prelude::*;
 
 /// A reader may take a tensor of one element for a scalar, and lose the axes that it adds.
 pub fn add_axes_of_one_number(node: Binary) -> Planned {

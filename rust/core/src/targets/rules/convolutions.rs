@@ -1,8 +1,8 @@
 //! Convolutions without `auto_pad` or dilation, and transposed ones only in their simplest forms.
 
 use super::windows::{in_place_of, pads_by_size, slides, unpadded};
-use crate::graph::prelude::*;
-use crate::window::Spatial;
+use crate::lower::window::Spatial;
+use crate::rewrite::prelude::*;
 
 fn is_dilated(node: &Window) -> bool {
     node.dilations().iter().flatten().any(|&step| step > 1)

@@ -1,11 +1,11 @@
 //! An `Einsum` as transposes, products and sums.
 
-use crate::graph::prelude::*;
+use crate::rewrite::prelude::*;
 
 /// A tensor, with a letter for each axis.
 type Term<'g> = (Val<'g>, Vec<char>);
 
-pub fn spell_out_einsum(node: Einsum) -> Planned {
+pub fn decompose_einsum(node: Einsum) -> Planned {
     plan(move || {
         let equation = node.equation();
         let (given, wanted) = equation.split_once("->").unwrap_or((&equation, ""));

@@ -2,7 +2,7 @@
 //! operands, and drops the casts among them.
 
 use super::optimizer_faults::seen;
-use crate::graph::prelude::*;
+use crate::rewrite::prelude::*;
 
 /// The nodes from the power to the scale, as far as the optimiser checks them.
 struct Lookalike<'g> {
@@ -66,7 +66,7 @@ impl<'g> Lookalike<'g> {
 }
 
 /// The optimiser does not take a `Sum` for the `Add` of the epsilon.
-pub fn hide_false_norm(scaling: Mul) -> Planned {
+pub fn block_false_norm_fusion(scaling: Mul) -> Planned {
     let norm = scaling.each_order().find_map(Lookalike::find).ok_or(Skip("nothing before it looks like a norm"))?;
     require(scaling.operands().any(|own| own.rank().ok() == Some(1)), "the scale is not a vector")?;
     require(!norm.is_true_norm(), "it is a norm, and is fused rightly")?;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use crate::graph::prelude::*;
+use crate::rewrite::prelude::*;
 
 /// The usual split into query, key and value has five axes. Each part alone has four.
 pub fn split_before_heads(pick: Gather) -> Planned {

@@ -1,15 +1,15 @@
 //! Hides patterns from a reader that fuses them into something else.
 
-use crate::graph::prelude::*;
+use crate::rewrite::prelude::*;
 
 /// `Erf` is odd, and a negation on each side breaks the pattern of a GELU.
-pub fn hide_erf(erf: Erf) -> Planned {
+pub fn block_gelu_fusion(erf: Erf) -> Planned {
     require(!erf.x().is_made_by(Neg) && !erf.x().is_stored(), "the input is negated already, or stored")?;
     plan(move || Ok(-(-erf.x()).apply(Erf)))
 }
 
 /// Where the axes that a transpose swaps are equally long, their sizes do not tell the reader which is which.
-pub fn hide_attention_of_equal_sizes(transpose: Transpose) -> Planned {
+pub fn block_attention_transpose_fusion(transpose: Transpose) -> Planned {
     let product = transpose.x().made_by::<MatMul>().filter(|product| product.a().is_made_by(Softmax));
     let shape = product.ok_or(Skip("the input is not attention"))?.result().ty().shape.unwrap_or_default();
     require(
@@ -29,14 +29,14 @@ pub fn repeat_shared_sigmoid(product: Mul) -> Planned {
     plan(move || Ok(x * x.apply(Sigmoid)))
 }
 
-pub fn hide_integer_square(product: Mul) -> Planned {
+pub fn block_integer_square_fusion(product: Mul) -> Planned {
     let x = product.a();
     require(x == product.b() && x.dtype().is_integer(), "not a square of integers")?;
     plan(move || Ok(x * (x - 1) + x))
 }
 
 /// A `Sum` is part of no pattern.
-pub fn hide_false_softplus(log: Log) -> Planned {
+pub fn block_false_softplus_fusion(log: Log) -> Planned {
     let add = log.x().made_by::<Add>().filter(|add| add.operands().any(|term| term.is_made_by(Exp)));
     let add = add.filter(|add| add.operands().all(|term| term.as_float() != Some(1.0)));
     let add = add.ok_or(Skip("not the logarithm of an exponential plus something other than 1"))?;
@@ -44,14 +44,14 @@ pub fn hide_false_softplus(log: Log) -> Planned {
 }
 
 /// The root of a mean plus an epsilon is the heart of every norm that a reader looks for.
-pub fn hide_written_norm(root: Sqrt) -> Planned {
+pub fn block_norm_fusion(root: Sqrt) -> Planned {
     let is_padded_mean =
         root.x().made_by::<Add>().is_some_and(|add| add.operands().any(|term| term.is_made_by(ReduceMean)));
     require(is_padded_mean, "not the root of a mean plus something")?;
     plan(move || Ok((-(-root.x())).apply(Sqrt)))
 }
 
-pub fn hide_broadcast_residual(add: Add) -> Planned {
+pub fn block_broadcast_residual_fusion(add: Add) -> Planned {
     let is_false_residual =
         |&[map, other]: &[Val; 2]| map.is_made_by(Conv) && !other.is_stored() && map.ty().shape != other.ty().shape;
     let found = add.each_order().find(is_false_residual);

@@ -2,9 +2,10 @@
 
 use super::plain_forms::{resizes_second_axis, with_channels_first};
 use super::run_time_sizes::chooses_boxes;
-use crate::graph::Type;
-use crate::graph::prelude::*;
-use crate::graph::sizes::{is_size, reshaped};
+use crate::analysis::Sensitivity;
+use crate::ir::Type;
+use crate::ir::sizes::{is_size, reshaped};
+use crate::rewrite::prelude::*;
 
 /// Passes the boxes that a branch chose through an `Abs`, which changes no index.
 pub fn refresh_selection(node: If) -> Planned {
@@ -106,8 +107,8 @@ pub fn widen_dft(dft: DFT) -> Planned {
     plan(move || Ok(dft.rebuild([dft.x().cast(DType::F64)]).typed([wide]).emit().cast(DType::F32)))
 }
 
-pub fn sigmoid_by_its_formula(sigmoid: Sigmoid) -> Planned {
-    require(sigmoid.result().is_magnified(), "nothing magnifies its small results")?;
+pub fn sigmoid_by_its_formula<'g>(sigmoid: Sigmoid<'g>, sensitivity: &Sensitivity) -> Planned<'g> {
+    require(sensitivity.is_sensitive(sigmoid.result()), "nothing amplifies its small results")?;
     plan(move || Ok(((-sigmoid.x()).apply(Exp) + 1.0).apply(Reciprocal)))
 }
 

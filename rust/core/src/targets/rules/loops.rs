@@ -1,7 +1,7 @@
 //! For a reader whose loops have rough edges.
 
-use crate::graph::Type;
-use crate::graph::prelude::*;
+use crate::ir::Type;
+use crate::rewrite::prelude::*;
 
 /// Stands between a loop and whatever takes its results, or shares the values that it starts from.
 pub fn copy_loop_results<'g>(node: NodeRef<'g>) -> Planned<'g> {

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::graph::prelude::*;
 use crate::legalize::padding::pad_by_concat;
-use crate::legalize::{Fit, batch_norm, clip};
+use crate::legalize::{Runtime, batch_norm, clip};
+use crate::rewrite::prelude::*;
 
 pub fn negate_integer_reciprocal(div: Div) -> Planned {
     require(div.a().dtype().is_integer() && is_stored_one(div.a()), "the dividend is not the integer 1")?;
@@ -38,7 +38,7 @@ pub fn vector_as_matrix(product: MatMul) -> Planned {
 }
 
 /// The optimiser does not look past a `Cast` to another type.
-pub fn hide_range_from_gather(gather: Gather) -> Planned {
+pub fn block_range_gather_fusion(gather: Gather) -> Planned {
     let range = seen(gather.indices()).made_by::<Range>().ok_or(Skip("the indices are not a range"))?;
     let is_size =
         |bound: Val| bound.contents().is_some_and(|own| own.iter().all(|&own| gather.g.symbols().is_size(own)));
@@ -57,7 +57,7 @@ pub fn clip_after_relu_as_extremes(node: Clip) -> Planned {
 }
 
 /// No activation is recognised across a `Reshape`.
-pub fn hide_activation_of_one_number(node: Unary) -> Planned {
+pub fn block_scalar_activation_fusion(node: Unary) -> Planned {
     let x = node.x();
     require(x.fixed_shape().is_some_and(|shape| matches!(shape[..], [] | [1])), "the input is not one number")?;
     require(seen(x).producer().is_some_and(|earlier| matches!(earlier.op, Mul | Div)), "the input is not scaled")?;
@@ -66,7 +66,7 @@ pub fn hide_activation_of_one_number(node: Unary) -> Planned {
 
 /// The optimiser does not take a `Sum` for the `Add` of the 1. Another reader of `x` may be a second half, which it merges
 /// with this one.
-pub fn keep_shared_half_of_gelu(product: Mul) -> Planned {
+pub fn block_shared_gelu_fusion(product: Mul) -> Planned {
     let found = product.each_order().find_map(|[half, gate]| {
         let gate = seen(gate).made_by::<Add>().filter(|gate| gate.operands().any(|own| own.is_made_by(Tanh)))?;
         let half = seen(half).made_by::<Mul>().filter(|half| half.operands().any(Val::is_stored))?;
@@ -129,7 +129,7 @@ pub fn batch_norm_as_arithmetic(norm: BatchNormalization) -> Planned {
 
 /// A cubic resize has a kernel only for the last two axes, and a linear one also for the middle two. No `Transpose` is
 /// moved through a `Flatten`.
-pub fn shield_resize(resize: Resize) -> Planned {
+pub fn block_transpose_resize_fusion(resize: Resize) -> Planned {
     let x = resize.x();
     let changes = |axis| x.extent(axis).ok() != resize.result().extent(axis).ok();
     let is_harmful = |transpose: Transpose| match (resize.mode(), &transpose.perm()[..]) {
@@ -147,7 +147,7 @@ fn past_transposes(x: Val) -> Result<Val> {
 
 /// The optimiser swaps such a transpose with the cast after it, and only then finds that it cannot fuse it. It adds casts of
 /// its own to a product in half precision.
-pub fn shield_cast_product(product: MatMul) -> Planned {
+pub fn block_transpose_matmul_fusion(product: MatMul) -> Planned {
     let ranks = product.a().rank().ok().zip(product.b().rank().ok());
     require(ranks.is_none_or(|(a, b)| a != b), "the factors have one rank")?;
     let is_cast = |own: Val| !own.is_stored() && (own.dtype() == DType::F16 || seen(own).is_made_by(Cast));
@@ -175,11 +175,11 @@ fn transposes_above(val: Val) -> impl Iterator<Item = Transpose> {
 }
 
 /// The optimiser leaves a `Pad` of -0.0 alone, and a `Concat`.
-pub fn shield_pad<'g>(pool: Pool<'g>, fit: &Fit) -> Planned<'g> {
+pub fn block_pad_pool_fusion<'g>(pool: Pool<'g>, runtime: &Runtime) -> Planned<'g> {
     let is_zero = |pad: &Pad| pad.fill().is_none_or(|fill| fill.as_float().is_some_and(|fill| fill.to_bits() == 0));
     let pad = pool.x().made_by::<Pad>().filter(|pad| pad.mode() == Mode::Constant && is_zero(pad));
     let pad = pad.ok_or(Skip("the input is not padded with 0.0"))?;
-    let (x, pads) = (pad.x(), pad.pads().as_ints().filter(|_| fit.opset < 11));
+    let (x, pads) = (pad.x(), pad.pads().as_ints().filter(|_| runtime.opset < 11));
     plan(move || {
         let padded = match pads {
             Some(pads) => pad_by_concat(x, &pads, x.like(0.0))?,

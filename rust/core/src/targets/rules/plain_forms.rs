@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::graph::prelude::*;
-use crate::legalize::Fit;
+use crate::ir::limits;
+use crate::legalize::Runtime;
 use crate::legalize::padding::{fill_of, pad_by_concat};
-use crate::limits;
+use crate::precision::Precision;
+use crate::rewrite::prelude::*;
 
 /// Spells out what a reader does with an index that counts from the back.
 pub fn indices_from_front<'g>(node: NodeRef<'g>) -> Planned<'g> {
@@ -95,7 +96,7 @@ pub fn compare_for_bool(cast: Cast) -> Planned {
 }
 
 /// A reader that knows only a slope for each channel takes any vector for one.
-pub fn spell_out_other_slopes(node: PRelu) -> Planned {
+pub fn decompose_prelu(node: PRelu) -> Planned {
     let (x, slope) = (node.x(), node.slope());
     let is_along_channels = |shape: Vec<usize>| {
         shape.iter().rev().enumerate().all(|(from_back, &size)| size == 1 || x.rank().ok() == Some(from_back + 2))
@@ -129,8 +130,8 @@ pub fn with_channels_first(resize: Resize) -> Planned {
 }
 
 /// Keeps quantised values in floats throughout. The node is a dequantise, or a cast of the levels.
-pub fn quantize_in_floats<'g>(node: NodeRef<'g>, fit: &Fit) -> Planned<'g> {
-    require(!fit.is_int8, "integers were asked for")?;
+pub fn quantize_in_floats<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    require(runtime.precision != Precision::Int8, "integers were asked for")?;
     let (x, quantize) = (node.x(), node.x().made_by::<Quantization>().filter(|own| own.op == QuantizeLinear));
     require(quantize.is_some() || node.op == DequantizeLinear, "the input is not quantised")?;
     let beside = |node: &Quantization<'g>, setting: Val<'g>| {

@@ -1,9 +1,9 @@
 //! Pools that do no padding of their own.
 
 use super::windows::{in_place_of, pads_by_size, slides, unpadded};
-use crate::graph::prelude::*;
-use crate::limits;
-use crate::window::{Slide, Spatial};
+use crate::ir::limits;
+use crate::lower::window::{Slide, Spatial};
+use crate::rewrite::prelude::*;
 
 /// Pads with a node of its own wherever the two ends of an axis differ, and in a volume.
 pub fn pad_uneven_pool(pool: Pool) -> Planned {

@@ -1,6 +1,6 @@
 //! Matrix products for a reader that has only those of float matrices.
 
-use crate::graph::prelude::*;
+use crate::rewrite::prelude::*;
 
 /// Each product is exact in the integers' own type.
 pub fn multiply_integers_by_sums(product: MatMul) -> Planned {

@@ -1,7 +1,8 @@
 //! Keeps a runtime's optimiser from changing the answer of a quantised model, or from breaking it.
 
-use crate::graph::prelude::*;
-use crate::legalize::Fit;
+use crate::legalize::Runtime;
+use crate::precision::Precision;
+use crate::rewrite::prelude::*;
 
 const MOST_STEPS: usize = 32;
 
@@ -27,11 +28,11 @@ pub fn dequantize_lone_weight<'g>(product: NodeRef<'g>) -> Planned<'g> {
 }
 
 /// Moves int8 levels to uint8, with a zero point of 128.
-pub fn unsigned_levels<'g>(dequantize: DequantizeLinear<'g>, fit: &Fit) -> Planned<'g> {
+pub fn int8_to_uint8<'g>(dequantize: DequantizeLinear<'g>, runtime: &Runtime) -> Planned<'g> {
     const MIDDLE: f64 = 128.0;
     let (g, levels, scale) = (dequantize.g, dequantize.x(), dequantize.scale());
     require(levels.dtype() == DType::I8, "the levels are unsigned")?;
-    require(!(fit.is_int8 && levels.is_stored()), "the weights are too small to saturate")?;
+    require(!(runtime.precision == Precision::Int8 && levels.is_stored()), "the weights are too small to saturate")?;
     plan(move || {
         let zero_point = |scale: Val<'g>| g.fill(scale.shape_tensor(), g.scalar(DType::U8, MIDDLE));
         let unsigned = match levels.made_by::<QuantizeLinear>() {
@@ -42,10 +43,14 @@ pub fn unsigned_levels<'g>(dequantize: DequantizeLinear<'g>, fit: &Fit) -> Plann
     })
 }
 
-pub fn shield_quantize<'g>(quantize: QuantizeLinear<'g>, fit: &Fit) -> Planned<'g> {
+pub fn block_qdq_fusion<'g>(quantize: QuantizeLinear<'g>, runtime: &Runtime) -> Planned<'g> {
     let is_spoilt = source(quantize.x()).is_some_and(|node| match node.op {
-        DequantizeLinear => !fit.is_int8,
-        Conv | Gemm | MatMul if fit.is_int8 && node.operands().all(|own| own.is_made_by(DequantizeLinear)) => false,
+        DequantizeLinear => runtime.precision != Precision::Int8,
+        Conv | Gemm | MatMul
+            if runtime.precision == Precision::Int8 && node.operands().all(|own| own.is_made_by(DequantizeLinear)) =>
+        {
+            false
+        }
         // Their integer kernels only approximate; for a resize, in 1.20.
         Softmax | Resize => is_dequantized(node.x()),
         Conv | ConvTranspose | Gemm | MatMul => is_dequantized(node.x()) && !is_integer_product(quantize.x()),
@@ -55,7 +60,7 @@ pub fn shield_quantize<'g>(quantize: QuantizeLinear<'g>, fit: &Fit) -> Planned<'
     shield((*quantize).clone())
 }
 
-pub fn shield_from_levels(node: NodeRef) -> Planned {
+pub fn block_dequantize_fusion(node: NodeRef) -> Planned {
     let counts_pads =
         |pool: AveragePool| pool.count_include_pad() && pool.pads().is_none_or(|pads| pads.iter().any(|&pad| pad != 0));
     require(node.view().is_none_or(counts_pads), "the average counts no padding")?;
@@ -63,7 +68,7 @@ pub fn shield_from_levels(node: NodeRef) -> Planned {
     shield(node)
 }
 
-pub fn shield_levels_from_blocks(node: NodeRef) -> Planned {
+pub fn block_dequantize_propagation(node: NodeRef) -> Planned {
     require(is_dequantized(node.x()), "the input is not dequantised")?;
     require(node.result().is_read_in_a_block(), "no branch or loop reads the result")?;
     shield(node)

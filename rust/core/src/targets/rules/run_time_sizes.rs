@@ -1,7 +1,7 @@
 //! For readers that are weak on branches, and on sizes that depend on the data.
 
-use crate::graph::prelude::*;
-use crate::graph::{Block, Graph};
+use crate::ir::{Block, Graph};
+use crate::rewrite::prelude::*;
 
 /// Whether a branch gives either the boxes that `NonMaxSuppression` chose or better ones. The two come from one Paddle op:
 /// a model's own `if` may give anything in their place.
@@ -12,7 +12,7 @@ pub fn chooses_boxes(node: &If) -> bool {
         _ => None,
     };
     let above = std::iter::successors(Some((**node).clone()), |own| node.g.val(source(own)?).producer());
-    let is_own_suppression = |own: NodeRef| own.op == NonMaxSuppression && own.place == node.place;
+    let is_own_suppression = |own: NodeRef| own.op == NonMaxSuppression && own.location == node.location;
     node.outputs.len() == 1 && node.result().dtype() == DType::I64 && above.take(REACH).any(is_own_suppression)
 }
 

@@ -1,7 +1,8 @@
 //! Writes the head of a text detector, two transposed convolutions whose windows do not overlap, as plain convolutions.
 
-use crate::graph::prelude::*;
-use crate::legalize::Fit;
+use crate::legalize::Runtime;
+use crate::precision::Precision;
+use crate::rewrite::prelude::*;
 
 /// The second filter becomes block-diagonal, and its zeros are free only while its results fill no more than this.
 const MOST_RESULTS: i64 = 32;
@@ -40,8 +41,8 @@ impl<'g> Spread<'g> {
     }
 }
 
-pub fn upsample_once<'g>(last: Convolution<'g>, fit: &Fit) -> Planned<'g> {
-    require(!fit.is_half, "the blocked layout is for float32")?;
+pub fn upsample_once<'g>(last: Convolution<'g>, runtime: &Runtime) -> Planned<'g> {
+    require(runtime.precision != Precision::Float16, "the blocked layout is for float32")?;
     let relu = last.x().made_by::<Relu>().filter(|relu| relu.result().uses() == 1 && relu.x().uses() == 1);
     let both = relu.and_then(|relu| Spread::of(relu.x().made_by()?)).zip(Spread::of(last));
     let (first, second) = both.ok_or(Skip("not two transposed convolutions without overlap round a Relu"))?;

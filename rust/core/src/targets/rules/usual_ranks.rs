@@ -1,7 +1,7 @@
 //! Adds axes of size 1, so that an op has the ranks that a reader expects of it.
 
-use crate::graph::prelude::*;
-use crate::graph::sizes::reshaped;
+use crate::ir::sizes::reshaped;
+use crate::rewrite::prelude::*;
 
 pub fn resize_line_as_image(resize: Resize) -> Planned {
     require(resize.x().rank().ok() == Some(3), "the input is not a line")?;

@@ -1,8 +1,8 @@
 //! Padding in its plainest form, and what the rules for convolutions and pools share.
 
-use crate::graph::prelude::*;
 use crate::legalize::padding::{fill_of, pad_by_concat, pad_by_gather};
-use crate::window::{Slide, falls_short, same_padding};
+use crate::lower::window::{Slide, falls_short, same_padding};
+use crate::rewrite::prelude::*;
 
 pub fn plain_pad(pad: Pad) -> Planned {
     let pads = pad.pads().as_ints().ok_or(Skip("the pads are computed at run time"))?;

@@ -3,8 +3,8 @@
 use super::elementary::unary;
 use super::operands::{Along, only};
 use super::random::uniform_like;
+use crate::lower::exact_near_zero::floored_logits;
 use crate::lower::prelude::*;
-use crate::lower::tails::floored_logits;
 
 const STEPS: &str = "under 1e-6, Paddle's result falls to 0 in steps; the file follows them only where a logarithm, a \
     division or the like reads it";

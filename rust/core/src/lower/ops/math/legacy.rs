@@ -1,12 +1,11 @@
 //! Elementwise ops as Paddle 1 and 2 computed them.
 
-use super::grid::round_ties_away;
 use super::operands::only;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "legacy_align" => align;
-    "legacy_round" => |op| only(op).map(|x| if x.dtype().is_float() { round_ties_away(x) } else { x });
+    "legacy_round" => |op| only(op).map(|x| if x.dtype().is_float() { x.round_ties_away() } else { x });
     "legacy_hardshrink" => hardshrink;
     "legacy_hardswish" => hardswish;
     "legacy_weighted_cross_entropy" => weighted_cross_entropy;

@@ -8,7 +8,6 @@ mod counting;
 mod einsum;
 mod elementary;
 mod elimination;
-mod grid;
 mod legacy;
 mod lengths;
 mod losses;
@@ -24,8 +23,6 @@ mod series;
 mod special;
 mod ties;
 mod triangular;
-
-pub use grid::round_ties_away;
 
 use crate::lower::prelude::*;
 

@@ -1,7 +1,7 @@
 //! Ways of reading operands and attributes that the families in this folder share.
 
 use crate::lower::prelude::*;
-use crate::pir::Attribute;
+use crate::paddle::Attribute;
 
 pub fn only<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.tensors().map(|[x]| x)

@@ -100,7 +100,7 @@ fn as_complex<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x] = op.tensors()?;
     let mut shape = x.shape()?.to_vec();
     ensure!(x.extent(-1)?.known().is_none_or(|size| size == 2), shape, "the last axis must have a size of 2");
-    shape[x.axis(-1)?] = crate::graph::Extent::Known(2);
+    shape[x.axis(-1)?] = crate::ir::Extent::Known(2);
     Ok(Item::Complex(x.assume_shape(shape)))
 }
 

@@ -108,7 +108,7 @@ impl Transform {
 fn axes(op: &Op, rank: usize) -> Result<(Vec<i64>, i64)> {
     let given: Vec<i64> = op.attr("axes")?;
     limits::within(given.len(), limits::RANK, "the number of axes")?;
-    let from_front = given.into_iter().map(|axis| Ok(crate::tensor::normalize_axis(axis, rank)? as i64));
+    let from_front = given.into_iter().map(|axis| Ok(crate::ir::tensor::normalize_axis(axis, rank)? as i64));
     let mut axes = from_front.collect::<Result<Vec<_>>>()?;
     let last = axes.pop().ok_or_else(|| Problem::attribute("`axes` is empty"))?;
     Ok((axes, last))

@@ -2,7 +2,6 @@
 
 use super::operands::{Moved, counted};
 use super::slices::Span;
-use crate::lower::ops::math::round_ties_away;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
@@ -49,7 +48,7 @@ fn nearest_cells<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let bounded = if sizes.len() == 3 { inside(place).equal(place).select(place, -2.0) } else { place };
     let place =
         op.choice("padding_mode", &[("zeros", bounded), ("border", inside(place)), ("reflection", reflected)])?;
-    Ok((round_ties_away(place) * 2.0 + 1.0) / size - 1.0)
+    Ok((place.round_ties_away() * 2.0 + 1.0) / size - 1.0)
 }
 
 /// Three axes: those before `axis` as one, itself, and those after it as one.

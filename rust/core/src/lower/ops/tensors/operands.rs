@@ -1,7 +1,7 @@
 //! Operands and attributes that several of these families read alike.
 
 use crate::lower::prelude::*;
-use crate::pir::Recorded;
+use crate::paddle::Recorded;
 
 /// A real or complex tensor whose elements are only moved. The axis of a complex one's parts stays last.
 #[derive(Clone, Copy)]

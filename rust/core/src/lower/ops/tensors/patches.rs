@@ -2,7 +2,7 @@
 
 use super::operands::dims_of;
 use crate::lower::prelude::*;
-use crate::window::{Slide, Spatial};
+use crate::lower::window::{Slide, Spatial};
 
 pub const OPS: &[Row] = rows! {
     "unfold" => unfold;

@@ -1,7 +1,7 @@
 //! Ops that give the same elements another shape.
 
 use super::operands::Moved;
-use crate::graph::Ranks;
+use crate::ir::Ranks;
 use crate::lower::prelude::*;
 
 const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";

@@ -2,7 +2,7 @@
 
 use super::sliding::{Divisor, empty_maximum};
 use crate::lower::prelude::*;
-use crate::window::{Bins, Slide};
+use crate::lower::window::{Bins, Slide};
 
 /// With more bins, one `Gather` is a smaller graph than a `Slice` and a pool for each.
 const MOST_SLICES: usize = 16;

@@ -2,7 +2,7 @@
 
 use super::settings::{Layout, Padding, check_per_axis, known_pads, per_axis, suits_auto_pad};
 use crate::lower::prelude::*;
-use crate::window::{Crop, Slide, Spatial};
+use crate::lower::window::{Crop, Slide, Spatial};
 
 const SMALL_INPUT: &str = "an input of unknown size that is smaller than the padded kernel needs the portable profile";
 

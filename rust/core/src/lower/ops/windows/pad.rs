@@ -2,7 +2,7 @@
 
 use super::settings::Layout;
 use crate::lower::prelude::*;
-use crate::window::Border;
+use crate::lower::window::Border;
 
 pub const OPS: &[Row] = rows! {
     "pad" => pad;

@@ -4,7 +4,7 @@ use super::bins::{self, AxisBins};
 use super::settings::{Layout, Padding, check_per_axis, per_axis};
 use super::sliding::{Divisor, Windows};
 use crate::lower::prelude::*;
-use crate::window::Slide;
+use crate::lower::window::Slide;
 
 const POOL_LIMITS: &str = "an uneven adaptive average is exact for finite input only; where an input of unknown size is \
     smaller than the kernel, older runtimes need the portable profile";

@@ -1,7 +1,7 @@
 //! The attributes that window ops share.
 
 use crate::lower::prelude::*;
-use crate::window::{Slide, same_padding};
+use crate::lower::window::{Slide, same_padding};
 
 /// Where the channels are. ONNX has them first, so other tensors are transposed on the way in and out.
 #[derive(Clone, Copy, PartialEq)]

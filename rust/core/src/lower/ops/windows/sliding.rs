@@ -2,7 +2,7 @@
 
 use super::settings::{known_pads, suits_auto_pad};
 use crate::lower::prelude::*;
-use crate::window::{Slide, Spatial};
+use crate::lower::window::{Slide, Spatial};
 
 /// What a window's sum is divided by.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,0 +1,74 @@
+//! Describes a model without its weights.
+
+use std::collections::BTreeMap;
+
+use crate::ir::Graph;
+use crate::ir::model::{InnerValue, Model};
+use crate::ir::ops::*;
+use crate::ir::tensor::TensorInfo;
+use crate::paddle;
+use crate::problem::{Location, Problems};
+
+/// A result of an op outside any branch or loop, named by its label.
+#[derive(Debug)]
+pub struct InspectedValue {
+    pub info: TensorInfo,
+    pub id: paddle::Id,
+    pub location: Location,
+    pub fetched_as: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Inspection {
+    pub inputs: Vec<TensorInfo>,
+    pub outputs: Vec<TensorInfo>,
+    pub values: Vec<InspectedValue>,
+    pub op_counts: BTreeMap<String, usize>,
+    pub weight_count: usize,
+    pub weight_bytes: u64,
+    /// For an input that indexes a table, such as token ids: the table's rows.
+    pub index_limits: BTreeMap<String, i64>,
+    /// `None` when the model is refused.
+    pub lowest_opset: Option<u32>,
+    pub is_random: bool,
+    pub problems: Problems,
+    pub warnings: Vec<String>,
+}
+
+/// What the lowered graph tells.
+pub fn describe(g: &Graph, model: &Model) -> Inspection {
+    let value = |inner: &InnerValue| {
+        let location = g.location(inner.location).clone();
+        let fetched = model.body.outputs.iter().position(|&output| output == inner.value);
+        let fetched_as = fetched.map(|position| model.output_names[position].clone());
+        InspectedValue {
+            info: g.val(inner.value).info(&location.label(inner.result)),
+            id: inner.id,
+            location,
+            fetched_as,
+        }
+    };
+    Inspection {
+        inputs: model.inputs(g),
+        outputs: model.outputs(g),
+        values: model.inner_values.iter().map(value).collect(),
+        index_limits: index_limits(g, model),
+        is_random: model.is_random(g),
+        warnings: model.warnings.clone(),
+        ..Inspection::default()
+    }
+}
+
+fn index_limits(g: &Graph, model: &Model) -> BTreeMap<String, i64> {
+    let mut limits = BTreeMap::new();
+    g.walk(&model.body, &mut |node| {
+        let Some(gather) = node.outputs.first().and_then(|&id| g.val(id).made_by::<Gather>()) else { return };
+        let source = gather.indices().ancestors(|op| op == Cast || op.is(MOVES)).last();
+        let input = model.body.inputs.iter().position(|&input| Some(g.val(input)) == source);
+        if let Some((rows, input)) = gather.x().known_size(gather.axis()).ok().zip(input) {
+            let limit = limits.entry(model.input_names[input].clone()).or_insert(rows);
+            *limit = rows.min(*limit);
+        }
+    });
+    limits
+}

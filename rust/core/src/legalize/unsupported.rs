@@ -1,0 +1,113 @@
+//! The uses of ops that a reader does not take, or gets wrong, as its target's file states them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::rewrite::prelude::*;
+
+/// A node is such a use if it meets every condition that is stated.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Unsupported {
+    /// For messages, such as "cubic resizing".
+    pub what: String,
+    /// None stands for all.
+    pub ops: Vec<String>,
+    /// Ops that it leaves out.
+    except: Vec<String>,
+    /// Of the op's main type.
+    pub types: Vec<String>,
+    /// Attributes as a printed graph shows them; `*` is any value.
+    with: BTreeMap<String, String>,
+    /// Of the first operand.
+    ranks: Vec<usize>,
+    /// An optional operand that is there.
+    given: Option<String>,
+    /// An operand that is neither a constant nor a weight.
+    computed: Option<String>,
+    /// An operand that depends on an input's values, and not on its sizes alone.
+    from_data: Option<String>,
+    /// An op in one of its blocks.
+    holds: Option<String>,
+    results: Option<usize>,
+    /// Whether a result has a size that is unknown.
+    unknown_sizes: bool,
+    /// Whether a result, or an operand that holds data, is known to have no elements.
+    empty: bool,
+    /// The same for a result alone.
+    empty_result: bool,
+    /// A number of axes that a result passes.
+    axes_over: Option<usize>,
+}
+
+impl Unsupported {
+    /// Whether ops and types are its only conditions, so that a table of kernels can say it.
+    pub fn is_plain(&self) -> bool {
+        let on_operands = !self.with.is_empty() || !self.ranks.is_empty() || self.named_operands().next().is_some();
+        let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
+        !(on_operands || on_results || self.empty_result || self.holds.is_some())
+    }
+
+    fn named_operands(&self) -> impl Iterator<Item = &String> {
+        self.given.iter().chain(&self.computed).chain(&self.from_data)
+    }
+
+    pub fn covers(&self, op: OpType, dtype: DType) -> bool {
+        let lists = |names: &[String], name| names.is_empty() || names.iter().any(|own| own == name);
+        lists(&self.ops, op.name())
+            && !self.except.iter().any(|own| own == op.name())
+            && lists(&self.types, dtype.name())
+    }
+
+    pub fn matches(&self, node: &NodeRef) -> bool {
+        let x = node.operands().next().unwrap_or_else(|| node.result());
+        let has = |(name, value): (&String, &String)| {
+            node.attrs.iter().any(|(own, attr)| own == name && (value == "*" || attr.to_string() == *value))
+        };
+        let shapes = || node.results().into_iter().filter_map(|result| result.ty().shape);
+        let inner = || node.blocks.iter().flat_map(|(_, block)| &block.nodes);
+        let data = node.operands().filter(|&own| own == x || own.dtype().is_float());
+        let is_empty = |val: Val| val.ty().shape.is_some_and(|shape| shape.contains(&Extent::Known(0)));
+        self.covers(node.op, x.dtype())
+            && self.with.iter().all(has)
+            && (self.ranks.is_empty() || x.rank().is_ok_and(|rank| self.ranks.contains(&rank)))
+            && self.given.iter().all(|name| node.operand_named(name).is_some())
+            && self.computed.iter().all(|name| node.operand_named(name).is_some_and(|own| !own.is_stored()))
+            && self.from_data.iter().all(|name| node.operand_named(name).is_some_and(reads_data))
+            && self.holds.iter().all(|name| inner().any(|&id| node.g.node_at(id).op.name() == name))
+            && self.results.is_none_or(|count| node.outputs.len() == count)
+            && (!self.unknown_sizes || node.results().iter().any(|result| result.fixed_shape().is_none()))
+            && (!self.empty || data.chain(node.results()).any(is_empty))
+            && (!self.empty_result || node.results().into_iter().any(is_empty))
+            && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
+    }
+
+    /// The names in it that stand for nothing.
+    #[cfg(test)]
+    pub fn misspelt(&self) -> Vec<&String> {
+        let facts = || self.ops.iter().filter_map(|name| OpType::named(name)).map(OpType::facts);
+        let is_operand =
+            |name: &String| facts().all(|op| [op.operands.required, op.operands.optional].concat().contains(&&**name));
+        let is_attribute = |name: &String| facts().all(|op| op.attributes.iter().any(|(own, _)| own == name));
+        (self.ops.iter().chain(&self.except).chain(&self.holds).filter(|name| OpType::named(name).is_none()))
+            .chain(self.types.iter().filter(|name| DType::from_name(name).is_none()))
+            .chain(self.named_operands().filter(|name| !is_operand(name)))
+            .chain(self.with.keys().filter(|name| !is_attribute(name)))
+            .collect()
+    }
+}
+
+/// The number of things that a node found is a size too.
+fn reads_data(val: Val) -> bool {
+    let mut open = vec![val];
+    for _ in 0..REACH * REACH {
+        let Some(val) = open.pop() else { break };
+        if val.is_input() {
+            return true;
+        }
+        let maker = val.producer().filter(|maker| !matches!(maker.op, Shape | NonZero | NonMaxSuppression | TopK));
+        open.extend(maker.iter().flat_map(|maker| maker.operands()));
+    }
+    false
+}

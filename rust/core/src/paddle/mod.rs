@@ -1,0 +1,133 @@
+//! Reads Paddle's graph file as typed ops, and its weights file as an index of offsets.
+
+pub mod attribute;
+mod fields;
+mod file_io;
+mod flow;
+mod graph_file;
+mod paddle2;
+mod probing;
+mod record;
+pub mod unconverted;
+mod validate;
+mod weights_file;
+
+use std::borrow::Cow;
+
+use crate::ir::tensor::DType;
+use crate::problem::{Location, Problem};
+
+pub use attribute::Attribute;
+pub use flow::{Flow, Origin, flow};
+pub use graph_file::{GraphFile, parse};
+pub use probing::probing;
+pub use weights_file::{WeightsFile, stored_parameters};
+
+/// A value's `%` in the graph file.
+pub type Id = i64;
+
+/// The id of an optional operand that is left out.
+pub const ABSENT: Id = 0;
+
+#[derive(Debug)]
+pub struct Program<'a> {
+    pub body: Block<'a>,
+    /// Nested ones too.
+    pub op_count: usize,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Block<'a> {
+    pub arguments: Vec<Definition>,
+    pub ops: Vec<Op<'a>>,
+}
+
+#[derive(Debug)]
+pub struct Op<'a> {
+    /// With its dialect: `1.pool2d`, `0.combine`, or `p` for a parameter.
+    pub kind: Cow<'a, str>,
+    pub index: usize,
+    pub layer: Option<Cow<'a, str>>,
+    pub attributes: Vec<(Cow<'a, str>, Attribute<'a>)>,
+    pub operands: Vec<Id>,
+    pub results: Vec<Definition>,
+    pub blocks: Vec<Block<'a>>,
+    pub parameter: Option<Parameter<'a>>,
+    pub paddle2: Option<Box<Paddle2Op>>,
+}
+
+/// What an op has besides if it comes from the older format.
+#[derive(Debug)]
+pub struct Paddle2Op {
+    /// The variable of each result.
+    pub names: Vec<String>,
+    /// Why the op could not be read. It then has the name, operands and attributes that it was saved with.
+    pub refusal: Option<Problem>,
+}
+
+#[derive(Debug)]
+pub struct Parameter<'a> {
+    pub name: Cow<'a, str>,
+    /// Whether the weights file has a record for it.
+    pub stored: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub id: Id,
+    pub recorded: Recorded,
+}
+
+/// A value's type as the file states it. Element types and ranks hold; dims can be false.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Recorded {
+    Tensor(DType, Vec<i64>),
+    Array(DType),
+    List(Vec<Recorded>),
+    /// An unused result, or a type that is no tensor.
+    #[default]
+    Other,
+}
+
+impl<'a> Op<'a> {
+    /// The name without the dialect of Paddle's ops: `pool2d`, but `builtin.split`.
+    pub fn name(&self) -> &str {
+        match &*self.kind {
+            "p" => "parameter",
+            "0.combine" => "builtin.combine",
+            "0.split" => "builtin.split",
+            "0.slice" => "builtin.slice",
+            "0.shadow_output" => "builtin.shadow_output",
+            kind => kind.split_once('.').map_or(kind, |(_, name)| name),
+        }
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    pub fn location(&self) -> Location {
+        let names = self.paddle2.as_ref().map_or(Vec::new(), |own| own.names.clone());
+        Location {
+            op: self.name().to_owned(),
+            index: self.index,
+            layer: self.layer.as_deref().map(str::to_owned),
+            names,
+        }
+    }
+
+    pub fn refusal(&self) -> Option<&Problem> {
+        self.paddle2.as_ref()?.refusal.as_ref()
+    }
+}
+
+impl<'a> Block<'a> {
+    /// Visits every op, the nested ones after their parent.
+    pub fn walk<'b>(&'b self, visit: &mut impl FnMut(&'b Op<'a>)) {
+        for op in &self.ops {
+            visit(op);
+            op.blocks.iter().for_each(|block| block.walk(visit));
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Indexes the weights: one file of records, or a folder with a file for each. Records have no names, so each is
+//! checked against the parameter that it must be.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use super::file_io;
+use super::record::{self, Wanted};
+use super::{Program, Recorded};
+use crate::ir::limits;
+use crate::ir::tensor::WeightStore;
+use crate::problem::{Code, Problem, Result};
+
+#[derive(Debug, PartialEq)]
+pub struct StoredParameter<'a> {
+    /// `None` for a variable of Paddle 2 that no op reads: any record will do.
+    wanted: Option<Wanted<'a>>,
+    pub bytes: u64,
+}
+
+/// In the order of their records: by the bytes of their names.
+pub type StoredParameters<'a> = BTreeMap<&'a str, StoredParameter<'a>>;
+
+pub fn stored_parameters<'a>(program: &'a Program) -> Result<StoredParameters<'a>> {
+    let mut ops = Vec::new();
+    program.body.walk(&mut |op| ops.extend(op.parameter.as_ref().filter(|p| p.stored).map(|p| (op, &*p.name))));
+    let mut parameters = StoredParameters::new();
+    for (op, name) in ops {
+        let damaged = |why: &str| Problem::new(Code::BadGraph, format!("parameter `{name}` {why}")).at(&op.location());
+        let is_paddle2 = op.paddle2.is_some();
+        let parameter = match op.results.first().map(|result| &result.recorded) {
+            Some(Recorded::Tensor(dtype, dims)) => {
+                let Some(elements) = record::elements(dims) else {
+                    return Err(damaged(&format!("has the shape {dims:?}, which is negative or overflows")));
+                };
+                let wanted = Wanted { dtype: *dtype, dims, is_paddle2 };
+                StoredParameter { wanted: Some(wanted), bytes: elements * dtype.bytes() as u64 }
+            }
+            _ if is_paddle2 => StoredParameter { wanted: None, bytes: 0 },
+            _ => return Err(damaged("is not a tensor of a known type")),
+        };
+        if parameters.get(name).is_some_and(|twin| *twin != parameter) {
+            return Err(damaged("is declared twice, with different types"));
+        }
+        parameters.insert(name, parameter);
+    }
+    Ok(parameters)
+}
+
+/// Where one parameter's elements are.
+#[derive(Debug)]
+struct Stretch {
+    /// Opened for each read, since a model can have more weights than a process may have open files.
+    own_file: Option<PathBuf>,
+    position: u64,
+    holds_levels: bool,
+}
+
+/// The open weights. They are never memory-mapped: a file cut short under a map kills the process.
+///
+/// An offset counts as if the parameters lay one after the other, each in the type that the graph declares.
+#[derive(Debug)]
+pub struct WeightsFile {
+    /// `None` for a folder.
+    file: Option<File>,
+    path: PathBuf,
+    offsets: BTreeMap<String, u64>,
+    stretches: BTreeMap<u64, Stretch>,
+    length: u64,
+}
+
+impl WeightsFile {
+    /// `None` for a model without weights, which has no such file.
+    pub fn open(path: &Path, parameters: &StoredParameters) -> Result<Option<Self>> {
+        let (offsets, stretches) = (BTreeMap::new(), BTreeMap::new());
+        let mut weights = WeightsFile { file: None, path: path.to_owned(), offsets, stretches, length: 0 };
+        let indexed = match open_with_size(path) {
+            _ if path.is_dir() => weights.index_folder(parameters),
+            Ok((file, size)) => weights.index_file(file, size, parameters),
+            Err(_) if parameters.values().all(|parameter| parameter.wanted.is_none()) => return Ok(None),
+            Err(error) => {
+                let message =
+                    format!("the model has {} weights, and their file cannot be read: {error}", parameters.len());
+                Err(Problem::new(Code::Unreadable, message)
+                    .help("put the .pdiparams file beside the graph, or name it with --params"))
+            }
+        };
+        indexed.map(|()| Some(weights)).map_err(|problem| problem.in_file(path))
+    }
+
+    fn index_file(&mut self, file: File, size: u64, parameters: &StoredParameters) -> Result<()> {
+        let mut position = 0;
+        for (number, (name, parameter)) in parameters.iter().enumerate() {
+            let found = record::check(&file, position..size, parameter.wanted.as_ref()).map_err(|why| {
+                let record = format!("record {} of {} (`{name}`, at byte {position})", number + 1, parameters.len());
+                Problem::new(Code::BadWeights, format!("{record} {why}"))
+            })?;
+            position = found.elements.end;
+            self.add(name, parameter, None, found)?;
+        }
+        self.file = Some(file);
+        match size - position {
+            0 => Ok(()),
+            extra => Err(Problem::new(
+                Code::BadWeights,
+                format!("{extra} bytes follow the model's {} weights, from byte {position} on", parameters.len()),
+            )),
+        }
+    }
+
+    fn index_folder(&mut self, parameters: &StoredParameters) -> Result<()> {
+        for (name, parameter) in parameters.iter().filter(|(_, parameter)| parameter.wanted.is_some()) {
+            if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
+                let message = format!("the weight `{name}` names a file outside the model's folder");
+                return Err(Problem::new(Code::BadGraph, message));
+            }
+            let path = self.path.join(name);
+            let (file, size) = open_with_size(&path).map_err(|error| {
+                Problem::new(Code::Unreadable, format!("the file of the weight `{name}` cannot be read: {error}"))
+                    .help("put each weight's file beside the graph, or name the one file that holds all with --params")
+            })?;
+            let fault = |why: String| {
+                Problem::new(Code::BadWeights, format!("the record of `{name}` {why}"))
+                    .help("use the files that were saved together with this graph")
+                    .in_file(&path)
+            };
+            let found = record::check(&file, 0..size, parameter.wanted.as_ref()).map_err(fault)?;
+            if found.elements.end < size {
+                return Err(fault(format!("is followed by {} more bytes", size - found.elements.end)));
+            }
+            self.add(name, parameter, Some(path), found)?;
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        name: &str,
+        parameter: &StoredParameter,
+        own_file: Option<PathBuf>,
+        found: record::Found,
+    ) -> Result<()> {
+        let stretch = Stretch { own_file, position: found.elements.start, holds_levels: found.holds_levels };
+        self.offsets.insert(name.to_owned(), self.length);
+        self.stretches.insert(self.length, stretch);
+        self.length += parameter.bytes;
+        limits::within(self.length, limits::ELEMENTS, "the weights' size in bytes").map(drop)
+    }
+}
+
+impl WeightStore for WeightsFile {
+    fn offset(&self, name: &str) -> Option<u64> {
+        self.offsets.get(name).copied()
+    }
+
+    /// Reads whole elements of one parameter.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let Some((start, stretch)) = self.stretches.range(..=offset).next_back() else {
+            return Err(Problem::new(Code::Internal, "no weight lies at this offset"));
+        };
+        let path = stretch.own_file.as_ref().unwrap_or(&self.path);
+        let read = |position: u64, buffer: &mut [u8]| match &self.file {
+            Some(file) => file_io::read_at(file, stretch.position + position, buffer),
+            None => file_io::read_at(&File::open(path)?, stretch.position + position, buffer),
+        };
+        if !stretch.holds_levels {
+            return read(offset - start, buffer).map_err(|error| unreadable(&error, path));
+        }
+        let mut levels = vec![0; buffer.len() / size_of::<f32>()];
+        read((offset - start) / size_of::<f32>() as u64, &mut levels).map_err(|error| unreadable(&error, path))?;
+        for (element, level) in buffer.as_chunks_mut().0.iter_mut().zip(levels) {
+            *element = f32::from(level as i8).to_le_bytes();
+        }
+        Ok(())
+    }
+}
+
+fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
+    let metadata = path.metadata()?;
+    // Opening a pipe would wait for ever.
+    match metadata.is_file() {
+        true => Ok((File::open(path)?, metadata.len())),
+        false => Err(io::Error::other("it is no plain file")),
+    }
+}
+
+fn unreadable(error: &io::Error, path: &Path) -> Problem {
+    let message = match error.kind() {
+        io::ErrorKind::UnexpectedEof => "the weights file was cut short while it was being read".to_owned(),
+        _ => format!("the weights file cannot be read: {error}"),
+    };
+    Problem::new(Code::Unreadable, message).in_file(path)
+}

@@ -1,0 +1,39 @@
+//! In which precision each layer is stored and computed.
+
+use std::collections::BTreeMap;
+
+use super::ranges::Ranges;
+use crate::ir::NodeRef;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Precision {
+    /// As the model was saved, which is nearly always float32.
+    #[default]
+    Float32,
+    /// Weights and arithmetic, wherever that is safe.
+    Float16,
+    /// Stored in float16, and computed in float32.
+    Float16Weights,
+    /// Weights and activations, with the rounding of the runtime's integer kernels.
+    Int8,
+}
+
+#[derive(Default)]
+pub struct PrecisionPlan {
+    pub default: Precision,
+    /// By the name of a layer.
+    pub overrides: BTreeMap<String, Precision>,
+    /// How far the activations reach, for int8.
+    pub ranges: Ranges,
+}
+
+impl PrecisionPlan {
+    /// The precision of the layer that a node was made for.
+    pub fn of(&self, node: &NodeRef) -> Precision {
+        if self.overrides.is_empty() {
+            return self.default;
+        }
+        let layer = node.g.location(node.location).label(0);
+        self.overrides.get(&layer).copied().unwrap_or(self.default)
+    }
+}

@@ -1,10 +1,11 @@
 //! Any bytes as the graph file.
 #![no_main]
 
-mod scratch;
+use p2o_core::{Code, Config, Source};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Err(problem) = p2o_core::inspect(&scratch::file_with(bytes), &p2o_core::Options::default()) {
-        assert_ne!(problem.code, p2o_core::Code::Internal, "{problem}");
+    let loaded = p2o_core::load(Source::Bytes(bytes.into()), None);
+    if let Err(problem) = loaded.and_then(|model| model.inspect(&Config::default())) {
+        assert_ne!(problem.code, Code::Internal, "{problem}");
     }
 });

@@ -1,11 +1,10 @@
-//! All five stages, on a graph of Paddle 1 or 2 followed by its weights.
+//! A whole conversion, on a graph of Paddle 1 or 2 followed by its weights.
 #![no_main]
 
-mod scratch;
 mod wire;
 
 use fastrand::Rng;
-use p2o_core::{Code, OPSETS, Options, Problem, WriteError};
+use p2o_core::{Code, Config, Hooks, OPSETS, Problem, Source, WriteError};
 
 /// The weights start with 16 zeros.
 fn parts(bytes: &[u8]) -> (&[u8], &[u8]) {
@@ -14,22 +13,23 @@ fn parts(bytes: &[u8]) -> (&[u8], &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (graph, weights) = parts(bytes);
-    let model = scratch::file_with(graph);
-    let params = model.with_extension("pdiparams");
-    std::fs::write(&params, weights).expect("the temporary folder is writable");
     let mut rng = Rng::with_seed(bytes.iter().copied().map(u64::from).sum());
-    let options = Options { opset: rng.u32(OPSETS), optimize: rng.bool(), ..Options::default() };
+    let config = Config { opset: Some(rng.u32(OPSETS)), optimize: rng.bool(), ..Config::default() };
     let check = |problem: &Problem| assert_ne!(problem.code, Code::Internal, "{problem}");
-    match p2o_core::prepare(&model, &params, &options) {
-        Ok(plan) => match plan.file.write(&mut std::io::sink(), None, &mut |_, _| true) {
+    let load = |weights| p2o_core::load(Source::Bytes(graph.into()), weights).inspect_err(check);
+    let Ok(model) = load(Some(Source::Bytes(weights.into()))) else {
+        // Without the weights, the passes are still reached.
+        if let Ok(inspection) = load(None).and_then(|model| model.inspect(&config).inspect_err(check)) {
+            inspection.problems.iter().for_each(check);
+        }
+        return;
+    };
+    match model.compile(&config, Hooks::default()) {
+        Ok(compiled) => match compiled.file.write(&mut std::io::sink(), None, &mut |_, _| true) {
             Ok(()) => {}
             Err(WriteError::Refused(problem)) => check(&problem),
             Err(error) => panic!("{error}"),
         },
-        // Without the weights, the later stages are still reached.
-        Err(problems) if problems[0].code == Code::BadWeights => {
-            p2o_core::inspect(&model, &options).inspect_err(check).iter().flat_map(|own| &*own.problems).for_each(check)
-        }
         Err(problems) => problems.iter().for_each(check),
     }
 });

@@ -1,9 +1,8 @@
-//! All five stages, on graphs that are damaged so that they stay JSON.
+//! A whole conversion, on graphs that are damaged so that they stay JSON.
 #![no_main]
 
 #[path = "../../rust/core/tests/damage/mod.rs"]
 mod damage;
-mod scratch;
 
 use fastrand::Rng;
 use serde_json::Value;
@@ -11,7 +10,7 @@ use serde_json::Value;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let weights = serde_json::from_str(text).ok().and_then(|model| damage::weights_for(&model)).unwrap_or_default();
     let seed = text.bytes().fold(0u64, |seed, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
-    damage::convert_or_refuse(text, &scratch::file_with(&weights), &mut Rng::with_seed(seed));
+    damage::convert_or_refuse(text.as_bytes(), &weights, &mut Rng::with_seed(seed));
 });
 
 libfuzzer_sys::fuzz_mutator!(|bytes: &mut [u8], size: usize, longest: usize, seed: u32| {

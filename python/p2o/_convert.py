@@ -151,7 +151,7 @@ class _Conversion:
             from ._verify import half_search
 
             full = prepare(fp16=False, fp16_weights=False, keep_fp32=None)
-            limits = _core.survey(self._files.graph, checked(Options, {}))["index_limits"]
+            limits = _core.Model(self._files.graph).inspect(checked(Options, {}))["index_limits"]
             series = half_search.input_series(full, options["inputs"], options["rename"] or {}, limits, normalisation)
             limit /= 1 if options["inputs"] is not None else half_search.MADE_UP_MARGIN
             found, self.fp16_error = half_search.layers_to_keep(
@@ -175,7 +175,7 @@ class _Conversion:
         opset = self._options["opset"] or max(first, lowest)
         while True:
             try:
-                return _core.prepare(self._files.graph, self._files.params, for_core | {"opset": opset})
+                return _core.Model(self._files.graph, self._files.params).compile(for_core | {"opset": opset})
             except _core.Refusal as refused:
                 needed = max(problem["lowest_opset"] or 0 for problem in refused.args[0])
                 only_opset = all(problem["code"] == "opset-too-low" for problem in refused.args[0])

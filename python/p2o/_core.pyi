@@ -163,21 +163,24 @@ class Plan:
 
     def to_bytes(self) -> bytes: ...
 
-def prepare(model: str, params: str, options: Mapping[str, object], /) -> Plan:
-    """Convert at exactly the opset given, or raise Refusal. `params` need not exist for a model without weights.
+class Model:
+    """A Paddle model, parsed once. Bytes are a file's content, and a string is its path."""
 
-    `options` are those of `_options.py`, but with texts for `metadata`, and for `custom_ops` functions from a
-    `CustomCall` to a `CustomAnswer`. An exception from one of those passes through.
-    """
+    def __init__(self, graph: str | bytes, weights: str | bytes | None = None) -> None:
+        """Raises Refusal if the weights are not this model's. Without them, it can only be inspected."""
 
-def survey(model: str, options: Mapping[str, object], /) -> Survey:
-    """Describe a model without its weights. Raises Refusal only for a file or a shape that cannot be read."""
+    def compile(self, options: dict[str, object], /) -> Plan:
+        """Convert, or raise Refusal. The core picks the fields of its `Config` from `options`; None is the default.
 
-def flow(model: str, params: str, /) -> Flow:
-    """Raises Refusal if the weights are not this model's."""
+        `custom_ops` holds functions from a `CustomCall` to a `CustomAnswer`. An exception from one passes through.
+        """
 
-def probing(model: str, values: Sequence[int], /) -> str:
-    """A graph that Paddle can run on a CPU, and whose outputs are these values."""
+    def inspect(self, options: Mapping[str, object], /) -> Survey:
+        """Describe the model without its weights. Raises Refusal only for a shape that cannot be used."""
+
+    def flow(self) -> Flow: ...
+    def probing(self, values: Sequence[int], /) -> str:
+        """A graph that Paddle can run on a CPU, and whose outputs are these values."""
 
 def target(name: str, /) -> TargetFields: ...
 def supported_ops() -> list[OpFields]: ...

@@ -24,7 +24,7 @@ def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
     """
     chosen = checked(InspectKeywords, options)
     with opened(model, needs_weights=False) as files:
-        found = _core.survey(files.graph, chosen)
+        found = _core.Model(files.graph).inspect(chosen)
         problems = files.problems(found["problems"])
     for problem in problems:
         problem.file = problem.file and files.shown(problem.file)

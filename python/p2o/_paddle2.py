@@ -22,7 +22,7 @@ def translators_name(pdmodel: str, names: Iterable[str]) -> str | None:
     numbered = [name for name in names if _NUMBERED.fullmatch(name)]
     if not numbered:
         return None
-    survey = _core.survey(pdmodel, checked(Options, {}))
+    survey = _core.Model(pdmodel).inspect(checked(Options, {}))
     own = {tensor["name"] for tensor in (*survey["values"], *survey["outputs"])}
     return next((name for name in numbered if name not in own), None)
 

@@ -86,7 +86,7 @@ def _existing(path: str) -> str:
 
 
 def _survey(files: ModelFiles, shapes: object = None) -> _core.Survey:
-    return _core.survey(files.graph, checked(Options, {"input_shapes": shapes}))
+    return _core.Model(files.graph).inspect(checked(Options, {"input_shapes": shapes}))
 
 
 def _compare(files: ModelFiles, source: str | bytes, label: str, options: Options) -> Verification:

@@ -14,7 +14,7 @@ from .toolchains import installed
 
 class PaddleRunner:
     def __init__(self, child: Child, files: ModelFiles, scratch: str) -> None:
-        self.flow = _core.flow(files.graph, files.params)
+        self.flow = _core.Model(files.graph, files.params).flow()
         self._child = child
         self._files = files
         self._edited = os.path.join(scratch, "probed.json")
@@ -29,7 +29,7 @@ class PaddleRunner:
     def run(self, values: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         """Raises `ChildError` if Paddle rejects the inputs. Loads afresh, since a run can change weights in place."""
         with open(self._edited, "w", encoding="utf-8") as file:
-            file.write(_core.probing(self._files.graph, values))
+            file.write(_core.Model(self._files.graph).probing(values))
         try:
             self._child.call(in_child.load_in_paddle, self._edited, self._files.params, self.flow["parameters"])
         except ChildError as error:

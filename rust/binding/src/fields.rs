@@ -63,18 +63,18 @@ pub fn problems<'py>(py: Python<'py>, problems: &Problems) -> PyResult<Bound<'py
     PyList::new(py, problems.iter().map(one).collect::<PyResult<Vec<_>>>()?)
 }
 
-pub fn survey(py: Python<'_>, survey: Inspection) -> Dict<'_> {
+pub fn inspection(py: Python<'_>, inspection: Inspection) -> Dict<'_> {
     let value = |value: &InspectedValue| {
         let fields = dict!(py, "id": value.id, "op": &value.location.op, "layer": &value.location.layer, "fetched_as": &value.fetched_as)?;
         fields.update(tensor(py, &value.info)?.as_mapping())?;
         Ok(fields)
     };
     dict!(py,
-        "inputs": tensors(py, &survey.inputs)?, "outputs": tensors(py, &survey.outputs)?,
-        "values": survey.values.iter().map(value).collect::<PyResult<Vec<_>>>()?,
-        "op_counts": survey.op_counts, "weight_count": survey.weight_count, "weight_bytes": survey.weight_bytes,
-        "index_limits": survey.index_limits, "lowest_opset": survey.lowest_opset,
-        "problems": problems(py, &survey.problems)?, "warnings": survey.warnings,
+        "inputs": tensors(py, &inspection.inputs)?, "outputs": tensors(py, &inspection.outputs)?,
+        "values": inspection.values.iter().map(value).collect::<PyResult<Vec<_>>>()?,
+        "op_counts": inspection.op_counts, "weight_count": inspection.weight_count, "weight_bytes": inspection.weight_bytes,
+        "index_limits": inspection.index_limits, "lowest_opset": inspection.lowest_opset,
+        "problems": problems(py, &inspection.problems)?, "warnings": inspection.warnings,
     )
 }
 

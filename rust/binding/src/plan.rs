@@ -14,13 +14,16 @@ use crate::guard::{detached, refusal};
 
 #[pyclass(frozen, module = "p2o._core")]
 pub struct Plan {
-    pub plan: p2o_core::Plan,
-    #[pyo3(get)]
-    pub opset: u32,
+    pub plan: p2o_core::Compiled,
 }
 
 #[pymethods]
 impl Plan {
+    #[getter]
+    fn opset(&self) -> u32 {
+        self.plan.opset
+    }
+
     #[getter]
     fn inputs<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         fields::tensors(py, &self.plan.inputs)
@@ -45,7 +48,7 @@ impl Plan {
     #[getter]
     fn half_layers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let one = |own: &Layer| dict!(py, "name": &own.name, "aliases": &own.aliases, "size": own.size);
-        self.plan.half_layers.iter().map(one).collect()
+        self.plan.layers.iter().map(one).collect()
     }
 
     #[getter]

@@ -14,97 +14,123 @@ mod problem;
 mod rewrite;
 mod targets;
 
-use std::path::Path;
-use std::sync::Arc;
-
 pub use analysis::inspect::{InspectedValue, Inspection};
-pub use config::{InputShape, Layout, OPSETS, Options, Pixels};
+pub use config::{Config, Layout, OPSETS};
 pub use emit::{OnnxFile, WriteError};
 pub use ir::tensor::{DType, Size, TensorInfo};
 pub use lower::custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
-pub use lower::supported_ops;
+pub use lower::{Hooks, supported_ops};
 pub use paddle::unconverted::unconverted_ops;
-pub use paddle::{Attribute, Flow, Origin, flow, probing};
+pub use paddle::{Attribute, Flow, Origin, Source};
 pub use precision::Layer;
 pub use problem::{Code, Problem, Problems};
 pub use rewrite::RuleRecord;
 pub use targets::Target;
 
-/// A converted model that is ready to be written.
-pub struct Plan {
+use ir::Graph;
+use paddle::SavedModel;
+
+/// Parses the graph, and checks the weights against it. Without weights, a model that has any can only be inspected.
+pub fn load(graph: Source, weights: Option<Source>) -> Result<LoadedModel, Problem> {
+    SavedModel::read(graph, weights).map(LoadedModel)
+}
+
+/// A Paddle model that can be compiled any number of times.
+pub struct LoadedModel(SavedModel);
+
+/// An ONNX model that is ready to be written.
+pub struct Compiled {
     pub file: OnnxFile,
+    pub opset: u32,
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub is_random: bool,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-    /// Empty unless [`Options::explain`] is set.
+    /// Empty unless [`Config::explain`] is set.
     pub rules: Vec<RuleRecord>,
-    /// Empty unless [`Options::keep_fp32`] is given.
-    pub half_layers: Vec<Layer>,
+    /// Empty unless [`Config::keep_fp32`] is given.
+    pub layers: Vec<Layer>,
 }
 
-/// `params` need not exist for a model without weights.
-pub fn prepare(model: &Path, params: &Path, options: &Options) -> Result<Plan, Problems> {
-    let converted = paddle::GraphFile::read(model)
-        .map_err(Problems::from)
-        .and_then(|file| prepare_program(file.parse()?, params, options));
-    converted.map_err(|problems| problems.map(|problem| problem.in_file(model)))
-}
-
-/// The five stages: parse, the three of the pipeline, and write.
-pub fn prepare_text(text: &str, params: &Path, options: &Options) -> Result<Plan, Problems> {
-    prepare_program(paddle::parse(text)?, params, options)
-}
-
-fn prepare_program(program: paddle::Program, params: &Path, options: &Options) -> Result<Plan, Problems> {
-    let weights = paddle::WeightsFile::open(params, &paddle::stored_parameters(&program)?)?;
-    let g = ir::Graph::new(weights.map(|file| Arc::new(file) as _), program.op_count);
-    let pipeline::Outcome { model, rules, layers } = pipeline::run(&g, &program, options, &mut |_, _| {})?;
-    let file = OnnxFile::new(&g, &model, options);
-    let (inputs, outputs, is_random) = (model.inputs(&g), model.outputs(&g), model.is_random(&g));
-    let warnings = [program.warnings.clone(), model.warnings].concat();
-    Ok(Plan { file, inputs, outputs, is_random, notes: model.notes, warnings, rules, half_layers: layers })
-}
-
-/// The graph as text after each pass, without reading the weights.
-pub fn print_passes(model: &Path, options: &Options) -> Result<Vec<(&'static str, String)>, Problems> {
-    let file = paddle::GraphFile::read(model)?;
-    let (program, mut printed) = (file.parse()?, Vec::new());
-    let g = ir::Graph::new(None, program.op_count);
-    pipeline::run(&g, &program, options, &mut |pass, model| printed.push((pass, g.print(&model.body))))?;
-    Ok(printed)
-}
-
-pub fn inspect(model: &Path, options: &Options) -> Result<Inspection, Problem> {
-    paddle::GraphFile::read(model)
-        .and_then(|file| inspect_file(&file, model, options))
-        .map_err(|problem| problem.in_file(model))
-}
-
-fn inspect_file(file: &paddle::GraphFile, path: &Path, options: &Options) -> Result<Inspection, Problem> {
-    let program = file.parse()?;
-    let parameters = paddle::stored_parameters(&program)?;
-    let mut op_counts = std::collections::BTreeMap::new();
-    program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);
-    let options = Options { opset: Target::named(options.target)?.opsets[0], ..options.clone() };
-    let (g, mut lowered) = (ir::Graph::new(None, program.op_count), None);
-    let converted = pipeline::run(&g, &program, &options, &mut |stage, model| {
-        if stage == pipeline::LOWERING {
-            lowered = Some(analysis::inspect::describe(&g, model));
+impl LoadedModel {
+    pub fn compile(&self, config: &Config, hooks: Hooks) -> Result<Compiled, Problems> {
+        config.validate()?;
+        let target = Target::named(&config.target)?;
+        let first = config.opset.unwrap_or(target.default_opset);
+        let mut opset = first;
+        loop {
+            let problems = match self.compile_at(opset, config, hooks) {
+                Ok(mut compiled) if opset > first => {
+                    let note =
+                        format!("the opset is raised from {first} to {opset}, the lowest that this model allows");
+                    compiled.notes.insert(0, note);
+                    return Ok(compiled);
+                }
+                Ok(compiled) => return Ok(compiled),
+                Err(problems) => problems,
+            };
+            let may_rise = |needed: &u32| config.opset.is_none() && (opset + 1..=target.opsets[1]).contains(needed);
+            match problems.opset_that_solves_all().filter(may_rise) {
+                Some(needed) => opset = needed,
+                None => return Err(problems.map(|problem| self.0.locate(problem))),
+            }
         }
-    });
-    let problems = converted.err().unwrap_or_default();
-    let mut inspection = Inspection {
-        op_counts,
-        weight_count: parameters.len(),
-        weight_bytes: parameters.values().fold(0, |total, parameter| total.saturating_add(parameter.bytes)),
-        ..lowered.ok_or_else(|| problems[0].clone())?
-    };
-    inspection.warnings.splice(..0, program.warnings.iter().cloned());
-    let others = problems.iter().filter(|problem| problem.code != Code::OpsetTooLow);
-    others.for_each(|problem| inspection.problems.add(problem.clone().in_file(path)));
-    let lowest = problems.iter().filter_map(|problem| problem.lowest_opset).max();
-    inspection.lowest_opset = inspection.problems.is_empty().then(|| lowest.unwrap_or(options.opset));
-    Ok(inspection)
+    }
+
+    fn compile_at(&self, opset: u32, config: &Config, hooks: Hooks) -> Result<Compiled, Problems> {
+        let program = self.0.program();
+        let g = Graph::new(self.0.weights()?, program.op_count);
+        let pipeline::Outcome { model, rules, layers } =
+            pipeline::run(&g, program, config, hooks, opset, &mut |_, _| {})?;
+        Ok(Compiled {
+            file: OnnxFile::new(&g, &model, config, opset),
+            opset,
+            inputs: model.inputs(&g),
+            outputs: model.outputs(&g),
+            is_random: model.is_random(&g),
+            notes: model.notes,
+            warnings: [program.warnings.clone(), model.warnings].concat(),
+            rules,
+            layers,
+        })
+    }
+
+    /// Describes the model, and what would be refused, without reading the weights.
+    pub fn inspect(&self, config: &Config) -> Result<Inspection, Problem> {
+        let program = self.0.program();
+        let g = Graph::new(None, program.op_count);
+        let [lowest_opset, _] = Target::named(&config.target)?.opsets;
+        let mut lowered = None;
+        let outcome = pipeline::run(&g, program, config, Hooks::default(), lowest_opset, &mut |pass, model| {
+            if pass == pipeline::LOWERING {
+                lowered = Some(Inspection::of(program, &g, model));
+            }
+        });
+        let problems = outcome.err().unwrap_or_default().map(|problem| self.0.locate(problem));
+        let inspection = lowered.ok_or_else(|| problems[0].clone())??;
+        Ok(inspection.with_problems(&problems, lowest_opset))
+    }
+
+    /// The graph as text after lowering and after each pass, by the name of that pass.
+    pub fn print_passes(&self, config: &Config) -> Result<Vec<(&'static str, String)>, Problems> {
+        let program = self.0.program();
+        let g = Graph::new(self.0.weights()?, program.op_count);
+        let opset = config.opset.unwrap_or(Target::named(&config.target)?.default_opset);
+        let mut printed = Vec::new();
+        pipeline::run(&g, program, config, Hooks::default(), opset, &mut |pass, model| {
+            printed.push((pass, g.print(&model.body)));
+        })?;
+        Ok(printed)
+    }
+
+    /// Where each of Paddle's values comes from.
+    pub fn flow(&self) -> Flow {
+        paddle::flow(&self.0.program().body)
+    }
+
+    /// The graph's text, with these values for its outputs.
+    pub fn probing(&self, values: &[i64]) -> Result<String, Problem> {
+        paddle::probing(&self.0, values)
+    }
 }

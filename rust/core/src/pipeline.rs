@@ -1,11 +1,11 @@
 //! Lowering, and then every pass in the order in which they run. `convert` and `inspect` both come here.
 
 use crate::analysis::{NearZeroError, Sensitivity};
-use crate::config::Options;
+use crate::config::Config;
 use crate::ir::Graph;
 use crate::ir::model::Model;
 use crate::legalize::{self, Runtime};
-use crate::lower::{self, exact_near_zero};
+use crate::lower::{self, Hooks, exact_near_zero};
 use crate::optimize;
 use crate::paddle::Program;
 use crate::precision::{self, Layer, Precision, PrecisionPlan, QdqLayout};
@@ -20,7 +20,7 @@ pub const LOWERING: &str = "lower";
 #[rustfmt::skip]
 fn passes<'a>() -> Vec<Pass<Context<'a>>> {
     type P<'a> = Pass<Context<'a>>;
-    let optimizes = |c: &Context| c.options.optimize;
+    let optimizes = |c: &Context| c.config.optimize;
     let is_int8 = |c: &Context| c.plan.default == Precision::Int8;
     let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
     let has_fp16_weights = |c: &Context| c.plan.default == Precision::Float16Weights;
@@ -28,7 +28,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("floor-softmax", |_| exact_near_zero::floors()),
         P::once("round-softplus", |_| exact_near_zero::steps()),
         P::to_fixpoint("optimize", |_| optimize::simplifications()).only_if(optimizes),
-        P::to_fixpoint("fold-pixels", |_| optimize::pixel_folds()).only_if(|c| c.options.optimize && c.options.pixels.is_some()),
+        P::to_fixpoint("fold-pixels", |_| optimize::pixel_folds()).only_if(|c| c.config.optimize && c.config.preprocessing().is_some()),
 
         P::function("note-fake-quant", note_fake_quant).only_if(|c| c.plan.default != Precision::Int8),
         P::once("unfreeze-layers", |_| precision::unfreeze_layers()).only_if(is_int8),
@@ -44,15 +44,15 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::to_fixpoint("optimize-again", |_| optimize::simplifications()).only_if(optimizes),
         P::once("target-speedups", |c| c.rules(&[], targets::SPEEDUPS)).only_if(optimizes),
 
-        P::function("list-layers", list_layers).only_if(|c| c.options.keep_fp32.is_some()),
-        P::once("to-fp16", |c| precision::to_fp16(&c.plan, c.options.is_cancelled)).only_if(is_fp16),
+        P::function("list-layers", list_layers).only_if(|c| c.config.keep_fp32.is_some()),
+        P::once("to-fp16", |c| precision::to_fp16(&c.plan, c.hooks.is_cancelled)).only_if(is_fp16),
         P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
 
         P::once("target-canonicalizations", |c| c.rules(&[], targets::CANONICALIZATIONS)),
         P::to_fixpoint("decompose", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]),
         // The last pass may need a higher opset still, and a refusal names the lowest one for the whole model.
         P::once("cast-unsupported-types", |c| c.rules(legalize::CASTS, &[])).deferring_problems(),
-        P::once("weights-to-fp16", |c| precision::weights_to_fp16(&c.plan, c.options.is_cancelled)).only_if(has_fp16_weights),
+        P::once("weights-to-fp16", |c| precision::weights_to_fp16(&c.plan, c.hooks.is_cancelled)).only_if(has_fp16_weights),
         P::once("merge-weight-casts", |_| optimize::cse()).only_if(has_fp16_weights),
         P::once("drop-identities", |c| c.rules(legalize::IDENTITIES, &[])),
         P::once("target-fixups", |c| c.rules(&[], targets::FIXUPS)),
@@ -64,7 +64,8 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
 
 /// What the passes read, and what they leave for later ones.
 struct Context<'a> {
-    options: &'a Options<'a>,
+    config: &'a Config,
+    hooks: Hooks<'a>,
     target: &'static Target,
     runtime: Runtime,
     plan: PrecisionPlan,
@@ -89,20 +90,22 @@ pub struct Outcome {
 pub fn run(
     g: &Graph,
     program: &Program,
-    options: &Options,
+    config: &Config,
+    hooks: Hooks,
+    opset: u32,
     after_pass: &mut dyn FnMut(&'static str, &Model),
 ) -> Result<Outcome, Problems> {
-    let target = Target::named(options.target)?;
-    let plan = options.precision_plan();
-    let runtime = Runtime { precision: plan.default, narrows_float64: options.fp32, ..target.runtime(options.opset)? };
-    let (mut model, problems) = lower::lower(g, program, options)?;
+    let target = Target::named(&config.target)?;
+    let plan = PrecisionPlan::new(config);
+    let runtime = Runtime { precision: plan.default, narrows_float64: config.fp32, ..target.runtime(opset)? };
+    let (mut model, problems) = lower::lower(g, program, config, hooks, opset)?;
     after_pass(LOWERING, &model);
     problems.into_result()?;
     target.check_input_sizes(&model.inputs(g))?;
     model.declares_shapes = !target.infers_own_shapes;
 
-    let mut context = Context { options, target, runtime, plan, qdq: QdqLayout::default(), layers: Vec::new() };
-    let manager = PassManager { g, is_cancelled: options.is_cancelled, explains: options.explain };
+    let mut context = Context { config, hooks, target, runtime, plan, qdq: QdqLayout::default(), layers: Vec::new() };
+    let manager = PassManager { g, is_cancelled: hooks.is_cancelled, explains: config.explain };
     let outcome = manager.run(&passes(), &mut model, &mut context, after_pass);
     let mut rules = outcome.map_err(|problems| legalize::advise_on_opset(problems).map(advise_on_nms))?;
     for record in &mut rules {

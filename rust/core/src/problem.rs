@@ -200,6 +200,12 @@ impl Problems {
         more.into_iter().flat_map(|more| more.0).for_each(|problem| self.add(problem));
     }
 
+    /// The opset that the model needs, if a higher one is all that it needs.
+    pub fn opset_that_solves_all(&self) -> Option<u32> {
+        let needs: Option<Vec<u32>> = self.iter().map(|problem| problem.lowest_opset).collect();
+        needs?.into_iter().max()
+    }
+
     pub fn into_result(self) -> Result<(), Problems> {
         if self.0.is_empty() { Ok(()) } else { Err(self) }
     }

@@ -20,9 +20,7 @@ fn models() -> impl Iterator<Item = (String, Vec<u8>)> {
 }
 
 fn converts(text: &str, weights: &[u8], rng: &mut Rng) -> bool {
-    let params = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&params, weights).unwrap();
-    damage::convert_or_refuse(text, params.path(), rng)
+    damage::convert_or_refuse(text.as_bytes(), weights, rng)
 }
 
 #[test]

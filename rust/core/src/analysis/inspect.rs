@@ -6,8 +6,8 @@ use crate::ir::Graph;
 use crate::ir::model::{InnerValue, Model};
 use crate::ir::ops::*;
 use crate::ir::tensor::TensorInfo;
-use crate::paddle;
-use crate::problem::{Location, Problems};
+use crate::paddle::{self, Program};
+use crate::problem::{Code, Location, Problems, Result};
 
 /// A result of an op outside any branch or loop, named by its label.
 #[derive(Debug)]
@@ -35,28 +35,42 @@ pub struct Inspection {
     pub warnings: Vec<String>,
 }
 
-/// What the lowered graph tells.
-pub fn describe(g: &Graph, model: &Model) -> Inspection {
-    let value = |inner: &InnerValue| {
-        let location = g.location(inner.location).clone();
-        let fetched = model.body.outputs.iter().position(|&output| output == inner.value);
-        let fetched_as = fetched.map(|position| model.output_names[position].clone());
-        InspectedValue {
-            info: g.val(inner.value).info(&location.label(inner.result)),
-            id: inner.id,
-            location,
-            fetched_as,
-        }
-    };
-    Inspection {
-        inputs: model.inputs(g),
-        outputs: model.outputs(g),
-        values: model.inner_values.iter().map(value).collect(),
-        index_limits: index_limits(g, model),
-        is_random: model.is_random(g),
-        warnings: model.warnings.clone(),
-        ..Inspection::default()
+impl Inspection {
+    /// What the program and its lowered graph tell.
+    pub(crate) fn of(program: &Program, g: &Graph, model: &Model) -> Result<Self> {
+        let parameters = paddle::stored_parameters(program)?;
+        let mut op_counts = BTreeMap::new();
+        program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);
+        Ok(Inspection {
+            inputs: model.inputs(g),
+            outputs: model.outputs(g),
+            values: model.inner_values.iter().map(|inner| describe_value(g, model, inner)).collect(),
+            op_counts,
+            weight_count: parameters.len(),
+            weight_bytes: parameters.values().fold(0, |total, parameter| total.saturating_add(parameter.bytes)),
+            index_limits: index_limits(g, model),
+            is_random: model.is_random(g),
+            warnings: [program.warnings.clone(), model.warnings.clone()].concat(),
+            ..Inspection::default()
+        })
     }
+
+    /// Takes the problems of a conversion at `opset`. Those that a higher opset solves only tell which one is needed.
+    pub(crate) fn with_problems(mut self, problems: &Problems, opset: u32) -> Self {
+        for problem in problems.iter().filter(|problem| problem.code != Code::OpsetTooLow) {
+            self.problems.add(problem.clone());
+        }
+        let needed = problems.iter().filter_map(|problem| problem.lowest_opset).max();
+        self.lowest_opset = self.problems.is_empty().then(|| needed.unwrap_or(opset));
+        self
+    }
+}
+
+fn describe_value(g: &Graph, model: &Model, inner: &InnerValue) -> InspectedValue {
+    let location = g.location(inner.location).clone();
+    let fetched = model.body.outputs.iter().position(|&output| output == inner.value);
+    let fetched_as = fetched.map(|position| model.output_names[position].clone());
+    InspectedValue { info: g.val(inner.value).info(&location.label(inner.result)), id: inner.id, location, fetched_as }
 }
 
 fn index_limits(g: &Graph, model: &Model) -> BTreeMap<String, i64> {

@@ -13,7 +13,7 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 
 pub use stream::{Progress, WriteError};
 
-use crate::config::Options;
+use crate::config::Config;
 use crate::ir::Graph;
 use crate::ir::limits;
 use crate::ir::model::Model;
@@ -66,14 +66,14 @@ fn entry(key: &str, value: impl ToString) -> StringEntry {
 }
 
 impl OnnxFile {
-    pub fn new(g: &Graph, model: &Model, options: &Options) -> Self {
-        let domains = [(String::new(), options.opset.into())].into_iter().chain(model.domains.iter().cloned());
+    pub fn new(g: &Graph, model: &Model, config: &Config, opset: u32) -> Self {
+        let domains = [(String::new(), opset.into())].into_iter().chain(model.domains.iter().cloned());
         let head = ModelProto {
-            ir_version: ir_version(options.opset),
+            ir_version: ir_version(opset),
             producer_name: "p2o".to_owned(),
             producer_version: env!("CARGO_PKG_VERSION").to_owned(),
             opset_import: domains.map(|(domain, version)| OperatorSetId { domain, version }).collect(),
-            metadata_props: (options.metadata.iter().chain(&model.metadata))
+            metadata_props: (config.metadata.iter().chain(model.metadata.iter().map(|(key, value)| (key, value))))
                 .map(|(key, value)| entry(key, value))
                 .collect(),
         };

@@ -145,23 +145,23 @@ impl Filler {
 mod tests {
     use super::*;
     use crate::ir::tensor::DType;
-    use crate::paddle::{self, WeightsFile};
+    use crate::paddle::{SavedModel, Source};
 
     const ELEMENTS: usize = 1 << 20;
 
     /// A file with one weight of several buffers' length, and the weight's bytes.
-    fn stored() -> (tempfile::NamedTempFile, WeightsFile, Vec<u8>) {
+    fn stored() -> (tempfile::NamedTempFile, std::sync::Arc<dyn WeightStore>, Vec<u8>) {
         let graph = r##"{"base_code": {"magic": "pir", "version": 4}, "program": {"regions": [{"blocks": [{"ops": [
             {"#": "p", "A": [0, 1, 1, "w"], "O": {"%": 1, "TT": {"#": "0.t_dtensor", "D": [{"#": "0.t_f32"}, [1048576]]}}}]}]}]}}"##;
         let bytes: Vec<u8> = (0..ELEMENTS * 4).map(|at| (at % 251) as u8).collect();
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(&[&[0; 16][..], &[6, 0, 0, 0, 8, 5, 16, 0x80, 0x80, 0x40], &bytes].concat()).unwrap();
-        let program = paddle::parse(graph).unwrap();
-        let weights = WeightsFile::open(file.path(), &paddle::stored_parameters(&program).unwrap()).unwrap().unwrap();
+        let model = SavedModel::read(Source::Bytes(graph.into()), Some(Source::Path(file.path().into()))).unwrap();
+        let weights = model.weights().unwrap().unwrap();
         (file, weights, bytes)
     }
 
-    fn written(weights: &WeightsFile, go_on: bool) -> Result<Vec<u8>, WriteError> {
+    fn written(weights: &dyn WeightStore, go_on: bool) -> Result<Vec<u8>, WriteError> {
         let weight = Weight::stored("w", DType::F32, vec![ELEMENTS], weights.offset("w"));
         let (mut segments, mut out) = (Segments::default(), Vec::new());
         [b"abc".to_vec().into(), Segment::Weight(&weight), b"z".to_vec().into()]
@@ -173,18 +173,18 @@ mod tests {
     #[test]
     fn elements_that_straddle_chunks_arrive_whole() {
         let (_file, weights, bytes) = stored();
-        assert!(written(&weights, true).unwrap() == [b"abc", &bytes[..], b"z"].concat());
+        assert!(written(&*weights, true).unwrap() == [b"abc", &bytes[..], b"z"].concat());
     }
 
     #[test]
     fn progress_can_stop_the_writing() {
-        assert!(matches!(written(&stored().1, false), Err(WriteError::Stopped)));
+        assert!(matches!(written(&*stored().1, false), Err(WriteError::Stopped)));
     }
 
     #[test]
     fn a_file_cut_short_meanwhile_is_refused() {
         let (file, weights, _) = stored();
         file.as_file().set_len(1 << 20).unwrap();
-        assert!(written(&weights, true).unwrap_err().to_string().contains("cut short"));
+        assert!(written(&*weights, true).unwrap_err().to_string().contains("cut short"));
     }
 }

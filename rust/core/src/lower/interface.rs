@@ -1,5 +1,6 @@
 //! The graph's inputs and outputs: their names, their shapes, and which of them are kept.
 
+use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Aliases;
@@ -7,7 +8,7 @@ use super::freed_batch::FreedBatch;
 use super::nms_inputs;
 use super::pixels;
 use super::walk::Walk;
-use crate::config::Options;
+use crate::config::Config;
 use crate::ir::limits;
 use crate::ir::model::Model;
 use crate::ir::tensor::Size;
@@ -59,7 +60,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn new(body: &Block, aliases: &mut Aliases, options: &Options) -> Result<Self> {
+    pub fn new(body: &Block, aliases: &mut Aliases, config: &Config) -> Result<Self> {
         let inputs = by_column(body, is_input)
             .into_iter()
             .map(|(_, op)| name_of(op).map(str::to_owned))
@@ -80,20 +81,20 @@ impl Selection {
             // The fetch's own result follows the same path as any other op's.
             outputs.push(Output { name, position, id: op.results.first().map_or(id, |result| result.id) });
         }
-        if options.no_nms {
+        if config.no_nms {
             let cuts = ["boxes", "scores"].into_iter().zip(nms_inputs::find(body, aliases)?);
             // An input of that name keeps it.
             let free = |name: &str| if inputs.contains(name) { format!("{name}_1") } else { name.to_owned() };
             outputs = cuts.map(|(name, (position, id))| Output { name: free(name), position, id }).collect();
         }
-        if let Some(wanted) = &options.outputs {
+        if let Some(wanted) = &config.outputs {
             outputs = wanted.iter().map(|name| find_output(body, &outputs, name)).collect::<Result<_>>()?;
             if let Some(twice) = wanted.iter().enumerate().find(|(at, name)| wanted[..*at].contains(name)) {
                 return Err(Problem::new(Code::BadOption, format!("--outputs names `{}` twice", twice.1)));
             }
         }
         let wanted: Vec<_> = outputs.iter().map(|output| (output.position, output.id)).collect();
-        let needed = (options.no_nms || options.outputs.is_some()).then(|| aliases.needed_ops(body, &wanted));
+        let needed = (config.no_nms || config.outputs.is_some()).then(|| aliases.needed_ops(body, &wanted));
         if outputs.is_empty() {
             return Err(Problem::new(Code::BadGraph, "the model has no outputs")
                 .help("save it with paddle.jit.save and an input_spec"));
@@ -139,8 +140,8 @@ pub fn declare_inputs<'g>(
     let inputs = by_column(body, is_input);
     let names = inputs.iter().map(|(_, op)| name_of(op)).collect::<Result<Vec<_>>>()?;
     let mut requests: FxHashMap<&str, &[Size]> = FxHashMap::default();
-    for request in &walk.options.input_shapes {
-        let name = match (&request.input, &names[..]) {
+    for (input, sizes) in &walk.config.input_shapes {
+        let name = match (input, &names[..]) {
             (Some(name), _) => names
                 .iter()
                 .find(|own| *own == name)
@@ -152,7 +153,7 @@ pub fn declare_inputs<'g>(
                 return Err(Problem::new(Code::BadOption, message));
             }
         };
-        if requests.insert(name, &request.sizes).is_some() {
+        if requests.insert(name, sizes).is_some() {
             return Err(Problem::new(Code::BadOption, format!("--input-shape is given twice for `{name}`")));
         }
     }
@@ -184,7 +185,7 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
             format!("the input `{name}` has the shape {dims:?}, and --input-shape gives {} sizes", sizes.len());
         return Err(Problem::shape(message).help("give one size for each axis"));
     }
-    let request = request.map(|sizes| pixels::in_saved_order(sizes, dims, walk.options.pixels.as_ref()));
+    let request = request.map(|sizes| pixels::in_saved_order(sizes, dims, walk.config.preprocessing().as_ref()));
     let mut shape = Vec::new();
     for (axis, &saved) in dims.iter().enumerate() {
         let extent = match request.as_ref().map_or(&Size::Fixed(saved), |sizes| &sizes[axis]) {
@@ -225,7 +226,7 @@ fn change_fixed_size(walk: &mut Walk, name: &str, axis: usize, saved: i64, wante
     batch.size
 }
 
-pub fn rename(model: &mut Model, changes: &[(String, String)]) -> Result<()> {
+pub fn rename(model: &mut Model, changes: &IndexMap<String, String>) -> Result<()> {
     let old: Vec<String> = model.input_names.iter().chain(&model.output_names).cloned().collect();
     let mut new = old.clone();
     for (from, to) in changes {

@@ -6,6 +6,7 @@ mod custom;
 pub mod custom_ops;
 pub mod exact_near_zero;
 mod freed_batch;
+mod hooks;
 mod interface;
 mod item;
 mod nms_inputs;
@@ -21,12 +22,13 @@ mod warnings;
 pub mod window;
 
 use aliases::Aliases;
+pub use hooks::Hooks;
 use item::{Array, Item};
 pub use nms_inputs::is_final_nms;
 use op::Op;
 pub use table::supported_ops;
 
-use crate::config::Options;
+use crate::config::Config;
 use crate::ir::model::{InnerValue, Model};
 use crate::ir::{Block, Graph, Val};
 use crate::paddle::{self, Program};
@@ -38,10 +40,16 @@ use walk::Walk;
 
 /// Fails at once for options that do not suit the model, and otherwise goes on to collect every op's problem.
 /// The model is whole only if there is none.
-pub fn lower(g: &Graph, program: &Program, options: &Options) -> Result<(Model, Problems), Problem> {
+pub fn lower(
+    g: &Graph,
+    program: &Program,
+    config: &Config,
+    hooks: Hooks,
+    opset: u32,
+) -> Result<(Model, Problems), Problem> {
     let mut aliases = Aliases::new(&program.body);
-    let selection = Selection::new(&program.body, &mut aliases, options)?;
-    let mut walk = Walk::new(g, &aliases, options);
+    let selection = Selection::new(&program.body, &mut aliases, config)?;
+    let mut walk = Walk::new(g, &aliases, config, hooks, opset);
     let lowered = lower_body(&mut walk, &program.body, &selection)?;
     walk.freed_batch = walk.freed_batch.take().and_then(FreedBatch::settle);
     if walk.freed_batch.is_some() && walk.problems.is_empty() {
@@ -57,7 +65,8 @@ fn lower_body<'g>(
 ) -> Result<(Model, Problems), Problem> {
     let g = walk.g;
     let mut inputs = interface::declare_inputs(walk, body, selection)?;
-    let image = walk.options.pixels.as_ref().map(|wanted| Image::find(&inputs, wanted)).transpose()?;
+
+    let image = walk.config.preprocessing().map(|wanted| Image::find(&inputs, wanted)).transpose()?;
     let record = |image: &Image| (pixels::METADATA_KEY.to_owned(), image.record(&inputs[image.position].0));
     let metadata = image.iter().map(record).collect();
     let mut inner_values = Vec::new();
@@ -115,7 +124,7 @@ fn lower_body<'g>(
         return Err(problem);
     }
     if walk.problems.is_empty() {
-        interface::rename(&mut model, &walk.options.rename)?;
+        interface::rename(&mut model, &walk.config.rename)?;
     }
     Ok((model, walk.problems.clone()))
 }

@@ -41,21 +41,21 @@ pub fn in_saved_order(sizes: &[Size], saved: &[i64], pixels: Option<&Pixels>) ->
     }
 }
 
-pub struct Image<'g> {
+pub struct Image {
     /// Its position among the inputs.
     pub position: usize,
-    pixels: &'g Pixels,
+    pixels: Pixels,
     layout: Layout,
     ty: Type,
     shape: Extents,
 }
 
-impl<'g> Image<'g> {
-    pub fn find(inputs: &[(String, Val<'g>)], pixels: &'g Pixels) -> Result<Self> {
+impl Image {
+    pub fn find(inputs: &[(String, Val)], pixels: Pixels) -> Result<Self> {
         let image = |(position, (_, val)): (usize, &(String, Val))| {
             let (ty, shape) = (val.ty(), val.ty().shape?);
             let layout = layout_of(&Vec::from_iter(shape.iter().map(|size| size.known())))?;
-            ty.dtype.is_float().then_some(Image { position, pixels, layout, ty, shape })
+            ty.dtype.is_float().then_some(Image { position, pixels: pixels.clone(), layout, ty, shape })
         };
         let mut images = Vec::from_iter(inputs.iter().enumerate().filter_map(image));
         if images.len() > 1 {
@@ -91,8 +91,8 @@ impl<'g> Image<'g> {
     /// The new input, and what the model makes of it in place of `old`.
     ///
     /// The mean goes before the swap, since a padded convolution can take over the swap and the division but not the mean.
-    pub fn normalised(&self, old: Val<'g>) -> (Val<'g>, Val<'g>) {
-        let (g, (dtype, layout), Pixels { swap_channels, mean, std, .. }) = (old.graph(), self.raw(), self.pixels);
+    pub fn normalised<'g>(&self, old: Val<'g>) -> (Val<'g>, Val<'g>) {
+        let (g, (dtype, layout), Pixels { swap_channels, mean, std, .. }) = (old.graph(), self.raw(), &self.pixels);
         let axis = layout.channel_axis();
         let mut shape = permutation(self.layout, layout).map(|from| self.shape[from]);
         shape[axis] = self.channels().map_or(shape[axis], Extent::Known);
@@ -110,7 +110,7 @@ impl<'g> Image<'g> {
 
     /// What `verify` must know to feed both sides. `name` is Paddle's.
     pub fn record(&self, name: &str) -> String {
-        let ((dtype, layout), Pixels { swap_channels, mean, std, .. }) = (self.raw(), self.pixels);
+        let ((dtype, layout), Pixels { swap_channels, mean, std, .. }) = (self.raw(), &self.pixels);
         let record = json!({
             "input": name, "dtype": dtype.name(), "layout": layout.name(), "model_layout": self.layout.name(),
             "swap_channels": swap_channels, "mean": mean, "std": std,

@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::freed_batch::FreedBatch;
+use super::hooks::Hooks;
 use super::ranks::at_each_rank;
 use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
-use crate::config::Options;
+use crate::config::Config;
 use crate::ir::limits;
 use crate::ir::{Graph, Ranks, Val};
 use crate::paddle::unconverted;
@@ -16,7 +17,10 @@ use crate::problem::{Code, Problem, Problems, Result};
 pub struct Walk<'g> {
     pub g: &'g Graph,
     pub aliases: &'g Aliases,
-    pub options: &'g Options<'g>,
+    pub config: &'g Config,
+    hooks: Hooks<'g>,
+    /// For the nodes of custom ops, which no later pass adapts.
+    opset: u32,
     pub problems: Problems,
     pub domains: Vec<(String, i64)>,
     pub freed_batch: Option<FreedBatch>,
@@ -29,18 +33,19 @@ pub struct Walk<'g> {
 }
 
 impl<'g> Walk<'g> {
-    pub fn new(g: &'g Graph, aliases: &'g Aliases, options: &'g Options) -> Self {
-        let (problems, variables) = (Problems::default(), FxHashMap::default());
+    pub fn new(g: &'g Graph, aliases: &'g Aliases, config: &'g Config, hooks: Hooks<'g>, opset: u32) -> Self {
         Walk {
             g,
             aliases,
-            options,
-            problems,
+            config,
+            hooks,
+            opset,
+            problems: Problems::default(),
             domains: Vec::new(),
             freed_batch: None,
             baked_size: None,
             warnings: Warnings::default(),
-            variables,
+            variables: FxHashMap::default(),
             steps: 0,
         }
     }
@@ -59,7 +64,7 @@ impl<'g> Walk<'g> {
     pub fn op(&mut self, raw: &'g paddle::Op<'g>) -> Result<()> {
         self.steps += 1;
         if self.steps.is_multiple_of(1024) {
-            self.options.check_cancelled()?;
+            self.hooks.check_cancelled()?;
             limits::within(
                 self.steps,
                 self.g.work_limit(),
@@ -96,8 +101,8 @@ impl<'g> Walk<'g> {
     }
 
     fn lower(&mut self, op: &Op<'g>) -> Result<Vec<Item<'g>>> {
-        if let Some(custom_ops) = self.options.custom_ops.filter(|custom_ops| custom_ops.handles(op.raw.name())) {
-            return custom::lower(op, custom_ops, self.options.opset, &mut self.domains);
+        if let Some(custom_ops) = self.hooks.custom_ops.filter(|custom_ops| custom_ops.handles(op.raw.name())) {
+            return custom::lower(op, custom_ops, self.opset, &mut self.domains);
         }
         if let Some(problem) = op.raw.refusal() {
             return Err(problem.clone());
@@ -121,7 +126,7 @@ impl<'g> Walk<'g> {
     fn check(&self, op: &Op<'g>, mut results: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
         op.check_all_read()?;
         // Only Paddle's record gives a rank to what a custom op leaves open, or to an element of a still empty array.
-        let is_custom = self.options.custom_ops.is_some_and(|custom_ops| custom_ops.handles(op.raw.name()));
+        let is_custom = self.hooks.custom_ops.is_some_and(|custom_ops| custom_ops.handles(op.raw.name()));
         let is_open = |val: &Val| val.rank().is_err() && (is_custom || val.ty().ranks == Ranks::NONE);
         results.resize(op.raw.results.len(), Item::Absent);
         for (position, (item, result)) in results.iter_mut().zip(&op.raw.results).enumerate() {
@@ -156,7 +161,7 @@ impl<'g> Walk<'g> {
         }
         let problem = match (problem.code, &self.freed_batch) {
             (Code::BadShape, Some(_)) => problem.help(FreedBatch::ADVICE),
-            (Code::BadShape, None) if !self.options.input_shapes.is_empty() => {
+            (Code::BadShape, None) if !self.config.input_shapes.is_empty() => {
                 problem.help("the model cannot take this input shape: choose another, or export it again with None for the sizes that vary")
             }
             _ => problem,

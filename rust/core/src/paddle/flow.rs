@@ -1,10 +1,8 @@
 //! Where each of a model's values comes from, as far as a comparison with Paddle must know.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
-use super::{ABSENT, Attribute, Block, GraphFile, Id, Op, Recorded, WeightsFile, stored_parameters};
-use crate::problem::Result;
+use super::{ABSENT, Attribute, Block, Id, Op, Recorded};
 
 const RANDOM: &str = "bernoulli binomial dirichlet exponential gaussian gaussian_inplace gumbel_softmax multinomial \
     poisson randint randperm standard_gamma top_p_sampling truncated_gaussian_random uniform uniform_inplace \
@@ -38,15 +36,7 @@ pub struct Flow {
     pub parameters: BTreeMap<String, bool>,
 }
 
-/// Also checks the weights, since Paddle loads another model's without a word.
-pub fn flow(model: &Path, params: &Path) -> Result<Flow> {
-    let file = GraphFile::read(model)?;
-    let program = file.parse()?;
-    WeightsFile::open(params, &stored_parameters(&program)?)?;
-    Ok(follow(&program.body))
-}
-
-fn follow(body: &Block) -> Flow {
+pub fn flow(body: &Block) -> Flow {
     let mut flow = Flow::default();
     body.walk(&mut |op| {
         let is_tensor = op.results.iter().any(|result| result.recorded != Recorded::Other);

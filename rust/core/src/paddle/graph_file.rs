@@ -12,6 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::error::Category;
 
 use super::fields::{self, Entry};
+use super::source::Source;
 use super::{Attribute, Block, Definition, Id, Op, Parameter, Program, paddle2, validate};
 use crate::ir::limits;
 use crate::problem::{Code, Problem, Result};
@@ -19,17 +20,20 @@ use crate::problem::{Code, Problem, Result};
 /// What Paddle 3.3 writes.
 const NEWEST_VERSION: u64 = 4;
 
+const FILE_SIZE: &str = "the graph file's size in bytes";
+
 pub enum GraphFile {
     Json(String),
     Paddle2(Bytes),
 }
 
 impl GraphFile {
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::from_bytes(read_bytes(path)?)
-    }
-
-    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+    pub fn read(source: Source) -> Result<Self> {
+        let bytes = match source {
+            Source::Path(path) => read_bytes(&path)?,
+            Source::Bytes(bytes) => bytes,
+        };
+        limits::within(bytes.len(), limits::GRAPH_FILE_BYTES, FILE_SIZE)?;
         if paddle2::is_paddle2(&bytes) {
             Ok(GraphFile::Paddle2(bytes.into()))
         } else {
@@ -48,12 +52,10 @@ impl GraphFile {
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |error| Problem::new(Code::Unreadable, format!("the graph file cannot be read: {error}"));
     let file = File::open(path).map_err(unreadable)?;
-    let what = "the graph file's size in bytes";
-    let size = limits::within(file.metadata().map_err(unreadable)?.len(), limits::GRAPH_FILE_BYTES, what)?;
+    let size = limits::within(file.metadata().map_err(unreadable)?.len(), limits::GRAPH_FILE_BYTES, FILE_SIZE)?;
     let mut bytes = Vec::with_capacity(size + 1);
     // A pipe states no size.
     file.take(limits::GRAPH_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    limits::within(bytes.len(), limits::GRAPH_FILE_BYTES, what)?;
     Ok(bytes)
 }
 

@@ -2,12 +2,13 @@
 
 pub mod attribute;
 mod fields;
-mod file_io;
 mod flow;
 mod graph_file;
 mod paddle2;
 mod probing;
 mod record;
+mod saved_model;
+mod source;
 pub mod unconverted;
 mod validate;
 mod weights_file;
@@ -19,9 +20,10 @@ use crate::problem::{Location, Problem};
 
 pub use attribute::Attribute;
 pub use flow::{Flow, Origin, flow};
-pub use graph_file::{GraphFile, parse};
 pub use probing::probing;
-pub use weights_file::{WeightsFile, stored_parameters};
+pub use saved_model::SavedModel;
+pub use source::Source;
+pub use weights_file::stored_parameters;
 
 /// A value's `%` in the graph file.
 pub type Id = i64;
@@ -108,7 +110,7 @@ impl<'a> Op<'a> {
     }
 
     pub fn location(&self) -> Location {
-        let names = self.paddle2.as_ref().map_or(Vec::new(), |own| own.names.clone());
+        let names = self.paddle2.as_ref().map_or(Vec::new(), |old| old.names.clone());
         Location {
             op: self.name().to_owned(),
             index: self.index,

@@ -1,27 +1,27 @@
 //! Edits `model.json` so that Paddle loads it, runs it on a CPU, and hands back any of its values.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use super::{GraphFile, Id, parse};
+use super::Id;
+use super::graph_file::GraphFile;
+use super::saved_model::SavedModel;
 use crate::ir::tensor::DType;
 use crate::problem::{Code, Problem, Result};
 
 /// The graph's text with `values` for outputs, each as it stands right after its op: a later op may change it in place.
 /// The graph ends at the last of them, so Paddle need not know the later ops.
-pub fn probing(model: &Path, values: &[Id]) -> Result<String> {
-    let GraphFile::Json(text) = GraphFile::read(model)? else {
+pub fn probing(model: &SavedModel, values: &[Id]) -> Result<String> {
+    let GraphFile::Json(text) = model.file() else {
         return Err(Problem::new(Code::Internal, "a graph in the older format needs no editing"));
     };
     let mut last_id = 0;
-    parse(&text)?.body.walk(&mut |op| last_id = op.results.iter().fold(last_id, |last, result| last.max(result.id)));
+    model.program().body.walk(&mut |op| last_id = op.results.iter().fold(last_id, |last, result| last.max(result.id)));
     let mut fresh = |like: &Value| {
         last_id += 1;
         json!([{"%": last_id, "TT": like["TT"]}])
     };
     let mut document: Value =
-        serde_json::from_str(&text).map_err(|error| Problem::new(Code::BadGraph, error.to_string()))?;
+        serde_json::from_str(text).map_err(|error| Problem::new(Code::BadGraph, error.to_string()))?;
     let block = &mut document["program"]["regions"][0]["blocks"][0];
     mend(block, &mut fresh);
     let (mut ops, mut end) = (Vec::new(), 0);

@@ -1,11 +1,10 @@
 //! One saved tensor: zeros, the length of a description, that description, and the elements.
 
-use std::fs::File;
 use std::ops::Range;
 
 use prost::Message;
 
-use super::file_io;
+use super::source::ReadAt;
 use crate::ir::limits;
 use crate::ir::tensor::DType;
 
@@ -36,7 +35,7 @@ pub struct Found {
     /// Their bytes in the file.
     pub elements: Range<u64>,
     /// Quantisation has stored int8 for a weight that is declared as float32.
-    pub holds_levels: bool,
+    pub holds_int8: bool,
 }
 
 pub fn elements(dims: &[i64]) -> Option<u64> {
@@ -45,18 +44,19 @@ pub fn elements(dims: &[i64]) -> Option<u64> {
 }
 
 /// The record at the start of this part of the file, or what is wrong with it.
-pub fn check(file: &File, rest: Range<u64>, wanted: Option<&Wanted>) -> Result<Found, String> {
+pub fn check(file: &dyn ReadAt, rest: Range<u64>, wanted: Option<&Wanted>) -> Result<Found, String> {
     let mut head = [0; HEADER + LONGEST_DESCRIPTION];
     let head = &mut head[..(rest.end - rest.start).min((HEADER + LONGEST_DESCRIPTION) as u64) as usize];
-    file_io::read_at(file, rest.start, head).map_err(|error| format!("cannot be read: {error}"))?;
+    file.read_at(rest.start, head).map_err(|error| format!("cannot be read: {error}"))?;
     let (found, length) = describe(head)?;
     let dtype = DType::from_paddle_code(found.dtype);
     let holds = || format!("holds {}{:?}", dtype.map_or("an unknown type", DType::name), found.dims);
-    let holds_levels = wanted.is_some_and(|own| own.is_paddle2 && (own.dtype, dtype) == (DType::F32, Some(DType::I8)));
+    let holds_int8 =
+        wanted.is_some_and(|wanted| wanted.is_paddle2 && (wanted.dtype, dtype) == (DType::F32, Some(DType::I8)));
     if let Some(wanted) = wanted {
         let matters = |size: &&i64| !wanted.is_paddle2 || **size != 1;
         let has_dims = found.dims.iter().filter(matters).eq(wanted.dims.iter().filter(matters));
-        if !(has_dims && (holds_levels || dtype == Some(wanted.dtype))) {
+        if !(has_dims && (holds_int8 || dtype == Some(wanted.dtype))) {
             return Err(format!("{}, and the graph expects {}{:?}", holds(), wanted.dtype, wanted.dims));
         }
     }
@@ -66,7 +66,7 @@ pub fn check(file: &File, rest: Range<u64>, wanted: Option<&Wanted>) -> Result<F
     if bytes > rest.end - start {
         return Err(format!("needs {bytes} bytes, and the file is cut off after {}", rest.end - start));
     }
-    Ok(Found { elements: start..start + bytes, holds_levels })
+    Ok(Found { elements: start..start + bytes, holds_int8 })
 }
 
 /// The description, and the length of the head that it ends.

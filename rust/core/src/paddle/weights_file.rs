@@ -6,8 +6,8 @@ use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use super::file_io;
 use super::record::{self, Wanted};
+use super::source::{ReadAt, Source, located};
 use super::{Program, Recorded};
 use crate::ir::limits;
 use crate::ir::tensor::WeightStore;
@@ -53,19 +53,20 @@ pub fn stored_parameters<'a>(program: &'a Program) -> Result<StoredParameters<'a
 #[derive(Debug)]
 struct Stretch {
     /// Opened for each read, since a model can have more weights than a process may have open files.
-    own_file: Option<PathBuf>,
+    separate_file: Option<PathBuf>,
     position: u64,
-    holds_levels: bool,
+    holds_int8: bool,
 }
 
 /// The open weights. They are never memory-mapped: a file cut short under a map kills the process.
 ///
 /// An offset counts as if the parameters lay one after the other, each in the type that the graph declares.
-#[derive(Debug)]
+#[derive(Default)]
 pub struct WeightsFile {
     /// `None` for a folder.
-    file: Option<File>,
-    path: PathBuf,
+    file: Option<Box<dyn ReadAt>>,
+    /// `None` for bytes in memory.
+    path: Option<PathBuf>,
     offsets: BTreeMap<String, u64>,
     stretches: BTreeMap<u64, Stretch>,
     length: u64,
@@ -73,27 +74,25 @@ pub struct WeightsFile {
 
 impl WeightsFile {
     /// `None` for a model without weights, which has no such file.
-    pub fn open(path: &Path, parameters: &StoredParameters) -> Result<Option<Self>> {
-        let (offsets, stretches) = (BTreeMap::new(), BTreeMap::new());
-        let mut weights = WeightsFile { file: None, path: path.to_owned(), offsets, stretches, length: 0 };
-        let indexed = match open_with_size(path) {
-            _ if path.is_dir() => weights.index_folder(parameters),
-            Ok((file, size)) => weights.index_file(file, size, parameters),
-            Err(_) if parameters.values().all(|parameter| parameter.wanted.is_none()) => return Ok(None),
-            Err(error) => {
-                let message =
-                    format!("the model has {} weights, and their file cannot be read: {error}", parameters.len());
-                Err(Problem::new(Code::Unreadable, message)
-                    .help("put the .pdiparams file beside the graph, or name it with --params"))
-            }
+    pub fn open(source: Source, parameters: &StoredParameters) -> Result<Option<Self>> {
+        let mut weights = WeightsFile { path: source.path().map(Path::to_owned), ..WeightsFile::default() };
+        let indexed = match source {
+            Source::Bytes(bytes) => weights.index_file(bytes.len() as u64, Box::new(bytes), parameters),
+            Source::Path(folder) if folder.is_dir() => weights.index_folder(&folder, parameters),
+            Source::Path(path) => match open_with_size(&path) {
+                Ok((file, size)) => weights.index_file(size, Box::new(file), parameters),
+                Err(_) if !needs_weights(parameters) => return Ok(None),
+                Err(error) => Err(missing(parameters, &format!("their file cannot be read: {error}"))),
+            },
         };
-        indexed.map(|()| Some(weights)).map_err(|problem| problem.in_file(path))
+        indexed.map_err(|problem| located(problem, weights.path.as_deref()))?;
+        Ok(Some(weights))
     }
 
-    fn index_file(&mut self, file: File, size: u64, parameters: &StoredParameters) -> Result<()> {
+    fn index_file(&mut self, size: u64, file: Box<dyn ReadAt>, parameters: &StoredParameters) -> Result<()> {
         let mut position = 0;
         for (number, (name, parameter)) in parameters.iter().enumerate() {
-            let found = record::check(&file, position..size, parameter.wanted.as_ref()).map_err(|why| {
+            let found = record::check(&*file, position..size, parameter.wanted.as_ref()).map_err(|why| {
                 let record = format!("record {} of {} (`{name}`, at byte {position})", number + 1, parameters.len());
                 Problem::new(Code::BadWeights, format!("{record} {why}"))
             })?;
@@ -110,13 +109,13 @@ impl WeightsFile {
         }
     }
 
-    fn index_folder(&mut self, parameters: &StoredParameters) -> Result<()> {
+    fn index_folder(&mut self, folder: &Path, parameters: &StoredParameters) -> Result<()> {
         for (name, parameter) in parameters.iter().filter(|(_, parameter)| parameter.wanted.is_some()) {
             if !Path::new(name).components().all(|part| matches!(part, Component::Normal(_))) {
                 let message = format!("the weight `{name}` names a file outside the model's folder");
                 return Err(Problem::new(Code::BadGraph, message));
             }
-            let path = self.path.join(name);
+            let path = folder.join(name);
             let (file, size) = open_with_size(&path).map_err(|error| {
                 Problem::new(Code::Unreadable, format!("the file of the weight `{name}` cannot be read: {error}"))
                     .help("put each weight's file beside the graph, or name the one file that holds all with --params")
@@ -139,10 +138,10 @@ impl WeightsFile {
         &mut self,
         name: &str,
         parameter: &StoredParameter,
-        own_file: Option<PathBuf>,
+        separate_file: Option<PathBuf>,
         found: record::Found,
     ) -> Result<()> {
-        let stretch = Stretch { own_file, position: found.elements.start, holds_levels: found.holds_levels };
+        let stretch = Stretch { separate_file, position: found.elements.start, holds_int8: found.holds_int8 };
         self.offsets.insert(name.to_owned(), self.length);
         self.stretches.insert(self.length, stretch);
         self.length += parameter.bytes;
@@ -160,36 +159,46 @@ impl WeightStore for WeightsFile {
         let Some((start, stretch)) = self.stretches.range(..=offset).next_back() else {
             return Err(Problem::new(Code::Internal, "no weight lies at this offset"));
         };
-        let path = stretch.own_file.as_ref().unwrap_or(&self.path);
-        let read = |position: u64, buffer: &mut [u8]| match &self.file {
-            Some(file) => file_io::read_at(file, stretch.position + position, buffer),
-            None => file_io::read_at(&File::open(path)?, stretch.position + position, buffer),
+        let path = stretch.separate_file.as_deref().or(self.path.as_deref());
+        let read = |position: u64, buffer: &mut [u8]| match (&self.file, path) {
+            (Some(file), _) => file.read_at(stretch.position + position, buffer),
+            (None, Some(path)) => File::open(path)?.read_at(stretch.position + position, buffer),
+            (None, None) => Err(io::ErrorKind::NotFound.into()),
         };
-        if !stretch.holds_levels {
+        if !stretch.holds_int8 {
             return read(offset - start, buffer).map_err(|error| unreadable(&error, path));
         }
-        let mut levels = vec![0; buffer.len() / size_of::<f32>()];
-        read((offset - start) / size_of::<f32>() as u64, &mut levels).map_err(|error| unreadable(&error, path))?;
-        for (element, level) in buffer.as_chunks_mut().0.iter_mut().zip(levels) {
-            *element = f32::from(level as i8).to_le_bytes();
+        let mut integers = vec![0; buffer.len() / size_of::<f32>()];
+        read((offset - start) / size_of::<f32>() as u64, &mut integers).map_err(|error| unreadable(&error, path))?;
+        for (element, integer) in buffer.as_chunks_mut().0.iter_mut().zip(integers) {
+            *element = f32::from(integer as i8).to_le_bytes();
         }
         Ok(())
     }
 }
 
+pub fn needs_weights(parameters: &StoredParameters) -> bool {
+    parameters.values().any(|parameter| parameter.wanted.is_some())
+}
+
+pub fn missing(parameters: &StoredParameters, why: &str) -> Problem {
+    Problem::new(Code::Unreadable, format!("the model has {} weights, and {why}", parameters.len()))
+        .help("put the .pdiparams file beside the graph, or name it with --params")
+}
+
 fn open_with_size(path: &Path) -> io::Result<(File, u64)> {
     let metadata = path.metadata()?;
     // Opening a pipe would wait for ever.
-    match metadata.is_file() {
-        true => Ok((File::open(path)?, metadata.len())),
-        false => Err(io::Error::other("it is no plain file")),
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is no plain file"));
     }
+    Ok((File::open(path)?, metadata.len()))
 }
 
-fn unreadable(error: &io::Error, path: &Path) -> Problem {
+fn unreadable(error: &io::Error, path: Option<&Path>) -> Problem {
     let message = match error.kind() {
         io::ErrorKind::UnexpectedEof => "the weights file was cut short while it was being read".to_owned(),
         _ => format!("the weights file cannot be read: {error}"),
     };
-    Problem::new(Code::Unreadable, message).in_file(path)
+    located(Problem::new(Code::Unreadable, message), path)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::ranges::Ranges;
+use crate::config::Config;
 use crate::ir::NodeRef;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -28,6 +29,17 @@ pub struct PrecisionPlan {
 }
 
 impl PrecisionPlan {
+    pub fn new(config: &Config) -> Self {
+        let default = match config {
+            Config { fp16: true, .. } => Precision::Float16,
+            Config { fp16_weights: true, .. } => Precision::Float16Weights,
+            Config { int8: true, .. } => Precision::Int8,
+            _ => Precision::Float32,
+        };
+        let overrides = config.keep_fp32.iter().flatten().map(|layer| (layer.clone(), Precision::Float32)).collect();
+        PrecisionPlan { default, overrides, ranges: Ranges::default() }
+    }
+
     /// The precision of the layer that a node was made for.
     pub fn of(&self, node: &NodeRef) -> Precision {
         if self.overrides.is_empty() {

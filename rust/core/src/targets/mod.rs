@@ -21,9 +21,8 @@ macro_rules! files {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!($name, ".toml")))),+] };
 }
 
-/// The last is a profile, and no `--target`.
 const FILES: &[(&str, &str)] =
-    files!["onnxruntime", "onnx", "openvino", "opencv", "tract", "mnn", "ncnn", "rknn", "ezkl", "tensorrt", "portable"];
+    files!["onnxruntime", "onnx", "openvino", "opencv", "tract", "mnn", "ncnn", "rknn", "ezkl", "tensorrt"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -55,9 +54,6 @@ pub struct Target {
     /// What may go wrong that the graph cannot show.
     #[serde(default)]
     pub limits: Vec<String>,
-    /// Targets whose rules this one needs too.
-    #[serde(default)]
-    extends: Vec<String>,
     #[serde(default)]
     pub rules: BTreeMap<String, Reason>,
     #[serde(skip)]
@@ -76,7 +72,7 @@ pub struct Reason {
 impl Target {
     /// Those that `--target` takes.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        FILES[..FILES.len() - 1].iter().map(|(name, _)| *name)
+        FILES.iter().map(|(name, _)| *name)
     }
 
     pub fn named(name: &str) -> Result<&'static Target> {
@@ -88,11 +84,7 @@ impl Target {
 
     fn parse((name, text): (&'static str, &str)) -> Result<Target> {
         let parsed = toml::from_str(text).map_err(|error| Problem::new(Code::Internal, error.to_string()))?;
-        let mut target = Target { name, ..parsed };
-        for base in &target.extends {
-            target.rules.extend(Target::named(base)?.rules.clone());
-        }
-        Ok(target)
+        Ok(Target { name, ..parsed })
     }
 
     /// In words, each thing once.

@@ -1,10 +1,9 @@
 //! Damages a graph file so that it stays JSON, and converts it. The seeded tests and the fuzzer share this.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use fastrand::Rng;
-use p2o_core::{Code, DType, InputShape, OPSETS, Options, Problem, Size, WriteError};
+use p2o_core::{Code, Config, DType, Hooks, OPSETS, Problem, Size, Source, Target, WriteError};
 use serde_json::{Value, json};
 
 const NUMBERS: &[i64] =
@@ -123,19 +122,22 @@ pub fn weights_for(model: &Value) -> Option<Vec<u8>> {
 }
 
 /// Converts with options drawn from `rng`. A refusal is fine, unless it is for a fault in p2o itself.
-pub fn convert_or_refuse(text: &str, params: &Path, rng: &mut Rng) -> bool {
+pub fn convert_or_refuse(graph: &[u8], weights: &[u8], rng: &mut Rng) -> bool {
     let sizes = |rng: &mut Rng| (0..rng.usize(1..5)).map(|_| Size::Fixed(rng.i64(-1..9))).collect();
-    let options = Options {
-        opset: rng.u32(OPSETS),
+    let config = Config {
+        opset: Some(rng.u32(OPSETS)),
         optimize: rng.u8(..4) > 0,
-        target: if rng.bool() { "portable" } else { "onnxruntime" },
+        target: if rng.bool() { rng.choice(Vec::from_iter(Target::names())).unwrap() } else { "onnxruntime" }
+            .to_owned(),
         fp16: rng.u8(..4) == 0,
-        input_shapes: Vec::from_iter((rng.u8(..8) == 0).then(|| InputShape { input: None, sizes: sizes(rng) })),
-        ..Options::default()
+        input_shapes: (rng.u8(..8) == 0).then(|| (None, sizes(rng))).into_iter().collect(),
+        ..Config::default()
     };
     let check = |problem: &Problem| assert_ne!(problem.code, Code::Internal, "{problem}");
-    let plan = p2o_core::prepare_text(text, params, &options).inspect_err(|problems| problems.iter().for_each(check));
-    plan.is_ok_and(|plan| match plan.file.write(&mut std::io::sink(), None, &mut |_, _| true) {
+    let loaded = p2o_core::load(Source::Bytes(graph.into()), Some(Source::Bytes(weights.into())));
+    let Ok(model) = loaded.inspect_err(check) else { return false };
+    let compiled = model.compile(&config, Hooks::default()).inspect_err(|problems| problems.iter().for_each(check));
+    compiled.is_ok_and(|compiled| match compiled.file.write(&mut std::io::sink(), None, &mut |_, _| true) {
         Ok(()) => true,
         Err(WriteError::Refused(problem)) => {
             check(&problem);

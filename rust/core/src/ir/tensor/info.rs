@@ -1,8 +1,11 @@
 //! How options and reports describe a tensor.
 
+use serde::{Deserialize, Serialize};
+
 use super::dtype::DType;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(untagged)]
 pub enum Size {
     /// -1 is an unknown size without a name.
     Fixed(i64),

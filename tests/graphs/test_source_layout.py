@@ -9,6 +9,8 @@ ALL = {path.relative_to(SOURCE): path.read_text(encoding="utf-8") for path in SO
 CODE = {path: text.partition("#[cfg(test)]\nmod tests {")[0] for path, text in ALL.items() if "test" not in path.name}
 MODULES = {tuple(p for p in path.with_suffix("").parts if p not in ("mod", "lib")): text for path, text in CODE.items()}
 SNAPSHOTS = {path.stem: path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.snap")}
+RULE_LISTS = [rows for text in CODE.values() for rows in re.findall(r"=\s+rules! \{(.*?)\};", text, re.DOTALL)]
+RULES = [name for rows in RULE_LISTS for name in re.findall(r"^\s*\w+::(\w+)", rows, re.MULTILINE)]
 
 
 def paths_in(tree):
@@ -69,10 +71,8 @@ def test_the_first_stages_name_no_runtime():
 
 
 def test_every_rule_has_a_snapshot_of_firing():
-    lists = [rows for text in CODE.values() for rows in re.findall(r"= rules! \{(.*?)\};", text, re.DOTALL)]
-    rules = [name for rows in lists for name in re.findall(r"^\s*\w+::(\w+)", rows, re.MULTILINE)]
-    assert "fold_pad" in rules
-    assert [rule for rule in rules if not re.search(r"^(fired|refused):", SNAPSHOTS.get(rule, ""), re.MULTILINE)] == []
+    assert "fold_pad" in RULES
+    assert [rule for rule in RULES if not re.search(r"^(fired|refused):", SNAPSHOTS.get(rule, ""), re.MULTILINE)] == []
 
 
 def test_every_reason_to_decline_has_a_snapshot():
@@ -81,3 +81,27 @@ def test_every_reason_to_decline_has_a_snapshot():
     assert {"the input is not padded", "a negative pad crops"} < reasons
     shown = {reason for text in SNAPSHOTS.values() for reason in re.findall(r"^declined: (.*)", text, re.MULTILINE)}
     assert reasons - shown == set()
+
+
+def test_every_rule_says_what_it_does():
+    undocumented = [
+        name
+        for text in CODE.values()
+        for above, name in re.findall(r"^(.*)\n(?:pub )?fn (\w+)[^{]*-> Planned", text, re.MULTILINE)
+        if name in RULES and not above.startswith("///")
+    ]
+    assert undocumented == []
+
+
+def test_only_four_files_lie_at_the_root():
+    assert {path.name for path in ALL if len(path.parts) == 1} == {"lib.rs", "config.rs", "problem.rs", "pipeline.rs"}
+
+
+def test_only_the_rewrite_folder_calls_the_driver():
+    assert {path.parts[0] for path, text in CODE.items() if re.search(r"\bDriver\b", text)} == {"rewrite"}
+
+
+def test_no_check_holds_state():
+    folders = {path.parts[0] for path, text in CODE.items() if "RefCell" in text}
+    assert folders == {"ir", "lower"}, "only the arena, and lowering's record of the attributes read, may have one"
+    assert [path for path, text in CODE.items() if "RefCell" in text and "Planned" in text] == []

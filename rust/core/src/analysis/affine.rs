@@ -54,8 +54,10 @@ impl<'g> Affine<'g> {
             Some(Vec::from_iter((0..channels).map(|channel| known.float_at(channel % known.len()))))
         };
         if let Some(norm) = node.view::<BatchNormalization>() {
-            let (mean, variance) = (each(norm.mean())?, each(norm.variance())?);
-            let (mut scale, mut shift) = (each(norm.scale())?, each(norm.bias())?);
+            let mean = each(norm.mean())?;
+            let variance = each(norm.variance())?;
+            let mut scale = each(norm.scale())?;
+            let mut shift = each(norm.bias())?;
             for channel in 0..channels {
                 scale[channel] /= (variance[channel] + norm.epsilon()).sqrt();
                 shift[channel] -= mean[channel] * scale[channel];

@@ -4,18 +4,19 @@ use crate::ir::Weight;
 use crate::rewrite::prelude::*;
 
 /// The sizes of a filter that may be replaced by one computed from it.
-pub fn own_filter(conv: &Convolution) -> Checked<Vec<i64>> {
+pub fn private_filter(conv: &Convolution) -> Checked<Vec<i64>> {
     let shape = conv.weight().fixed_shape().filter(|shape| !shape.contains(&0));
-    let is_own = are_own(&[Some(conv.weight())], &[conv.bias()]);
-    let shape = shape.filter(|_| is_own).ok_or(Skip("the filter is not a float32 weight of this node alone"))?;
+    let is_private = are_private(&[Some(conv.weight())], &[conv.bias()]);
+    let shape = shape.filter(|_| is_private).ok_or(Skip("the filter is not a float32 weight of this node alone"))?;
     Ok(shape.into_iter().map(|size| size as i64).collect())
 }
 
 /// Whether new weights can be computed from these, with no second copy of a matrix left in the file.
-pub fn are_own(matrices: &[Option<Val>], biases: &[Option<Val>]) -> bool {
+pub fn are_private(matrices: &[Option<Val>], biases: &[Option<Val>]) -> bool {
     let weights = matrices.iter().chain(biases).flatten().map(|val| val.as_weight());
-    let weights: Option<Vec<_>> = weights.map(|own| own.filter(|own| own.dtype() == DType::F32)).collect();
-    weights.is_some_and(|weights| Weight::leave_room(&weights)) && matrices.iter().flatten().all(|own| own.uses() == 1)
+    let weights: Option<Vec<_>> = weights.map(|weight| weight.filter(|weight| weight.dtype() == DType::F32)).collect();
+    weights.is_some_and(|weights| Weight::leave_room(&weights))
+        && matrices.iter().flatten().all(|matrix| matrix.uses() == 1)
 }
 
 pub fn is_unpadded(conv: &Convolution) -> bool {
@@ -39,7 +40,8 @@ pub fn by_input_channel<'g>(
     numbers: Val<'g>,
     join: fn(Val<'g>, Val<'g>) -> Val<'g>,
 ) -> Result<Val<'g>> {
-    let (filter, groups) = (conv.weight(), conv.group());
+    let filter = conv.weight();
+    let groups = conv.group();
     if numbers.is_single() {
         return Ok(join(filter, numbers.reshape(&[])));
     }

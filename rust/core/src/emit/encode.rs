@@ -115,7 +115,7 @@ impl Encoder<'_> {
     }
 
     fn value_info(&mut self, id: ValueId) -> Vec<u8> {
-        let own = self.g.val(id).ty();
+        let inferred = self.g.val(id).ty();
         let names_sizes = self.declares_shapes || self.g.val(id).producer().is_none();
         let dimension = |size| match size {
             Size::Fixed(size) => proto::Dimension { dim_value: Some(size), dim_param: None },
@@ -128,10 +128,10 @@ impl Encoder<'_> {
             .shape
             .map(|sizes| proto::ShapeProto { dim: sizes.into_iter().map(dimension).collect() });
         let mut ty = TypeProto {
-            tensor_type: Some(proto::TensorType { elem_type: own.dtype.onnx_code(), shape }),
+            tensor_type: Some(proto::TensorType { elem_type: inferred.dtype.onnx_code(), shape }),
             sequence_type: None,
         };
-        if own.is_sequence {
+        if inferred.is_sequence {
             ty = TypeProto { tensor_type: None, sequence_type: Some(Box::new(proto::SequenceType { elem_type: ty })) };
         }
         proto::ValueInfoProto { name: self.name(id), ty }.encode_to_vec()

@@ -105,7 +105,8 @@ impl OnnxFile {
             let message = format!("the model would take {} bytes, and one ONNX file holds at most 2 GiB", model.size);
             return Err(Problem::new(Code::PastLimit, message).help("write it with external data").into());
         }
-        let (weights, total) = (self.weights.as_deref(), model.size + external.size);
+        let weights = self.weights.as_deref();
+        let total = model.size + external.size;
         if let Some((data, _)) = data {
             external.write(weights, data, &mut |done| progress(done, total))?;
         }
@@ -114,7 +115,8 @@ impl OnnxFile {
 
     /// The model file and the data file.
     fn lay_out(&self, data_name: Option<&str>) -> (Segments<'_>, Segments<'_>) {
-        let (mut tensors, mut external) = (Segments::default(), Segments::default());
+        let mut tensors = Segments::default();
+        let mut external = Segments::default();
         for Initializer { name, weight } in &self.graph.initializers {
             let mut head = tensor_head(name, weight.dtype(), weight.shape());
             let data = Segment::Weight(weight);

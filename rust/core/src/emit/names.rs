@@ -51,22 +51,24 @@ impl<'g> Names<'g> {
     /// A node that has taken over a later op's work, as a convolution does a batch norm's, is still named for its own op.
     /// The second name is then that of its result.
     pub fn define(&mut self, node: &Node) -> (Rc<str>, Option<Rc<str>>) {
-        let own = self.g.location(node.location).label(0);
+        let op_name = self.g.location(node.location).label(0);
         let mut first = None;
         for &id in &node.outputs {
             let label = self.g.value(id).label;
             let wanted = match label {
                 Some((location, result)) => self.g.location(location).label(result as usize),
-                None => format!("{own}/{}", node.op),
+                None => format!("{op_name}/{}", node.op),
             };
             let name = if self.get(id).is_some() { self.unique(&wanted) } else { self.assign(id, &wanted) };
             first.get_or_insert((name, label.is_some_and(|(location, _)| location != node.location)));
         }
         let (result, has_taken_over) = first.unwrap_or_default();
-        let wanted = match has_taken_over {
-            true if node.op.is(WEIGHTED) => own,
-            true => format!("{own}/{}", node.op),
-            false => result.to_string(),
+        let wanted = if !has_taken_over {
+            result.to_string()
+        } else if node.op.is(WEIGHTED) {
+            op_name
+        } else {
+            format!("{op_name}/{}", node.op)
         };
         (unique(&mut self.of_nodes, &wanted), has_taken_over.then_some(result))
     }

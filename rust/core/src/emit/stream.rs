@@ -163,7 +163,8 @@ mod tests {
 
     fn written(weights: &dyn WeightStore, go_on: bool) -> Result<Vec<u8>, WriteError> {
         let weight = Weight::stored("w", DType::F32, vec![ELEMENTS], weights.offset("w"));
-        let (mut segments, mut out) = (Segments::default(), Vec::new());
+        let mut segments = Segments::default();
+        let mut out = Vec::new();
         [b"abc".to_vec().into(), Segment::Weight(&weight), b"z".to_vec().into()]
             .into_iter()
             .for_each(|one| segments.push(one));

@@ -31,7 +31,8 @@ impl Graph {
         while inputs.last() == Some(&None) {
             inputs.pop();
         }
-        let (attrs, location) = (Attrs::default(), self.current_location());
+        let attrs = Attrs::default();
+        let location = self.current_location();
         let node = Node { op, inputs, outputs: Vec::new(), attrs, blocks: Vec::new(), location, custom: None };
         NodeBuilder { g: self, node, types: None }
     }
@@ -48,11 +49,13 @@ impl Graph {
 
     /// An `If` over two finished blocks.
     pub fn if_node<'g>(&'g self, condition: Val<'g>, then: Block, otherwise: Block) -> Result<Vec<Val<'g>>> {
-        let (count, other_count) = (then.outputs.len(), otherwise.outputs.len());
+        let count = then.outputs.len();
+        let other_count = otherwise.outputs.len();
         ensure!(count == other_count, operand, "one branch gives {count} values and the other {other_count}");
         let mut types = Vec::new();
         for (&a, &b) in then.outputs.iter().zip(&otherwise.outputs) {
-            let (a, b) = (self.val(a).ty(), self.val(b).ty());
+            let a = self.val(a).ty();
+            let b = self.val(b).ty();
             ensure!((a.dtype, a.is_sequence) == (b.dtype, b.is_sequence), operand, "the branches differ in type");
             types.push(self.widen(&a, &b));
         }
@@ -139,16 +142,16 @@ impl Graph {
     }
 
     fn loosen(&self, carried: &Type, next: &Type, varying: &mut Vec<Extent>) -> Type {
-        let mut one = |(&own, &next): (&Extent, &Extent)| {
-            if own == next || varying.contains(&own) {
-                return own;
+        let mut one = |(&size, &next): (&Extent, &Extent)| {
+            if size == next || varying.contains(&size) {
+                return size;
             }
             varying.push(self.fresh_size());
             varying[varying.len() - 1]
         };
         let shape = match (&carried.shape, &next.shape) {
-            (Some(own), Some(next)) if own.len() == next.len() => {
-                Some(own.iter().zip(next.iter()).map(&mut one).collect())
+            (Some(shape), Some(next)) if shape.len() == next.len() => {
+                Some(shape.iter().zip(next.iter()).map(&mut one).collect())
             }
             _ => None,
         };
@@ -230,11 +233,12 @@ impl<'g> NodeBuilder<'g> {
 
     fn try_emit(self, count: usize) -> Result<Vec<Val<'g>>> {
         let NodeBuilder { g, node, types } = self;
-        let (node, is_inferred) = (NodeRef { g, node: Rc::new(node) }, types.is_none());
+        let node = NodeRef { g, node: Rc::new(node) };
+        let is_inferred = types.is_none();
         if let Some((name, _)) =
             node.op.facts().operands.required.iter().zip(0..).find(|&(_, at)| node.optional(at).is_none())
         {
-            return Err(Problem::operand(format!("{} lacks its operand `{name}`", node.op)));
+            return Err(Problem::operand(format!("{} is missing its operand `{name}`", node.op)));
         }
         let mut types = types.map_or_else(|| shapes::infer(&node), Ok)?;
         if types.len() < count {

@@ -80,7 +80,8 @@ impl<'g> Val<'g> {
 
 fn check_elements(tensor: &Tensor) -> Result<()> {
     limits::within(tensor.shape().len(), limits::RANK, "a constant's rank")?;
-    let (count, shape) = (tensor.len(), tensor.shape());
+    let count = tensor.len();
+    let shape = tensor.shape();
     let elements = shape.iter().fold(1usize, |product, &size| product.saturating_mul(size.max(1)));
     limits::within(elements, limits::ELEMENTS, "the number of elements in a constant")?;
     ensure!(count == shape.iter().product::<usize>(), attribute, "{count} values do not fill the shape {shape:?}");

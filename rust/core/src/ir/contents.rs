@@ -33,9 +33,12 @@ impl Val<'_> {
 }
 
 pub fn infer(node: &NodeRef, ty: &Type) -> Option<Extents> {
-    let (g, length, x) = (node.g, tracked_length(ty)?, node.operands().next()?);
+    let g = node.g;
+    let length = tracked_length(ty)?;
+    let x = node.operands().next()?;
     let pairwise = |combine: fn(&mut Symbols, Extent, Extent) -> Extent| {
-        let (a, b) = (x.contents()?, node.operands().nth(1)?.contents()?);
+        let a = x.contents()?;
+        let b = node.operands().nth(1)?.contents()?;
         let one = |at: usize| {
             Some(combine(&mut g.symbols(), *a.get(at.min(a.len().max(1) - 1))?, *b.get(at.min(b.len().max(1) - 1))?))
         };
@@ -52,18 +55,19 @@ pub fn infer(node: &NodeRef, ty: &Type) -> Option<Extents> {
         }
         op if op.is(RESHAPES) => x.contents()?,
         // Narrowing wraps an arbitrary integer, but no real size.
-        Cast => x.contents().filter(|own| ty.dtype == DType::I64 || own.iter().all(fits_32_bits))?,
+        Cast => x.contents().filter(|elements| ty.dtype == DType::I64 || elements.iter().all(fits_32_bits))?,
         Concat => node.operands().map(Val::contents).collect::<Option<Vec<_>>>()?.concat().into(),
         Gather => {
-            let own = x.contents()?;
-            let one = |&index: &i64| normalize_axis(index, own.len()).ok().map(|at| own[at]);
+            let elements = x.contents()?;
+            let one = |&index: &i64| normalize_axis(index, elements.len()).ok().map(|at| elements[at]);
             node.view::<Gather>()?.indices().as_ints()?.iter().map(one).collect::<Option<_>>()?
         }
         Slice => {
-            let (own, slice) = (x.contents()?, node.view::<Slice>()?);
+            let elements = x.contents()?;
+            let slice = node.view::<Slice>()?;
             let step = slice.steps().map_or(Some(1), Val::as_int)?;
-            let range = SliceRange::new(own.len() as i64, slice.starts().as_int()?, slice.ends().as_int()?, step)?;
-            (0..range.count).map(|at| own[(range.start + at * range.step) as usize]).collect()
+            let range = SliceRange::new(elements.len() as i64, slice.starts().as_int()?, slice.ends().as_int()?, step)?;
+            (0..range.count).map(|at| elements[(range.start + at * range.step) as usize]).collect()
         }
         Add => pairwise(Symbols::add)?,
         Sub => pairwise(Symbols::sub)?,

@@ -39,7 +39,8 @@ pub fn evaluate(call: &Call, inputs: &[Option<&Tensor>]) -> Option<Tensor> {
             view(attrs.get(key::perm)?.iter().map(|&axis| strides[axis as usize]).collect(), 0)
         }
         Slice => {
-            let (mut strides, mut base) = (contiguous_strides(x.shape()), 0isize);
+            let mut strides = contiguous_strides(x.shape());
+            let mut base = 0isize;
             for (at, &axis) in input(3)?.ints()?.iter().enumerate() {
                 let axis = normalize_axis(axis, shape.len()).ok()?;
                 let bound = |position| input(position)?.ints()?.get(at).copied();
@@ -62,7 +63,8 @@ pub fn evaluate(call: &Call, inputs: &[Option<&Tensor>]) -> Option<Tensor> {
                 Tensor::from_ints(dtype, shape, (0..count as i64).map(|at| start.wrapping_add(at.wrapping_mul(step))))
             }
             _ => {
-                let (start, step) = (x.floats().next()?, input(2)?.floats().next()?);
+                let start = x.floats().next()?;
+                let step = input(2)?.floats().next()?;
                 Tensor::from_floats(dtype, shape, (0..count).map(|at| start + at as f64 * step))
             }
         },
@@ -191,8 +193,10 @@ fn reduce(call: &Call, step: OpType, x: &Tensor, axes: &[i64]) -> Option<Tensor>
 
 fn binary(op: OpType, a: &Tensor, b: &Tensor, dtype: DType, shape: &[usize]) -> Option<Tensor> {
     let fold = Some(op.facts().fold).filter(|fold| matches!(fold, Fold::Compare(_) | Fold::Combine(..)))?;
-    let (a, b) = (broadcast(a, shape), broadcast(b, shape));
-    let (ints, floats) = (a.ints().zip(b.ints()).map(|(a, b)| a.iter().zip(b)), a.floats().zip(b.floats()));
+    let a = broadcast(a, shape);
+    let b = broadcast(b, shape);
+    let ints = a.ints().zip(b.ints()).map(|(a, b)| a.iter().zip(b));
+    let floats = a.floats().zip(b.floats());
     Some(match (fold, ints) {
         (Fold::Compare(holds), Some(ints)) => {
             Tensor::from_ints(dtype, shape, ints.map(|(a, b)| holds(a.cmp(b)).into()))

@@ -29,7 +29,8 @@ pub fn fold<'g>(node: &NodeRef<'g>, ty: &Type, contents: Option<&[Extent]>) -> O
     if !node.operands().all(Val::is_stored) {
         return None;
     }
-    let (inputs, shape) = (node.args(), ty.fixed_shape()?);
+    let inputs = node.args();
+    let shape = ty.fixed_shape()?;
     let call = Call { op: node.op, attrs: &node.attrs, dtype: ty.dtype, shape: &shape };
     if inputs.iter().flatten().any(|input| input.as_constant().is_none()) {
         let derivation = (node.op, node.inputs.clone(), node.attrs.clone());

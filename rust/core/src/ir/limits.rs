@@ -19,7 +19,7 @@ pub const PIECES: u64 = 1 << 16;
 pub const CONSTANT_ELEMENTS: u64 = 1 << 25;
 
 /// The ONNX values made for a model, dead ones too, and likewise the ops lowered, with each loop's body repeated until
-/// its shapes settle. It grows with the model, so that a small file cannot ask for much work.
+/// its shapes are stable. It grows with the model, so that a small file cannot ask for much work.
 pub fn work(ops: usize) -> u64 {
     (400_000 + 64 * ops as u64).min(16_000_000)
 }

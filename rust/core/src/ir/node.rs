@@ -107,7 +107,7 @@ pub struct Node {
     pub attrs: Attrs,
     pub blocks: Vec<(&'static str, Block)>,
     pub location: LocationId,
-    /// Set on a user's node, which every later stage leaves alone.
+    /// Set on a user's node, which every later pass leaves alone.
     pub custom: Option<Rc<UsersOp>>,
 }
 

@@ -88,7 +88,8 @@ impl<'g> NodeRef<'g> {
 
     /// The first two operands, and also swapped if the op commutes.
     pub fn each_order(&self) -> impl Iterator<Item = [Val<'g>; 2]> + use<'g> {
-        let (first, second) = (self.arg(0), self.arg(1));
+        let first = self.arg(0);
+        let second = self.arg(1);
         [[first, second], [second, first]].into_iter().take(1 + usize::from(self.op.is(traits::COMMUTES)))
     }
 

@@ -28,7 +28,7 @@ pub mod traits {
     pub const WEIGHTED: Traits = 1 << 7 | HALF;
     /// Takes any number of further operands.
     pub const VARIADIC: Traits = 1 << 8;
-    /// p2o's own op, which is spelled out before the file is written.
+    /// p2o's own op, which is decomposed before the file is written.
     pub const COMPOSITE: Traits = 1 << 9;
 }
 

@@ -49,8 +49,8 @@ impl Printer<'_> {
             let mut arguments: Vec<_> =
                 node.inputs.iter().map(|input| input.map_or("_".into(), |id| self.value(id))).collect();
             arguments.extend(node.attrs.iter().map(|(name, value)| format!("{name}={value}")));
-            let (results, types) =
-                (joined(&node.outputs, |&id| self.value(id)), joined(&node.outputs, |&id| self.type_of(id)));
+            let results = joined(&node.outputs, |&id| self.value(id));
+            let types = joined(&node.outputs, |&id| self.type_of(id));
             let op = node.custom.as_ref().map_or(node.op.name(), |custom| &custom.op);
             self.text += &format!("{indent}  {results} = {op}({}) -> {types}\n", arguments.join(", "));
             node.blocks.iter().for_each(|(name, inner)| self.block(name, inner, &format!("{indent}    ")));

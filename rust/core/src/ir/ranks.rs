@@ -8,7 +8,7 @@ impl Ranks {
     /// Of the elements of an empty sequence.
     pub const NONE: Ranks = Ranks(0);
     pub const ANY: Ranks = Ranks(u32::MAX);
-    /// More than these count as any, so that a rank which grows with each iteration settles.
+    /// More than these count as any, so that a rank which grows with each iteration reaches a fixpoint.
     const MOST: u32 = 4;
 
     pub fn only(rank: usize) -> Ranks {

@@ -183,7 +183,8 @@ impl Symbols {
     }
 
     pub fn mul(&mut self, a: Extent, b: Extent) -> Extent {
-        let ((left, mut factors), (right, more)) = (self.factors(a), self.factors(b));
+        let (left, mut factors) = self.factors(a);
+        let (right, more) = self.factors(b);
         factors.extend(more);
         self.compose(left.saturating_mul(right), factors)
     }
@@ -194,9 +195,10 @@ impl Symbols {
 
     /// `a / b`, if it is certain to leave no remainder.
     pub fn exact_div(&mut self, a: Extent, b: Extent) -> Option<Extent> {
-        let ((numerator, mut factors), (denominator, cancelled)) = (self.factors(a), self.factors(b));
+        let (numerator, mut factors) = self.factors(a);
+        let (denominator, cancelled) = self.factors(b);
         for factor in cancelled {
-            factors.remove(factors.iter().position(|&own| own == factor)?);
+            factors.remove(factors.iter().position(|&other| other == factor)?);
         }
         (numerator.checked_rem(denominator)? == 0).then(|| self.compose(numerator / denominator, factors))
     }

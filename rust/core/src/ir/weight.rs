@@ -31,7 +31,7 @@ pub struct Weight {
 
 #[derive(Debug)]
 enum Recipe {
-    /// The offset is `None` when the model is only surveyed.
+    /// The offset is `None` when the model is only inspected.
     Stored(Option<u64>),
     Literal(Arc<Tensor>),
     /// Runs of other weights' elements, end to end.
@@ -56,7 +56,8 @@ impl Weight {
     }
 
     pub fn literal(tensor: Arc<Tensor>) -> Self {
-        let (dtype, shape) = (tensor.dtype(), tensor.shape().to_vec());
+        let dtype = tensor.dtype();
+        let shape = tensor.shape().to_vec();
         Weight { dtype, shape, recipe: Arc::new(Recipe::Literal(tensor)), name: None, steps: 0 }
     }
 
@@ -89,7 +90,8 @@ impl Weight {
     pub(super) fn derive(call: &Call, inputs: Vec<Option<Arc<Weight>>>) -> Option<Weight> {
         let given = || inputs.iter().flatten();
         let first = inputs.first()?.as_ref()?;
-        let (dtype, shape) = (call.dtype, call.shape.to_vec());
+        let dtype = call.dtype;
+        let shape = call.shape.to_vec();
         if call.op.is(traits::RESHAPES) {
             return Some(Weight { shape, ..(**first).clone() });
         }
@@ -123,7 +125,8 @@ impl Weight {
 
     pub(super) fn product(left: Arc<Weight>, right: Arc<Weight>) -> Option<Weight> {
         let (&[rows, inner], &[right_rows, columns]) = (&left.shape[..], &right.shape[..]) else { return None };
-        let (steps, name) = (left.steps + right.steps + 2, left.name.clone().or(right.name.clone()));
+        let steps = left.steps + right.steps + 2;
+        let name = left.name.clone().or(right.name.clone());
         let fits = inner == right_rows && rows * inner * columns > 0 && right.is_small() && steps <= MOST_STEPS;
         (fits && [left.dtype, right.dtype] == [DType::F32; 2]).then(|| {
             let recipe = Arc::new(Recipe::Product([left, right]));
@@ -167,16 +170,17 @@ impl Weight {
             }
             Recipe::Joined(parts) => {
                 let mut start = 0;
-                for (part, own) in parts {
-                    let (from, to) = (run.start.max(start), run.end.min(start + own.len()));
+                for (part, taken) in parts {
+                    let from = run.start.max(start);
+                    let to = run.end.min(start + taken.len());
                     if from < to {
                         part.read(
                             file,
-                            own.start + from - start,
+                            taken.start + from - start,
                             &mut out[(from - first) * width..(to - first) * width],
                         )?;
                     }
-                    start += own.len();
+                    start += taken.len();
                 }
                 return Ok(());
             }
@@ -254,7 +258,8 @@ fn compute_run(
     file: Option<&dyn WeightStore>,
     run: Range<usize>,
 ) -> Result<Tensor> {
-    let (count, flat) = (call.shape.iter().product::<usize>(), [run.len()]);
+    let count = call.shape.iter().product::<usize>();
+    let flat = [run.len()];
     compute(&Call { shape: &flat, ..*call }, inputs, |input| {
         if input.elements() == count {
             return input.chunk(file, run.clone(), &flat).map(Arc::new);
@@ -264,7 +269,7 @@ fn compute_run(
     })
 }
 
-/// The two recipes that touch most of a model's bytes, on raw f32: a scale for each channel, and halving.
+/// The two recipes that touch most of a model's bytes, on raw f32: a scale for each channel, and the cast to f16.
 fn read_quickly(
     call: &Call,
     inputs: &[Option<Arc<Weight>>],
@@ -281,10 +286,10 @@ fn read_quickly(
         (Cast, _) if call.dtype == DType::F16 => {
             let mut bytes = vec![0; out.len() * 2];
             source.read(file, first, &mut bytes)?;
-            let singles: Vec<f32> = bytes.as_chunks().0.iter().map(|&single| f32::from_le_bytes(single)).collect();
-            let mut halves = vec![f16::ZERO; singles.len()];
-            halves.convert_from_f32_slice(&singles);
-            out.as_chunks_mut().0.iter_mut().zip(halves).for_each(|(slot, half)| *slot = half.to_le_bytes());
+            let wide: Vec<f32> = bytes.as_chunks().0.iter().map(|&element| f32::from_le_bytes(element)).collect();
+            let mut narrow = vec![f16::ZERO; wide.len()];
+            narrow.convert_from_f32_slice(&wide);
+            out.as_chunks_mut().0.iter_mut().zip(narrow).for_each(|(slot, element)| *slot = element.to_le_bytes());
         }
         (Mul, [_, Some(factors)]) if factors.is_small() => {
             source.read(file, first, out)?;
@@ -295,7 +300,8 @@ fn read_quickly(
             if factors.len() <= source.elements() / 256 {
                 kept.get_or_init(|| factors.clone());
             }
-            let (mut rest, mut skipped) = (out.as_chunks_mut().0, first % width);
+            let mut rest = out.as_chunks_mut().0;
+            let mut skipped = first % width;
             for position in strided_indices(&call.shape[..varying], strides, 0, first / width) {
                 let (run, later) = rest.split_at_mut((width - skipped).min(rest.len()));
                 let factor = factors.float_at(position) as f32;

@@ -6,20 +6,28 @@ use crate::problem::Result;
 const BLOCK: usize = 1 << 16;
 
 /// Fills its buffer with a matrix's bytes, from an element on.
-type Reader<'r> = &'r dyn Fn(usize, &mut [u8]) -> Result<()>;
+type ReadMatrix<'r> = &'r dyn Fn(usize, &mut [u8]) -> Result<()>;
 
-fn singles(read: Reader, first: usize, count: usize) -> Result<Vec<f32>> {
+fn read_f32(read: ReadMatrix, first: usize, count: usize) -> Result<Vec<f32>> {
     let mut bytes = vec![0; count * 4];
     read(first, &mut bytes)?;
-    Ok(bytes.as_chunks().0.iter().map(|&single| f32::from_le_bytes(single)).collect())
+    Ok(bytes.as_chunks().0.iter().map(|&element| f32::from_le_bytes(element)).collect())
 }
 
 /// Fills `out` with the product's elements from `first` on. The sizes are the right factor's.
-pub fn read(left: Reader, right: Reader, [inner, columns]: [usize; 2], first: usize, out: &mut [u8]) -> Result<()> {
-    let (rows, block) = (first / columns..(first + out.len() / 4).div_ceil(columns), BLOCK.div_ceil(inner));
-    let (right, mut sums) = (singles(right, 0, inner * columns)?, vec![0f32; rows.len() * columns]);
+pub fn read(
+    left: ReadMatrix,
+    right: ReadMatrix,
+    [inner, columns]: [usize; 2],
+    first: usize,
+    out: &mut [u8],
+) -> Result<()> {
+    let rows = first / columns..(first + out.len() / 4).div_ceil(columns);
+    let block = BLOCK.div_ceil(inner);
+    let right = read_f32(right, 0, inner * columns)?;
+    let mut sums = vec![0f32; rows.len() * columns];
     for (start, sums) in rows.clone().step_by(block).zip(sums.chunks_mut(block * columns)) {
-        let factors = singles(left, start * inner, block.min(rows.end - start) * inner)?;
+        let factors = read_f32(left, start * inner, block.min(rows.end - start) * inner)?;
         for (factors, sums) in factors.chunks(inner).zip(sums.chunks_mut(columns)) {
             for (factor, row) in factors.iter().zip(right.chunks(columns)) {
                 sums.iter_mut().zip(row).for_each(|(sum, element)| *sum += factor * element);

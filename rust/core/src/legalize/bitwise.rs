@@ -3,6 +3,7 @@
 use super::runtime::Runtime;
 use crate::rewrite::prelude::*;
 
+/// Writes a bitwise op with a mask as arithmetic.
 pub fn decompose_bitwise_mask<'g>(node: Binary<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported(&node)?;
     let inverted = |mask: Val<'g>| {

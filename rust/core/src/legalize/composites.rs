@@ -1,7 +1,9 @@
-//! Spells out p2o's own ops.
+//! Decomposes p2o's own ops.
 
 use crate::rewrite::prelude::*;
 
+/// Writes attention as two products and a softmax.
+///
 /// `sees` is `[queries, keys]`. `sees_any` is `[queries]`, if some query may see no key at all: it then gives zeros.
 pub fn decompose_attention(node: MaskedAttention) -> Planned {
     plan(move || {
@@ -32,10 +34,14 @@ fn with_heads<'g>(x: Val<'g>, heads: Dim<'g>) -> Result<Val<'g>> {
     Ok(x.gather(2, g.positions(heads) / (heads / x.dim(2)?).vector(g)))
 }
 
+/// Writes a group norm as an instance norm.
+///
 /// Each group is one channel of an instance norm: `GroupNormalization` needs opset 21.
 pub fn decompose_group_norm(node: GroupNorm) -> Planned {
     plan(move || {
-        let (g, x, groups) = (node.g, node.x(), node.num_groups());
+        let g = node.g;
+        let x = node.x();
+        let groups = node.num_groups();
         let members = Dim::product(x.dims()?.get(1..).unwrap_or_default()) / groups;
         let grouped = x.reshape(&[0, groups, members.known().unwrap_or(-1)]);
         let [ones, zeros] = [1.0, 0.0].map(|neutral| g.fill(g.ints(&[groups]), x.like(neutral)));
@@ -44,7 +50,9 @@ pub fn decompose_group_norm(node: GroupNorm) -> Planned {
     })
 }
 
-/// In float32 at least, and in the order that readers recognise: `RMSNormalization` needs opset 23.
+/// Writes an RMS norm as arithmetic.
+///
+/// In float32 at least, and in the order that runtimes recognise: `RMSNormalization` needs opset 23.
 pub fn decompose_rms_norm(node: RmsNorm) -> Planned {
     plan(move || {
         let x = if node.x().dtype().bytes() < 4 { node.x().cast(DType::F32) } else { node.x() };

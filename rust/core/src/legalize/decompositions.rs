@@ -1,4 +1,4 @@
-//! Spells out the ops that an opset lacks, or lacks for a type, in ops that it has.
+//! Decomposes the ops that are unsupported at an opset or in a type, into ops that it has.
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
@@ -71,6 +71,7 @@ pub fn has_formula(op: OpType) -> bool {
     formula(op).is_some()
 }
 
+/// Writes an unsupported op as its formula.
 pub fn decompose_by_formula<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported(&node)?;
     plan(move || formula(node.op).and_then(|formula| formula(&node)).unwrap_or_else(|| Ok(node.result())))
@@ -94,7 +95,7 @@ pub fn clip<'g>(node: &Clip<'g>) -> Val<'g> {
     node.high().map_or(raised, |high| raised.min(high))
 }
 
-/// In the order that readers fuse back into one kernel.
+/// In the order that runtimes fuse back into one kernel.
 fn gelu(x: Val, approximation: Approximation) -> Val {
     match approximation {
         Approximation::Tanh => x * 0.5 * (((x + x.with(Pow, 3.0) * 0.044715) * FRAC_2_PI.sqrt()).apply(Tanh) + 1.0),
@@ -113,16 +114,17 @@ fn layer_norm<'g>(node: &LayerNormalization<'g>) -> Result<Val<'g>> {
 }
 
 /// To mean 0 and variance 1 over the axes from `first` on, computed in float32 at least.
-fn standardize(own: Val, first: i64, epsilon: f64) -> Result<Val> {
-    let x = if own.dtype().bytes() < 4 { own.cast(DType::F32) } else { own };
+fn standardize(input: Val, first: i64, epsilon: f64) -> Result<Val> {
+    let x = if input.dtype().bytes() < 4 { input.cast(DType::F32) } else { input };
     let axes: Vec<i64> = (x.axis(first)? as i64..x.rank()? as i64).collect();
     let centred = x - x.reduce(ReduceMean, &axes, true);
     let variance = centred.with(Pow, 2.0).reduce(ReduceMean, &axes, true);
-    Ok((centred / (variance + epsilon).apply(Sqrt)).cast(own.dtype()))
+    Ok((centred / (variance + epsilon).apply(Sqrt)).cast(input.dtype()))
 }
 
 fn mean<'g>(node: &ReduceMean<'g>) -> Result<Val<'g>> {
-    let (g, x) = (node.g, node.x());
+    let g = node.g;
+    let x = node.x();
     let count = Dim::product(&x.shape_tensor().gather(0, node.axes()).elements()?).scalar(g);
     Ok(g.node(ReduceSum, [x, node.axes()]).keepdims(node.keepdims()).emit() / count.cast(x.dtype()))
 }
@@ -130,26 +132,32 @@ fn mean<'g>(node: &ReduceMean<'g>) -> Result<Val<'g>> {
 /// Ties go to the even neighbour.
 fn round(x: Val) -> Val {
     let below = x.apply(Floor);
-    let (rest, is_odd) = (x - below, (below * 0.5).apply(Floor).less(below * 0.5));
+    let rest = x - below;
+    let is_odd = (below * 0.5).apply(Floor).less(below * 0.5);
     rest.greater(0.5).or(is_odd.and(!rest.less(0.5))).select(below + 1.0, below)
 }
 
 fn triangle<'g>(node: &Trilu<'g>) -> Result<Val<'g>> {
-    let (g, x) = (node.g, node.x());
+    let g = node.g;
+    let x = node.x();
     let offsets = g.positions(x.dim(-1)?) - g.positions(x.dim(-2)?).unsqueeze(&[1]);
     let diagonal = node.diagonal().map_or(g.int(0), |diagonal| diagonal.reshape(&[]));
     Ok(if node.upper() { offsets.less(diagonal) } else { offsets.greater(diagonal) }.select(x.like(0), x))
 }
 
+/// Writes an equality as other comparisons.
 pub fn decompose_equal<'g>(node: Equal<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported(&node)?;
-    let (a, b) = (node.a(), node.b());
+    let a = node.a();
+    let b = node.b();
     plan(move || Ok(!a.less(b).or(a.greater(b)).or(is_nan(a)).or(is_nan(b))))
 }
 
+/// Writes a remainder of integers by way of their quotient.
 pub fn decompose_remainder<'g>(node: Mod<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported(&node)?;
-    let (a, b) = (node.a(), node.b());
+    let a = node.a();
+    let b = node.b();
     require(a.dtype().is_integer(), "a quotient of floats is rounded")?;
     plan(move || {
         let rest = a - a / b * b;
@@ -158,10 +166,15 @@ pub fn decompose_remainder<'g>(node: Mod<'g>, runtime: &Runtime) -> Planned<'g> 
     })
 }
 
+/// Writes a `Range` by way of `NonZero`.
+///
 /// The positions of the ones in a vector of ones are 0, 1, 2 and so on.
 pub fn decompose_range<'g>(node: Range<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported(&node)?;
-    let (g, start, end, step) = (node.g, node.start(), node.end(), node.step());
+    let g = node.g;
+    let start = node.start();
+    let end = node.end();
+    let step = node.step();
     require(step.as_int().is_some_and(|step| step.abs() == 1), "only a step of 1 or -1 is counted exactly")?;
     plan(move || {
         let count = Dim::from(((end - start).cast(DType::F64) / step.cast(DType::F64)).cast(DType::F32).apply(Ceil));

@@ -1,4 +1,4 @@
-//! `--fp32`: what the reader lacks in float64 is computed in float32.
+//! `--fp32`: what the runtime does not support in float64 is computed in float32.
 
 use super::element_types::{main_operand, recast};
 use super::runtime::Runtime;
@@ -7,6 +7,7 @@ use crate::rewrite::prelude::*;
 
 const NOT_ASKED: &str = "float64 must stay exact";
 
+/// Computes a float64 node in float32, between casts.
 pub fn compute_in_float32<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     require(runtime.narrows_float64, NOT_ASKED)?;
     let is_wide = |main: Val| main.dtype() == F64 && !main.ty().is_sequence;
@@ -16,11 +17,12 @@ pub fn compute_in_float32<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'
     plan(move || Ok(recast(&node, row, F64, F32)))
 }
 
-/// Joins neighbours that both compute in float32, so that a reader with no float64 at all finds none between them.
+/// Skips float64 between two casts, so that a runtime with no float64 at all finds none between neighbours.
 pub fn skip_float64<'g>(second: Cast<'g>, runtime: &Runtime) -> Planned<'g> {
     require(runtime.narrows_float64, NOT_ASKED)?;
     let first = second.x().made_by::<Cast>().filter(|_| second.x().dtype() == F64);
-    let (source, wanted) = (first.ok_or(Skip("the input is no cast to float64"))?.x(), second.result().dtype());
+    let source = first.ok_or(Skip("the input is no cast to float64"))?.x();
+    let wanted = second.result().dtype();
     require(source.dtype() == F32 || wanted == F32, "neither end is float32")?;
     plan(move || Ok(source.cast(wanted)))
 }

@@ -4,6 +4,7 @@ use super::runtime::Runtime;
 use crate::problem::Problem;
 use crate::rewrite::prelude::*;
 
+/// Writes a `GridSample` as gathers and weighted sums.
 pub fn decompose_grid_sample<'g>(node: GridSample<'g>, runtime: &Runtime) -> Planned<'g> {
     let is_plain = matches!(node.x().rank(), Ok(4)) && node.x().dtype() != DType::F64;
     runtime.require_unsupported_or_before(&node, if is_plain { 16 } else { 20 })?;
@@ -12,14 +13,18 @@ pub fn decompose_grid_sample<'g>(node: GridSample<'g>, runtime: &Runtime) -> Pla
 
 /// All the cells around all the points are read by one node, and weighted.
 fn by_gathers<'g>(node: &GridSample<'g>) -> Result<Val<'g>> {
-    let (g, x, grid) = (node.g, node.x(), node.grid());
-    let (dims, points) = (x.dims()?, grid.dims()?);
+    let g = node.g;
+    let x = node.x();
+    let grid = node.grid();
+    let dims = x.dims()?;
+    let points = grid.dims()?;
     let ([batch, channels, sizes @ ..], [_, places @ .., _]) = (&dims[..], &points[..]) else {
         return Err(Problem::shape("GridSample has no spatial axis"));
     };
     // A point lists its coordinates from the last axis on.
     let sizes: Vec<_> = sizes.iter().rev().copied().collect();
-    let (axes, count) = (sizes.len(), Dim::product(places));
+    let axes = sizes.len();
+    let count = Dim::product(places);
     let dtype = if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
     let last = g.sizes(&sizes).cast(dtype) - 1.0;
     let points = grid.cast(dtype).reshape_to(&[*batch, 1.into(), 1.into(), count, (axes as i64).into()]);
@@ -48,9 +53,7 @@ fn in_cells<'g>(node: &GridSample<'g>, points: Val<'g>, last: Val<'g>) -> Val<'g
     let padding = node.padding_mode();
     let in_period = points - (points / 4.0).apply(Round) * 4.0;
     let points = if padding == PaddingMode::Reflection { in_period.clip(-1.0, 1.0) * 2.0 - in_period } else { points };
-    let sources = match node.align_corners() {
-        true => (points + 1.0) * (last * 0.5),
-        false => (points + 1.0) * ((last + 1.0) * 0.5) - 0.5,
-    };
+    let sources =
+        if node.align_corners() { (points + 1.0) * (last * 0.5) } else { (points + 1.0) * ((last + 1.0) * 0.5) - 0.5 };
     if padding == PaddingMode::Zeros { sources } else { sources.max(0.0).min(last) }
 }

@@ -1,4 +1,4 @@
-//! Which element types a reader computes each op in, at each opset. A table's head describes its format.
+//! Which element types a runtime computes each op in, at each opset. A table's head describes its format.
 
 use std::ops::RangeInclusive;
 
@@ -16,7 +16,7 @@ pub enum Support {
 }
 
 pub struct Kernels {
-    /// The reader's name, for refusals.
+    /// The runtime's name, for refusals.
     pub title: &'static str,
     pub opsets: RangeInclusive<u32>,
     pub unsupported: &'static [Unsupported],
@@ -66,7 +66,9 @@ impl Kernels {
         };
         let rows = |line: &'static str| {
             let mut fields = line.split(' ');
-            let (ops, inputs, outputs) = (fields.next()?, fields.next()?, fields.next()?);
+            let ops = fields.next()?;
+            let inputs = fields.next()?;
+            let outputs = fields.next()?;
             let row = Row { inputs, outputs, steps: fields.filter_map(step).collect() };
             Some(ops.split(',').filter_map(OpType::named).map(move |op| (op, row.clone())))
         };
@@ -85,6 +87,7 @@ impl Kernels {
 
     pub fn support(&self, op: OpType, dtype: DType, opset: u32) -> Support {
         let step = self.row(op).and_then(|row| row.steps.iter().rfind(|(first, _)| *first <= opset));
-        step.and_then(|(_, types)| types.iter().find(|(own, _)| *own == dtype)).map_or(Support::None, |found| found.1)
+        step.and_then(|(_, types)| types.iter().find(|(listed, _)| *listed == dtype))
+            .map_or(Support::None, |found| found.1)
     }
 }

@@ -10,19 +10,24 @@ fn has_constant_settings(node: &NodeRef) -> bool {
     node.operands().skip(1).all(|setting| setting.as_constant().is_some())
 }
 
+/// Moves the axis of a softmax last.
+///
 /// Before opset 13, these ops flatten everything from their axis on.
 pub fn softmax_on_last_axis<'g>(node: AnySoftmax<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(13)?;
-    let (x, axis) = (node.x(), node.axis());
+    let x = node.x();
+    let axis = node.axis();
     require(x.axis(axis).ok().is_none_or(|axis| x.rank().ok() != Some(axis + 1)), "the axis is the last")?;
     plan(move || node.rebuild([x.swap_axes(axis, -1)?]).axis(-1).emit().swap_axes(axis, -1))
 }
 
+/// Writes a `Split` into computed sizes as slices.
 pub fn split_as_slices<'g>(node: Split<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported_or_before(&node, 13)?;
     require(!has_constant_settings(&node), "the old form can state the settings")?;
     plan(move || {
-        let (mut pieces, mut start) = (Vec::new(), Dim::Known(0));
+        let mut pieces = Vec::new();
+        let mut start = Dim::Known(0);
         for (size, result) in node.sizes().elements()?.into_iter().zip(node.results()) {
             let end = start + size;
             pieces.push(node.x().slice(node.axis(), start, end).assume_shape(result.shape()?));
@@ -32,6 +37,8 @@ pub fn split_as_slices<'g>(node: Split<'g>, runtime: &Runtime) -> Planned<'g> {
     })
 }
 
+/// Writes a reshape of an empty tensor as a new empty tensor.
+///
 /// Without `allowzero`, a size of 0 cannot be stated; but an empty tensor has no elements to keep.
 pub fn reshape_to_empty<'g>(node: Reshape<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(14)?;
@@ -40,31 +47,39 @@ pub fn reshape_to_empty<'g>(node: Reshape<'g>, runtime: &Runtime) -> Planned<'g>
     plan(move || Ok(node.g.fill(node.target(), node.x().like(0))))
 }
 
+/// Writes a `Clip` with computed bounds as `Max` and `Min`.
 pub fn clip_as_max_and_min<'g>(node: Clip<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(11)?;
     require(!has_constant_settings(&node), "the old form can state the settings")?;
     plan(move || Ok(decompositions::clip(&node)))
 }
 
+/// Gives a power's exponent the type of its base.
 pub fn cast_exponent<'g>(node: Pow<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(12)?;
-    let (base, exponent) = (node.a(), node.b());
+    let base = node.a();
+    let exponent = node.b();
     require(base.dtype().is_float() && base.dtype() != exponent.dtype(), "the base is no float of another type")?;
     plan(move || Ok(base.with(Pow, exponent.cast(base.dtype()))))
 }
 
+/// Writes a `DepthToSpace` as reshapes and a transpose.
+///
 /// The old form takes the channels of a block in another order.
 pub fn depth_to_space_as_reshapes<'g>(node: DepthToSpace<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(11)?;
     require(node.mode().is_some(), "the old form has this order of channels")?;
     plan(move || {
-        let (x, side) = (node.x(), Dim::Known(node.blocksize()));
+        let x = node.x();
+        let side = Dim::Known(node.blocksize());
         let [batch, channels, height, width] = [x.dim(0)?, x.dim(1)? / (side * side), x.dim(2)?, x.dim(3)?];
         let blocks = x.reshape_to(&[batch, channels, side, side, height, width]).transpose(&[0, 1, 4, 2, 5, 3]);
         Ok(blocks.reshape_to(&[batch, channels, height * side, width * side]))
     })
 }
 
+/// Writes a `Slice` as a gather for each axis.
+///
 /// The old `Slice` has fixed bounds and no steps.
 pub fn slice_as_gather<'g>(node: Slice<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported_or_before(&node, 10)?;
@@ -73,14 +88,17 @@ pub fn slice_as_gather<'g>(node: Slice<'g>, runtime: &Runtime) -> Planned<'g> {
     let steps = node.steps().map_or(axes.as_ref().map(|axes| vec![1; axes.len()]), Val::as_ints);
     let (axes, steps) = axes.zip(steps).ok_or(Skip("the axes or steps are computed at run time"))?;
     plan(move || {
-        let (g, mut x) = (node.g, node.x());
+        let g = node.g;
+        let mut x = node.x();
         let bounds = node.starts().elements()?.into_iter().zip(node.ends().elements()?);
         for ((axis, step), (start, end)) in axes.into_iter().zip(steps).zip(bounds) {
-            let (size, backwards) = (x.dim(axis)?, i64::from(step < 0));
+            let size = x.dim(axis)?;
+            let backwards = i64::from(step < 0);
             // A negative bound counts from the end.
             let from_front =
                 |bound: Dim<'g>| bound.min(size - backwards) + size * (Dim::Known(0) - bound.min(0).max(-1));
-            let (start, end) = (from_front(start).max(0).min(size - backwards), from_front(end).max(-backwards));
+            let start = from_front(start).max(0).min(size - backwards);
+            let end = from_front(end).max(-backwards);
             // No axis is longer than the limit, and a larger divisor could overflow.
             let count =
                 ((end - start) * step.signum()).max(0).div_ceil(step.unsigned_abs().min(limits::ELEMENTS) as i64);
@@ -90,6 +108,8 @@ pub fn slice_as_gather<'g>(node: Slice<'g>, runtime: &Runtime) -> Planned<'g> {
     })
 }
 
+/// Writes a `Pad` as joins or gathers.
+///
 /// The old `Pad` has fixed amounts, and fills only floats, with a fixed value.
 pub fn pad_without_operands<'g>(node: Pad<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported_or_before(&node, 11)?;
@@ -99,6 +119,8 @@ pub fn pad_without_operands<'g>(node: Pad<'g>, runtime: &Runtime) -> Planned<'g>
     plan(move || pad_by_concat(node.x(), &pads, fill_of(&node)))
 }
 
+/// Writes a nearest resize as a gather for each axis.
+///
 /// The old `nearest` picks the same cells only where it enlarges a whole number of times.
 pub fn nearest_as_gather<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(11)?;

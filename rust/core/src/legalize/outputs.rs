@@ -7,18 +7,19 @@ use crate::rewrite::prelude::*;
 
 pub fn seal(g: &Graph, block: &mut Block) {
     let outputs: FxHashSet<ValueId> = block.outputs.iter().copied().collect();
-    let mut own = FxHashSet::default();
+    let mut made_here = FxHashSet::default();
     for &node in &block.nodes {
-        own.extend(g.node_at(node).outputs.iter().copied().filter(|output| outputs.contains(output)));
+        made_here.extend(g.node_at(node).outputs.iter().copied().filter(|output| outputs.contains(output)));
     }
     let (copies, ()) = g.capture(|| {
-        for output in block.outputs.iter_mut().filter(|output| !own.remove(output)) {
+        for output in block.outputs.iter_mut().filter(|output| !made_here.remove(output)) {
             *output = copy(g.val(*output)).id();
         }
     });
     block.nodes.extend(copies);
 }
 
+/// Gives each output of a branch or a loop's body a node in that block.
 pub fn seal_blocks(node: NodeRef) -> Planned {
     plan(move || {
         let mut sealed = (*node).clone();

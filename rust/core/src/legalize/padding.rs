@@ -1,4 +1,4 @@
-//! `Pad` in other ops, for the opsets and runtimes that lack one of its forms.
+//! `Pad` in other ops, for the opsets and runtimes that do not support one of its forms.
 
 use crate::lower::window::Border;
 use crate::rewrite::prelude::*;
@@ -10,7 +10,8 @@ pub fn fill_of<'g>(pad: &Pad<'g>) -> Val<'g> {
 
 /// A constant `Pad` as a `Concat` for each padded axis.
 pub fn pad_by_concat<'g>(mut x: Val<'g>, pads: &[i64], fill: Val<'g>) -> Result<Val<'g>> {
-    let (g, (before, after)) = (x.graph(), pads.split_at(pads.len() / 2));
+    let g = x.graph();
+    let (before, after) = pads.split_at(pads.len() / 2);
     for (axis, (&before, &after)) in before.iter().zip(after).enumerate() {
         if before < 0 || after < 0 {
             x = x.slice(axis as i64, before.min(0).saturating_neg(), if after < 0 { after } else { i64::MAX });
@@ -28,7 +29,8 @@ pub fn pad_by_concat<'g>(mut x: Val<'g>, pads: &[i64], fill: Val<'g>) -> Result<
 pub fn pad_by_gather<'g>(node: &Pad<'g>) -> Result<Val<'g>> {
     let pads = node.pads().elements()?;
     let (before, after) = pads.split_at(pads.len() / 2);
-    let (mut x, mut frame) = (node.x(), vec![Dim::Known(0); before.len()]);
+    let mut x = node.x();
+    let mut frame = vec![Dim::Known(0); before.len()];
     let border = match node.mode() {
         Mode::Reflect => Border::Reflect,
         Mode::Edge => Border::Edge,

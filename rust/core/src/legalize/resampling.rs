@@ -1,15 +1,17 @@
-//! A `Resize` that the reader lacks, as gathers and weighted sums along one axis after the other.
+//! A `Resize` that the runtime does not support, as gathers and weighted sums along one axis after the other.
 
 use super::runtime::Runtime;
 use crate::ir::sizes::along;
 use crate::rewrite::prelude::*;
 
+/// Writes an unsupported `Resize` as gathers and weighted sums.
 pub fn resize_as_gathers<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g> {
     require(runtime.unsupported_use(&node).is_some(), "the target has the op")?;
     let (from, to) = node.x().ty().shape.zip(node.result().ty().shape).unwrap_or_default();
     let scales = node.scales().map(|scales| scales.as_constant());
     let resized = |axis: usize| {
-        let (from, to) = (from[axis].known()?, to[axis].known()?);
+        let from = from[axis].known()?;
+        let to = to[axis].known()?;
         let scale = scales.clone().map_or(Some(to as f64 / from as f64), |scales| Some(scales?.float_at(axis)))?;
         Some(Axis { index: axis, from, to, scale })
     };
@@ -26,9 +28,10 @@ struct Axis {
 }
 
 impl Axis {
-    /// Where a cell of the output lies in the input, in float32 as readers have it.
+    /// Where a cell of the output lies in the input, in float32 as runtimes have it.
     fn source(&self, cell: usize, coordinates: Coordinates) -> f64 {
-        let (cell, scale) = (cell as f32, self.scale as f32);
+        let cell = cell as f32;
+        let scale = self.scale as f32;
         f64::from(match coordinates {
             Coordinates::AlignCorners | Coordinates::PytorchHalfPixel if self.to == 1 => 0.0,
             Coordinates::AlignCorners => cell * (self.from - 1) as f32 / (self.to - 1) as f32,
@@ -38,7 +41,8 @@ impl Axis {
     }
 
     fn sampled<'g>(&self, node: &Resize<'g>, x: Val<'g>, rank: usize) -> Val<'g> {
-        let (g, source) = (node.g, |cell| self.source(cell, node.coordinates()));
+        let g = node.g;
+        let source = |cell| self.source(cell, node.coordinates());
         let take = |shift: f64| {
             let cells = |cell| (source(cell) + shift).floor().clamp(0.0, (self.from - 1).max(0) as f64);
             x.gather(self.index as i64, g.generate(DType::I64, &[self.to], cells))

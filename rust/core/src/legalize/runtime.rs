@@ -1,4 +1,4 @@
-//! What the rules of this stage may ask about the file's reader.
+//! What the rules of legalisation may ask about the file's runtime.
 
 use super::kernels::{Kernels, Row, Support};
 use super::unsupported::Unsupported;
@@ -12,14 +12,16 @@ pub struct Runtime {
     pub kernels: &'static Kernels,
     /// That of most layers.
     pub precision: Precision,
-    /// Whether what the reader lacks in float64 may be computed in float32.
+    /// Whether what the runtime does not support in float64 may be computed in float32.
     pub narrows_float64: bool,
 }
 
 impl Runtime {
-    /// The type to compute in: one that all versions of the reader have, or else one that newer ones have.
+    /// The type to compute in: one that all versions of the runtime have, or else one that newer ones have.
     pub fn working_type(&self, op: OpType, dtype: DType) -> Option<DType> {
-        let first = |wanted| exact_types(op, dtype).find(|&own| self.kernels.support(op, own, self.opset) == wanted);
+        let first = |wanted| {
+            exact_types(op, dtype).find(|&candidate| self.kernels.support(op, candidate, self.opset) == wanted)
+        };
         first(Support::AllVersions).or_else(|| first(Support::NewerVersions))
     }
 
@@ -34,7 +36,7 @@ impl Runtime {
         Runtime { opset: self.opset.max(first), ..*self }
     }
 
-    /// What the reader lacks for this node, which no cast can make good.
+    /// What the runtime does not support for this node, which no cast can make good.
     pub fn unsupported_use(&self, node: &NodeRef) -> Option<&'static Unsupported> {
         let is_final = |entry: &&Unsupported| !entry.is_plain() || entry.types.is_empty();
         self.kernels.unsupported.iter().filter(is_final).find(|entry| entry.matches(node))

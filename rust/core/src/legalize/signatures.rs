@@ -18,6 +18,7 @@ fn from_front(axes: Vec<i64>, of: Val) -> Vec<i64> {
     axes.into_iter().map(|axis| of.axis(axis).map_or(axis, |axis| axis as i64)).collect()
 }
 
+/// Replaces negative axes, which came with opset 11.
 pub fn count_axes_from_front<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(11)?;
     let slice = node.view::<Slice>();
@@ -41,6 +42,7 @@ pub fn takes_operands_from(op: OpType) -> Option<u32> {
     }
 }
 
+/// Turns constant operands into the attributes that an older opset has in their place.
 pub fn operands_as_attributes<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     if node.view::<TopK>().is_some_and(|top| !top.largest()) && runtime.opset < 11 {
         return refuse(needs_opset("TopK with `largest`", 11));
@@ -85,10 +87,14 @@ fn old_attributes(node: &NodeRef, since: u32) -> Result<Attrs> {
     })
 }
 
+/// Gives a `Resize` the operands of an older opset.
+///
 /// Opsets 9 and 10 resize only by scales, with `asymmetric` coordinates. Opsets 11 and 12 leave no operand out.
 pub fn resize_in_old_form<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(13)?;
-    let (g, opset, mode) = (node.g, runtime.opset, node.mode());
+    let g = node.g;
+    let opset = runtime.opset;
+    let mode = node.mode();
     plan(move || {
         if opset >= 11 {
             let empty = g.vector(DType::F32, &[]);
@@ -97,8 +103,9 @@ pub fn resize_in_old_form<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g
         }
         let is_plain = node.coordinates() == Coordinates::Asymmetric
             && (mode == Mode::Linear || node.nearest_mode() == Some(NearestMode::Floor));
-        let scales =
-            node.scales().map_or_else(|| scales_for_sizes(&node), |own| Some(own.as_constant()?.floats().collect()));
+        let scales = node
+            .scales()
+            .map_or_else(|| scales_for_sizes(&node), |scales| Some(scales.as_constant()?.floats().collect()));
         // Where it shrinks, the old `nearest` rounds up.
         let shrinks = |scales: &Vec<f64>| scales.iter().any(|&scale| scale < 1.0);
         let scales = scales.filter(|scales| is_plain && !(mode == Mode::Nearest && shrinks(scales)));
@@ -107,27 +114,30 @@ pub fn resize_in_old_form<'g>(node: Resize<'g>, runtime: &Runtime) -> Planned<'g
             return Err(needs_opset("Resize to a smaller size", 10));
         }
         let inputs = vec![Some(node.x().id()), Some(g.vector(DType::F32, &scales).id())];
-        let (op, attrs) = (if opset < 10 { Upsample } else { Resize }, Attrs::default().mode(mode));
+        let op = if opset < 10 { Upsample } else { Resize };
+        let attrs = Attrs::default().mode(mode);
         Ok(Change::Edit(Node { op, inputs, attrs, ..(**node).clone() }))
     })
 }
 
 /// Scales that give exactly the node's sizes, if there are any.
 fn scales_for_sizes(node: &NodeRef) -> Option<Vec<f64>> {
-    let (from, to) = (node.x().ty().shape?, node.result().ty().shape?);
+    let from = node.x().ty().shape?;
+    let to = node.result().ty().shape?;
     let scale = |(&from, &to): (&Extent, &Extent)| {
         if let Some(times) = node.g.symbols().exact_div(to, from).and_then(Extent::known) {
             return Some(times as f64);
         }
         // A scale that was rounded down would lose the last cell.
-        let (from, to) = (from.known()? as f64, to.known()? as f64);
+        let from = from.known()? as f64;
+        let to = to.known()? as f64;
         let nearest = (to / from) as f32;
         [nearest, nearest.next_up()].map(f64::from).into_iter().find(|scale| (from * scale).floor() == to)
     };
     from.iter().zip(to.iter()).map(scale).collect()
 }
 
-/// Drops an attribute that the opset lacks, if the node means the same without it.
+/// Drops an attribute that the opset does not support, if the node means the same without it.
 pub fn drop_newer_attribute<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     let attrs = &node.attrs;
     match (node.op, attrs.get(key::reduction)) {
@@ -154,18 +164,21 @@ fn without<'g, K: Key + Copy>(
 ) -> Planned<'g> {
     runtime.require_before(since)?;
     require(node.attrs.get(key).is_some(), "the attribute is not set")?;
-    match is_usual {
-        true => with_attrs(node, node.attrs.clone().without(key)),
-        false => refuse(needs_opset(&format!("{} with `{}`", node.op, K::NAME), since)),
+    if is_usual {
+        with_attrs(node, node.attrs.clone().without(key))
+    } else {
+        refuse(needs_opset(&format!("{} with `{}`", node.op, K::NAME), since))
     }
 }
 
+/// Gives a `GridSample`'s linear mode its name from before opset 20.
 pub fn name_bilinear<'g>(node: GridSample<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(20)?;
     require(node.mode() == Mode::Linear, "the mode has one name")?;
     with_attrs(&node, node.attrs.clone().mode(Mode::Bilinear))
 }
 
+/// Refuses the types that an op gained in a later opset.
 pub fn refuse_newer_types<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     let yields = || node.blocks.iter().map(|(_, block)| block.outputs.iter().map(|&id| node.g.val(id).ty()));
     let keeps_shapes = || yields().all(|types| types.eq(node.results().into_iter().map(Val::ty)));

@@ -18,7 +18,7 @@ static UNSUPPORTED: LazyLock<[Unsupported; 3]> = LazyLock::new(|| {
     rows.map(|row| toml::from_str(row).unwrap())
 });
 static KERNELS: LazyLock<Kernels> =
-    LazyLock::new(|| Kernels::parse("The reader", include_str!("../targets/onnxruntime.txt"), 9..=24, &*UNSUPPORTED));
+    LazyLock::new(|| Kernels::parse("The runtime", include_str!("../targets/onnxruntime.txt"), 9..=24, &*UNSUPPORTED));
 
 #[test]
 fn reads_the_table_of_kernels() {
@@ -183,7 +183,7 @@ snapshots! {
     }
 
     refuse_unsupported {
-        backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The reader lacks a cumulative sum backwards, which this layer needs for a CumSum";
+        backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The runtime does not support a cumulative sum backwards, which this layer needs for a CumSum";
         forwards: |g| vector(g).with(CumSum, g.int(0)) => "the target takes this use of the op";
     }
 
@@ -204,7 +204,7 @@ snapshots! {
         bools: |g| vector(g).cast(Bool).reduce(ReduceMax, &[0], true);
         present: |g| vector(g).apply(Exp) => "the target has the op for this type";
         newer_op @ 9: |g| vector(g).with(CumSum, g.int(0)) => "CumSum needs opset 11";
-        lacking_type: |g| conv(image(g).cast(F64)) => "The reader has no Conv for float64, and no other type gives the same answer";
+        unsupported_type: |g| conv(image(g).cast(F64)) => "The runtime has no Conv for float64, and no other type gives the same answer";
     }
 
     drop_identity {

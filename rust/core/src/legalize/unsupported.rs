@@ -1,4 +1,4 @@
-//! The uses of ops that a reader does not take, or gets wrong, as its target's file states them.
+//! The uses of ops that a runtime does not take, or gets wrong, as its target's file states them.
 
 use std::collections::BTreeMap;
 
@@ -54,26 +54,26 @@ impl Unsupported {
     }
 
     pub fn covers(&self, op: OpType, dtype: DType) -> bool {
-        let lists = |names: &[String], name| names.is_empty() || names.iter().any(|own| own == name);
+        let lists = |names: &[String], name| names.is_empty() || names.iter().any(|listed| listed == name);
         lists(&self.ops, op.name())
-            && !self.except.iter().any(|own| own == op.name())
+            && !self.except.iter().any(|listed| listed == op.name())
             && lists(&self.types, dtype.name())
     }
 
     pub fn matches(&self, node: &NodeRef) -> bool {
         let x = node.operands().next().unwrap_or_else(|| node.result());
         let has = |(name, value): (&String, &String)| {
-            node.attrs.iter().any(|(own, attr)| own == name && (value == "*" || attr.to_string() == *value))
+            node.attrs.iter().any(|(set, attr)| set == name && (value == "*" || attr.to_string() == *value))
         };
         let shapes = || node.results().into_iter().filter_map(|result| result.ty().shape);
         let inner = || node.blocks.iter().flat_map(|(_, block)| &block.nodes);
-        let data = node.operands().filter(|&own| own == x || own.dtype().is_float());
+        let data = node.operands().filter(|&operand| operand == x || operand.dtype().is_float());
         let is_empty = |val: Val| val.ty().shape.is_some_and(|shape| shape.contains(&Extent::Known(0)));
         self.covers(node.op, x.dtype())
             && self.with.iter().all(has)
             && (self.ranks.is_empty() || x.rank().is_ok_and(|rank| self.ranks.contains(&rank)))
             && self.given.iter().all(|name| node.operand_named(name).is_some())
-            && self.computed.iter().all(|name| node.operand_named(name).is_some_and(|own| !own.is_stored()))
+            && self.computed.iter().all(|name| node.operand_named(name).is_some_and(|operand| !operand.is_stored()))
             && self.from_data.iter().all(|name| node.operand_named(name).is_some_and(reads_data))
             && self.holds.iter().all(|name| inner().any(|&id| node.g.node_at(id).op.name() == name))
             && self.results.is_none_or(|count| node.outputs.len() == count)
@@ -89,7 +89,7 @@ impl Unsupported {
         let facts = || self.ops.iter().filter_map(|name| OpType::named(name)).map(OpType::facts);
         let is_operand =
             |name: &String| facts().all(|op| [op.operands.required, op.operands.optional].concat().contains(&&**name));
-        let is_attribute = |name: &String| facts().all(|op| op.attributes.iter().any(|(own, _)| own == name));
+        let is_attribute = |name: &String| facts().all(|op| op.attributes.iter().any(|(known, _)| known == name));
         (self.ops.iter().chain(&self.except).chain(&self.holds).filter(|name| OpType::named(name).is_none()))
             .chain(self.types.iter().filter(|name| DType::from_name(name).is_none()))
             .chain(self.named_operands().filter(|name| !is_operand(name)))

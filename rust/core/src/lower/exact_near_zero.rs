@@ -28,6 +28,8 @@ fn floor_softmax<'g>(node: Softmax<'g>, sensitivity: &Sensitivity) -> Planned<'g
     plan(move || Ok(floored_logits(node.x(), node.axis()).softmax(node.axis())))
 }
 
+/// Writes a softplus as Paddle's formula.
+///
 /// Paddle rounds `1 + exp(x)`, so that its softplus falls to 0 in steps.
 fn round_softplus<'g>(node: Unary<'g>, sensitivity: &Sensitivity) -> Planned<'g> {
     require(sensitivity.is_sensitive(node.result()), "nothing amplifies its small results")?;

@@ -3,14 +3,19 @@
 
 use crate::rewrite::prelude::*;
 
+/// Folds a bias, a batch norm or a factor for each channel into the convolution before it.
 pub fn fold_into_convolution(step: NodeRef) -> Planned {
     let found = step.each_order().find_map(|[x, operand]| Some((x.made_by::<Convolution>()?, operand)));
     let (conv, operand) = found.ok_or(Skip("the input is not a convolution"))?;
     require(conv.result().uses() == 1, "the convolution has other users")?;
     let channels = conv.result().known_size(1).map_err(|_| Skip("the number of channels is unknown"))?;
-    require(step.operands().filter(|own| !own.is_stored()).count() == 1, "the operand is computed at run time")?;
+    require(
+        step.operands().filter(|operand| !operand.is_stored()).count() == 1,
+        "the operand is computed at run time",
+    )?;
     if step.op != BatchNormalization {
-        let (shape, rank) = (operand.ty().shape.unwrap_or_default(), conv.result().rank().unwrap_or(0));
+        let shape = operand.ty().shape.unwrap_or_default();
+        let rank = conv.result().rank().unwrap_or(0);
         let suits = |(from_back, &size): (usize, &Extent)| {
             size == Extent::Known(1) || (from_back + 2 == rank && size == Extent::Known(channels))
         };
@@ -29,14 +34,15 @@ pub fn fold_into_convolution(step: NodeRef) -> Planned {
 }
 
 fn folded<'g>(conv: &Convolution<'g>, step: &NodeRef<'g>, operand: Val<'g>, channels: i64) -> Val<'g> {
-    let (g, bias) = (conv.g, conv.bias());
+    let g = conv.g;
+    let bias = conv.bias();
     let each = || operand.flatten().expand(g.ints(&[channels]));
     let (factors, bias) = match (step.op, step.view::<BatchNormalization>()) {
         (Add, _) => (None, Some(bias.map_or_else(each, |bias| bias + each()))),
         (Sub, _) => (None, Some(bias.map_or_else(|| -each(), |bias| bias - each()))),
         (_, Some(norm)) => {
             let [scale, shift, mean, variance] =
-                [norm.scale(), norm.bias(), norm.mean(), norm.variance()].map(|own| own.cast(DType::F32));
+                [norm.scale(), norm.bias(), norm.mean(), norm.variance()].map(|statistic| statistic.cast(DType::F32));
             let factors = scale / (variance + norm.epsilon()).apply(Sqrt);
             (Some(factors), Some(bias.map_or_else(|| shift - mean * factors, |bias| (bias - mean) * factors + shift)))
         }
@@ -50,7 +56,8 @@ fn folded<'g>(conv: &Convolution<'g>, step: &NodeRef<'g>, operand: Val<'g>, chan
 }
 
 fn scaled_filter<'g>(conv: &Convolution<'g>, factors: Val<'g>) -> Val<'g> {
-    let (filter, groups) = (conv.weight(), conv.group());
+    let filter = conv.weight();
+    let groups = conv.group();
     let shape: Vec<i64> = filter.fixed_shape().into_iter().flatten().map(|size| size as i64).collect();
     let by_output = match conv.op {
         Conv => filter.reshape(&[shape[0], -1]) * factors.reshape(&[-1, 1]),

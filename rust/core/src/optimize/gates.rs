@@ -8,10 +8,10 @@ fn is_gate(val: Val) -> bool {
     val.dtype() == DType::F32 && shape.len() > 2 && shape[2..].iter().all(|&size| size == Extent::Known(1))
 }
 
-/// `x + x * gate` is `x * (gate + 1)`.
+/// Rewrites `x + x * gate` as `x * (gate + 1)`.
 pub fn fold_residual_into_gate(sum: Add) -> Planned {
     let found = sum.each_order().find_map(|[x, gated]| {
-        let [_, gate] = gated.made_by::<Mul>()?.each_order().find(|&[own, gate]| own == x && is_gate(gate))?;
+        let [_, gate] = gated.made_by::<Mul>()?.each_order().find(|&[factor, gate]| factor == x && is_gate(gate))?;
         (!is_gate(x)).then_some((x, gated, gate))
     });
     let (x, gated, gate) = found.ok_or(Skip("not a map plus the same map times a gate"))?;

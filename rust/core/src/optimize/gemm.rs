@@ -2,6 +2,7 @@
 
 use crate::rewrite::prelude::*;
 
+/// Fuses a product of matrices and a stored addend into a `Gemm`.
 pub fn fuse_gemm(add: Add) -> Planned {
     let found = add.each_order().find_map(|[product, bias]| Some((product.made_by::<MatMul>()?, bias)));
     let (product, bias) = found.ok_or(Skip("neither term is a matrix product"))?;
@@ -10,9 +11,9 @@ pub fn fuse_gemm(add: Add) -> Planned {
     require(bias.dtype().is_float(), "Gemm is only for floats")?;
     require(bias.is_stored(), "the addend is computed at run time")?;
     let shapes = bias.ty().shape.zip(product.result().ty().shape);
-    let fits = shapes.is_some_and(|(own, whole)| {
-        own.len() <= 2
-            && own.iter().rev().zip(whole.iter().rev()).all(|(own, whole)| own == whole || own.known() == Some(1))
+    let fits = shapes.is_some_and(|(addend, whole)| {
+        addend.len() <= 2
+            && addend.iter().rev().zip(whole.iter().rev()).all(|(size, full)| size == full || size.known() == Some(1))
     });
     require(fits, "the addend would broadcast the product")?;
     plan(move || {

@@ -7,7 +7,7 @@ fn replace_by<'g>(node: &NodeRef<'g>, earlier: Val<'g>) -> Planned<'g> {
     plan(move || Ok(earlier))
 }
 
-/// Adding zeros, or multiplying by ones.
+/// Drops an addition of zeros, or a multiplication by ones.
 pub fn drop_neutral_operand(node: Binary) -> Planned {
     let neutral = f64::from(matches!(node.op, Mul | Div));
     let is_neutral = |val: Val| val.as_constant().is_some_and(|known| known.floats().all(|value| value == neutral));
@@ -15,12 +15,13 @@ pub fn drop_neutral_operand(node: Binary) -> Planned {
     replace_by(&node, x)
 }
 
-/// A second negation undoes the first, and a second `Relu` changes nothing.
+/// Drops a second `Relu`, which changes nothing, and two negations, which undo each other.
 pub fn drop_repetition(second: Unary) -> Planned {
     let first = second.x().producer().filter(|first| first.op == second.op).ok_or(Skip("the op does not repeat"))?;
     replace_by(&second, if second.op == Relu { first.result() } else { first.x() })
 }
 
+/// Drops a cast to a wider type and the cast back.
 pub fn drop_cast_and_back(back: Cast) -> Planned {
     let source = back.x().made_by::<Cast>().ok_or(Skip("the input is not a cast"))?.x();
     require(holds_all(back.x().dtype(), source.dtype()), "the first cast loses information")?;
@@ -32,6 +33,7 @@ fn holds_all(wide: DType, narrow: DType) -> bool {
     narrow == DType::Bool || (is_same_kind && wide.bytes() > narrow.bytes())
 }
 
+/// Joins two slices of different axes into one.
 pub fn join_slices(second: Slice) -> Planned {
     let first = second.x().made_by::<Slice>().ok_or(Skip("the input is not a slice"))?;
     require(first.result().uses() == 1, "the first slice has other users")?;
@@ -42,8 +44,8 @@ pub fn join_slices(second: Slice) -> Planned {
     require(are_apart, "both cut one axis")?;
     plan(move || {
         joined.iter_mut().zip(more).for_each(|(all, more)| all.extend(more));
-        let ([starts, ends, axes, steps], dims) =
-            (joined, |all: Vec<i64>| Vec::from_iter(all.into_iter().map(Dim::Known)));
+        let [starts, ends, axes, steps] = joined;
+        let dims = |all: Vec<i64>| Vec::from_iter(all.into_iter().map(Dim::Known));
         Ok(first.x().slice_axes(&axes, &dims(starts), &dims(ends), &dims(steps)))
     })
 }

@@ -7,7 +7,8 @@ use crate::rewrite::prelude::*;
 
 /// Moves the nodes that give the same in every round before the loop.
 pub fn hoist_invariants(repeat: Loop) -> Planned {
-    let (g, body) = (repeat.g, &repeat.blocks[0].1);
+    let g = repeat.g;
+    let body = &repeat.blocks[0].1;
     let is_positive = |given: Option<Val>| given.is_none_or(|given| given.as_int().is_some_and(|given| given > 0));
     let always_runs = is_positive(repeat.count()) && is_positive(repeat.condition());
     let mut varying: FxHashSet<ValueId> = body.inputs.iter().copied().collect();
@@ -51,12 +52,13 @@ fn cannot_fail(node: &NodeRef) -> bool {
     }
 }
 
-/// A branch that only chooses a flag, as Python's `break` leaves one, costs more to enter than logic does.
+/// Replaces a branch that only chooses a flag, as Python's `break` leaves one, by logic, which costs less.
 pub fn flag_without_branch(branch: If) -> Planned {
     let [(_, then), (_, otherwise)] = &branch.blocks[..] else { return Err(Skip("a branch computes something")) };
     require(then.nodes.is_empty() && otherwise.nodes.is_empty(), "a branch computes something")?;
     let pairs = then.outputs.iter().zip(&otherwise.outputs).map(|(&a, &b)| [a, b].map(|id| branch.g.val(id)));
-    let (pairs, condition) = (Vec::from_iter(pairs), branch.condition());
+    let pairs = Vec::from_iter(pairs);
+    let condition = branch.condition();
     let is_flag = |val: &Val| val.dtype() == DType::Bool && val.fixed_shape().is_some_and(|shape| shape.is_empty());
     require(pairs.iter().flatten().all(is_flag), "a result is not a single flag")?;
     plan(move || {

@@ -24,7 +24,7 @@ fn unit_axes(axes: Val, rank: usize) -> Option<Vec<usize>> {
     Some(axes)
 }
 
-/// Paddle pads every tensor as a volume, between an `Unsqueeze` and a `Squeeze`.
+/// Drops the `Unsqueeze` and `Squeeze` between which Paddle pads every tensor as a volume.
 pub fn unwrap_pad(squeeze: Squeeze) -> Planned {
     let found = squeeze.x().made_by::<Pad>().and_then(|pad| Some((pad.x().made_by::<Unsqueeze>()?, pad)));
     let (unsqueeze, pad) = found.ok_or(Skip("not a wrapped Pad"))?;
@@ -37,7 +37,7 @@ pub fn unwrap_pad(squeeze: Squeeze) -> Planned {
     plan(move || Ok(pad.rebuild([Some(unsqueeze.x()), Some(pad.g.ints(&onnx_order(&amounts))), pad.fill()]).emit()))
 }
 
-/// A window node fills its own border, so it can take over a `Pad` that fills it alike.
+/// Folds a `Pad` into a convolution or pool that fills its own border alike.
 pub fn fold_pad(window: Window) -> Planned {
     let (pad, between) = find_pad(window.x())?;
     require(pad.mode() == Mode::Constant, "the Pad does not fill with a constant")?;
@@ -46,8 +46,8 @@ pub fn fold_pad(window: Window) -> Planned {
     require(amounts.iter().take(2).all(|&pair| pair == (0, 0)), "the batch or the channels are padded")?;
     let added = onnx_order(amounts.get(2..).unwrap_or_default());
     require(added.iter().all(|&pad| pad >= 0), "a negative pad crops")?;
-    let own = window.pads().ok_or(Skip("the node's own padding depends on the input's size"))?;
-    let pads: Vec<i64> = own.iter().zip(&added).map(|(own, added)| own.saturating_add(*added)).collect();
+    let existing = window.pads().ok_or(Skip("the node's own padding depends on the input's size"))?;
+    let pads: Vec<i64> = existing.iter().zip(&added).map(|(pad, added)| pad.saturating_add(*added)).collect();
     if window.op == MaxPool {
         let never_wins = fill <= pad.x().dtype().lowest() || lower_bound(pad.x()).is_some_and(|low| low >= fill);
         require(never_wins, "the fill may exceed the input")?;
@@ -55,8 +55,8 @@ pub fn fold_pad(window: Window) -> Planned {
         require(fill == 0.0, "the fill is not zero")?;
     }
     if let Some(pool) = window.view::<Pool>() {
-        let counts_own = pool.op == MaxPool || pool.count_include_pad() || own.iter().all(|&pad| pad == 0);
-        require(counts_own, "the pool leaves its own padding out of the divisor")?;
+        let counts_padding = pool.op == MaxPool || pool.count_include_pad() || existing.iter().all(|&pad| pad == 0);
+        require(counts_padding, "the pool leaves its own padding out of the divisor")?;
         let fits = pads.iter().zip(pool.kernel_shape().iter().cycle()).all(|(&pad, &size)| pad <= size / 2);
         require(fits, "a pad would be over half the kernel")?;
     }

@@ -14,10 +14,10 @@ impl<'g> Step<'g> {
         let transpose = x.made_by::<Transpose>();
         let is_step =
             |node: &NodeRef| matches!(node.op, Sub | Gather | Div) && node.operands().skip(1).all(is_constant);
-        let node = transpose.as_ref().map_or(x, |own| own.x()).producer().filter(is_step);
+        let node = transpose.as_ref().map_or(x, |transpose| transpose.x()).producer().filter(is_step);
         let node = node.ok_or(Skip("the input is not normalised"))?;
         let source = (0..3).fold(node.x(), |x, _| match x.producer() {
-            Some(own) if own.op == Cast || is_step(&own) => own.x(),
+            Some(earlier) if earlier.op == Cast || is_step(&earlier) => earlier.x(),
             _ => x,
         });
         let is_first = source.producer().is_none();
@@ -26,7 +26,7 @@ impl<'g> Step<'g> {
     }
 
     fn bypassed(&self) -> Val<'g> {
-        self.transpose.as_ref().map_or(self.node.x(), |own| own.rebuild_on(self.node.x()).emit())
+        self.transpose.as_ref().map_or(self.node.x(), |transpose| transpose.rebuild_on(self.node.x()).emit())
     }
 }
 
@@ -34,13 +34,15 @@ fn is_constant(val: Val) -> bool {
     val.as_constant().is_some()
 }
 
+/// Folds the last step of the normalising into the filter and the bias.
 pub fn fold_pixels(conv: Convolution) -> Planned {
     let step = Step::behind(conv.x())?;
-    let (filter, operand) = (conv.weight(), step.node.operands().last().unwrap_or(conv.x()));
-    let is_small = filter.as_weight().is_some_and(|own| own.is_small() && own.dtype() == DType::F32);
+    let filter = conv.weight();
+    let operand = step.node.operands().last().unwrap_or(conv.x());
+    let is_small = filter.as_weight().is_some_and(|weight| weight.is_small() && weight.dtype() == DType::F32);
     require(is_small && conv.bias().is_none_or(Val::is_stored), "the filter cannot be changed")?;
     require(step.node.op != Gather || conv.group() == 1, "the channels would change groups")?;
-    let axis = step.transpose.as_ref().map_or(1, |own| own.perm()[1]);
+    let axis = step.transpose.as_ref().map_or(1, |transpose| transpose.perm()[1]);
     let shape = operand.fixed_shape().unwrap_or_default();
     let rank = filter.rank().unwrap_or(0) as i64;
     let is_per_channel = match step.node.view::<Gather>() {
@@ -67,7 +69,7 @@ pub fn fold_pixels(conv: Convolution) -> Planned {
     })
 }
 
-/// Or the folded steps would still run, only to be measured.
+/// Takes a shape from before a folded step, or that step would still run, only to be measured.
 pub fn measure_raw_pixels(shape: NodeRef) -> Planned {
     let step = Step::behind(shape.x())?;
     plan(move || Ok(shape.rebuild_on(step.bypassed()).emit()))

@@ -7,6 +7,7 @@ fn only_reshapes(node: &NodeRef) -> bool {
     node.op.is(RESHAPES) && node.op != Identity && node.view::<Squeeze>().is_none_or(|own| own.axes().is_some())
 }
 
+/// Joins a reshape with the one before it, or gives it a constant target.
 pub fn simplify_reshape(node: NodeRef) -> Planned {
     let (x, wanted, reshape) = (node.x(), node.result().ty(), node.view::<Reshape>());
     let shape =

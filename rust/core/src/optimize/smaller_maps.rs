@@ -3,7 +3,7 @@
 use crate::analysis::filters::is_pointwise;
 use crate::rewrite::prelude::*;
 
-/// An average of a pointwise convolution is that convolution of the average.
+/// Moves an average before a pointwise convolution, which then has fewer positions to compute.
 pub fn pool_before_convolution(pool: NodeRef) -> Planned {
     let conv = pool.x().made_by::<Convolution>().filter(|conv| is_pointwise(conv) && conv.weight().is_stored());
     let conv = conv.filter(|conv| conv.x().dtype() == DType::F32);
@@ -21,7 +21,7 @@ pub fn pool_before_convolution(pool: NodeRef) -> Planned {
     plan(move || Ok(conv.rebuild_on(pool.rebuild_on(conv.x()).emit()).emit()))
 }
 
-/// Dropping the first results is padding less. PaddleClas writes TensorFlow's SAME padding in this way.
+/// Pads less, where a slice drops a convolution's first results. PaddleClas writes TensorFlow's SAME padding in this way.
 pub fn fold_crop_into_padding(crop: Slice) -> Planned {
     let conv = crop.x().made_by::<Convolution>().filter(|conv| conv.op == Conv && conv.result().uses() == 1);
     let conv = conv.ok_or(Skip("not the only use of a convolution"))?;
@@ -30,7 +30,9 @@ pub fn fold_crop_into_padding(crop: Slice) -> Planned {
 }
 
 fn remaining_pads(conv: &Convolution, crop: &Slice) -> Option<Vec<i64>> {
-    let (mut pads, kernel, strides) = (conv.pads()?, conv.kernel_shape(), conv.strides());
+    let mut pads = conv.pads()?;
+    let kernel = conv.kernel_shape();
+    let strides = conv.strides();
     crop.steps().is_none().then_some(())?;
     for ((axis, start), end) in
         crop.axes().as_ints()?.into_iter().zip(crop.starts().as_ints()?).zip(crop.ends().as_ints()?)

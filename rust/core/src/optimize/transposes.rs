@@ -2,6 +2,7 @@
 
 use crate::rewrite::prelude::*;
 
+/// Joins two transposes into one.
 pub fn join_transposes(outer: Transpose) -> Planned {
     let inner = outer.x().made_by::<Transpose>().ok_or(Skip("the input is not a transpose"))?;
     let first = inner.perm();
@@ -19,6 +20,7 @@ fn to_last(rank: usize) -> Vec<i64> {
     [0].into_iter().chain(2..rank as i64).chain([1]).collect()
 }
 
+/// Moves a transpose to channels last below the node that reads it.
 pub fn sink_transpose(node: NodeRef) -> Planned {
     let rank = node
         .operands()
@@ -27,14 +29,15 @@ pub fn sink_transpose(node: NodeRef) -> Planned {
         .ok_or(Skip("no input has its channels moved last"))?;
     let can_follow = |val: Val| match channels_first(val) {
         Some(x) => x.rank().ok() == Some(rank),
-        None => val.is_stored() && val.rank().is_ok_and(|own| own <= rank),
+        None => val.is_stored() && val.rank().is_ok_and(|operand_rank| operand_rank <= rank),
     };
     // The operand that says what happens on which axis.
-    let (slice, reduce) = (node.view::<Slice>(), node.view::<Reduce>());
+    let slice = node.view::<Slice>();
+    let reduce = node.view::<Reduce>();
     let by_axis = None
         .or(node.view::<Pad>().map(|pad| pad.pads()))
-        .or(slice.map(|own| own.axes()))
-        .or(reduce.as_ref().map(|own| own.axes()));
+        .or(slice.map(|slice| slice.axes()))
+        .or(reduce.as_ref().map(|reduce| reduce.axes()));
     require(reduce.is_none_or(|reduce| reduce.keepdims()), "the reduction drops axes")?;
     match by_axis {
         Some(setting) => require(setting.as_ints().is_some(), "the axes are computed at run time")?,
@@ -45,13 +48,16 @@ pub fn sink_transpose(node: NodeRef) -> Planned {
 }
 
 fn sunk<'g>(node: &NodeRef<'g>, rank: usize) -> Val<'g> {
-    let (g, to_last) = (node.g, to_last(rank));
+    let g = node.g;
+    let to_last = to_last(rank);
     let to_first: Vec<i64> = [0, rank as i64 - 1].into_iter().chain(1..rank as i64 - 1).collect();
     let source_axis = |axis: i64| to_last[axis.rem_euclid(rank as i64) as usize];
     let source_axes = |axes: Val| g.ints(&Vec::from_iter(axes.as_ints().into_iter().flatten().map(source_axis)));
     let moved = |val: Val<'g>| match (channels_first(val), val.rank()) {
         (Some(x), _) => x,
-        (None, Ok(own @ 1..)) => val.unsqueeze(&(0..(rank - own) as i64).collect::<Vec<_>>()).transpose(&to_first),
+        (None, Ok(operand_rank @ 1..)) => {
+            val.unsqueeze(&(0..(rank - operand_rank) as i64).collect::<Vec<_>>()).transpose(&to_first)
+        }
         _ => val,
     };
     let rebuilt = if let Some(pad) = node.view::<Pad>() {

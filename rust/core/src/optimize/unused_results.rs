@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::ir::{Block, Graph, LOOP_INPUTS, LOOP_OUTPUTS, Node, NodeId, ValueId};
 use crate::rewrite::prelude::*;
 
+/// Drops the results of a branch or loop that nothing needs.
 pub fn drop_unused_results(node: NodeRef) -> Planned {
     let mut needed: Vec<bool> = node.results().iter().map(|result| result.uses() > 0).collect();
     if let (Loop, [(_, body)]) = (node.op, &node.blocks[..]) {

@@ -170,7 +170,8 @@ impl<'de> Visitor<'de> for TypePartVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<TypePart, A::Error> {
-        let (mut kind, mut parts) = (Cow::Borrowed(""), Vec::new());
+        let mut kind = Cow::Borrowed("");
+        let mut parts = Vec::new();
         while let Some(key) = fields.next_key()? {
             match key {
                 Key::Kind => kind = fields.next_value::<Text>()?.0,
@@ -178,7 +179,8 @@ impl<'de> Visitor<'de> for TypePartVisitor {
                 _ => drop(fields.next_value::<IgnoredAny>()?),
             }
         }
-        TypePart::compose(&kind, parts).ok_or_else(|| A::Error::custom("a tensor type lacks its element type or dims"))
+        TypePart::compose(&kind, parts)
+            .ok_or_else(|| A::Error::custom("a tensor type is missing its element type or dims"))
     }
 }
 

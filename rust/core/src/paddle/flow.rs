@@ -40,11 +40,14 @@ pub fn flow(body: &Block) -> Flow {
     let mut flow = Flow::default();
     body.walk(&mut |op| {
         let is_tensor = op.results.iter().any(|result| result.recorded != Recorded::Other);
-        flow.parameters.extend(op.parameter.iter().map(|own| (own.name.to_string(), own.stored && is_tensor)));
+        flow.parameters
+            .extend(op.parameter.iter().map(|parameter| (parameter.name.to_string(), parameter.stored && is_tensor)));
     });
     // By value: the op that computes its elements.
     let mut makers: BTreeMap<Id, &Op> = BTreeMap::new();
-    let (mut fetches, mut random, mut from_inputs) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let mut fetches = Vec::new();
+    let mut random = BTreeSet::new();
+    let mut from_inputs = BTreeSet::new();
     for op in &body.ops {
         let maker_of = |op: &Op, operand: usize| op.operands.get(operand).and_then(|id| makers.get(id)).copied();
         let constant = |op: &Op| number(maker_of(op, 1).filter(|maker| maker.name() == "full")?, "value");
@@ -56,7 +59,9 @@ pub fn flow(body: &Block) -> Flow {
         let is_input = |op: &Op| matches!(op.name(), "data" | "feed");
         let reads_inputs = spread(op, &mut from_inputs, is_input, |op| !READS_ONLY_A_SHAPE.contains(&op.name()));
         for (index, result) in op.results.iter().enumerate().filter(|(_, result)| result.id != ABSENT) {
-            let (name, operands, computed_by) = (op.name().to_owned(), op.operands.clone(), maker.name().to_owned());
+            let name = op.name().to_owned();
+            let operands = op.operands.clone();
+            let computed_by = maker.name().to_owned();
             let variable = variable(op, index);
             let origin =
                 Origin { op: name, result: index, operands, reads_inputs, is_random, computed_by, scores, variable };

@@ -24,7 +24,8 @@ pub fn probing(model: &SavedModel, values: &[Id]) -> Result<String> {
         serde_json::from_str(text).map_err(|error| Problem::new(Code::BadGraph, error.to_string()))?;
     let block = &mut document["program"]["regions"][0]["blocks"][0];
     mend(block, &mut fresh);
-    let (mut ops, mut end) = (Vec::new(), 0);
+    let mut ops = Vec::new();
+    let mut end = 0;
     for op in items(&mut block["ops"]) {
         let is_fetch = op["#"] == "1.fetch";
         ops.extend((!is_fetch).then(|| op.clone()));
@@ -93,7 +94,8 @@ fn feed_as_data(op: &mut Value) {
     let tensor = op["O"][0]["TT"]["D"].clone();
     let dtype = tensor[0]["#"].as_str().and_then(DType::from_pir).map(DType::name);
     let name = items(&mut op["A"]).find(|entry| entry["N"] == "name").map(Value::take);
-    let (shape, place) = (entry("shape", "1.a_intarray", tensor[1].clone()), json!([0, 0, ""]));
+    let shape = entry("shape", "1.a_intarray", tensor[1].clone());
+    let place = json!([0, 0, ""]);
     op["A"] = json!([name, shape, entry("dtype", "1.a_dtype", dtype), entry("place", "1.a_place", place)]);
     op["#"] = "1.data".into();
 }
@@ -128,8 +130,10 @@ fn as_division_by_zero(op: &Value, fresh: &mut impl FnMut(&Value) -> Value) -> V
 
 /// Outside eager mode, Paddle 3.3 runs `dequantize_linear` with the kernel that quantises. Two older ops do the same sum.
 fn as_older_dequantize(op: &Value, fresh: &mut impl FnMut(&Value) -> Value) -> Vec<Value> {
-    let (axis, bits) = (setting(op, "quant_axis"), setting(op, "bit_length"));
-    let (mut result, scale) = (op["O"][0].clone(), &op["I"][1]);
+    let axis = setting(op, "quant_axis");
+    let bits = setting(op, "bit_length");
+    let mut result = op["O"][0].clone();
+    let scale = &op["I"][1];
     if !matches!(result["TT"]["D"][0]["#"].as_str(), Some("0.t_f32" | "0.t_f64")) {
         result["TT"]["D"][0] = json!({"#": "0.t_f32"});
     }
@@ -137,7 +141,8 @@ fn as_older_dequantize(op: &Value, fresh: &mut impl FnMut(&Value) -> Value) -> V
     let cast = new_op("1.cast", json!([entry("dtype", "1.a_dtype", dtype)]), json!([op["I"][0]]), fresh(&result));
     if axis.as_i64().is_none_or(|axis| axis < 0) {
         let top = setting(op, "qmax").as_f64().unwrap_or(2f64.powf(bits.as_f64().unwrap_or(8.0) - 1.0) - 1.0);
-        let (attributes, operands) = (json!([entry("max_range", "0.a_f32", top)]), json!([read(&cast), scale]));
+        let attributes = json!([entry("max_range", "0.a_f32", top)]);
+        let operands = json!([read(&cast), scale]);
         return vec![cast, new_op("1.fake_dequantize_max_abs", attributes, operands, json!([result]))];
     }
     let mut list = json!({"TT": {"#": "0.t_vec", "D": [result["TT"]]}});

@@ -1,4 +1,4 @@
-//! The ops that Paddle has and p2o lacks, each with the reason. `p2o ops` and the refusal both give it.
+//! The ops that Paddle has and p2o does not support, each with the reason. `p2o ops` and the refusal both give it.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Checks what later stages take for granted: each id is defined once, before its uses, and sizes are within limits.
+//! Checks what later passs take for granted: each id is defined once, before its uses, and sizes are within limits.
 
 use rustc_hash::FxHashMap;
 

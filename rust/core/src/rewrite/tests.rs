@@ -99,6 +99,6 @@ fn the_verifier_holds_nodes_to_the_table() {
     let g = Graph::new(None, 0);
     let fault = |body: Block| verify::forms(&g, &body).unwrap_err().message.clone();
     assert_eq!(fault(built(&g, |g| g.node(Exp, [image(g)]).axis(1).emit())), "Exp has no attribute `axis`");
-    assert_eq!(fault(built(&g, |g| image(g).apply(Softmax))), "Softmax lacks its attribute `axis`");
+    assert_eq!(fault(built(&g, |g| image(g).apply(Softmax))), "Softmax is missing its attribute `axis`");
     assert_eq!(fault(built(&g, |g| image(g).with(Exp, 1.0))), "Exp has too many operands");
 }

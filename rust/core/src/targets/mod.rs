@@ -1,4 +1,4 @@
-//! The toolchains that read p2o's files. Each is one file of data here, which says what it takes and names the rules
+//! The runtimes that read p2o's files. Each is one file of data here, which says what it takes and names the rules
 //! that it needs.
 
 mod rules;
@@ -38,7 +38,7 @@ pub struct Target {
     /// Whether every input's sizes must be known.
     #[serde(default)]
     pub needs_fixed_sizes: bool,
-    /// Whether the first axis of each input is a batch of one, which the reader leaves out.
+    /// Whether the first axis of each input is a batch of one, which the runtime leaves out.
     #[serde(default)]
     pub has_no_batch: bool,
     /// Whether the file must leave out the types of inner values, and the names of computed sizes.
@@ -49,7 +49,7 @@ pub struct Target {
     has_standard_types: bool,
     #[serde(default)]
     pub unsupported: Vec<Unsupported>,
-    /// What `--int8` writes, if the reader has integer kernels.
+    /// What `--int8` writes, if the runtime has integer kernels.
     pub(crate) int8: Option<QuantScheme>,
     /// What may go wrong that the graph cannot show.
     #[serde(default)]
@@ -64,7 +64,7 @@ pub struct Target {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reason {
-    /// The reader and version on which the trouble was seen.
+    /// The runtime and version on which the trouble was seen.
     pub seen: String,
     pub why: String,
 }
@@ -78,7 +78,7 @@ impl Target {
     pub fn named(name: &str) -> Result<&'static Target> {
         static TARGETS: [OnceLock<Result<Target>>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
         let unknown = || Problem::new(Code::BadOption, format!("there is no target named `{name}`"));
-        let position = FILES.iter().position(|(own, _)| *own == name).ok_or_else(unknown)?;
+        let position = FILES.iter().position(|(known, _)| *known == name).ok_or_else(unknown)?;
         TARGETS[position].get_or_init(|| Target::parse(FILES[position])).as_ref().map_err(Problem::clone)
     }
 
@@ -95,7 +95,8 @@ impl Target {
     }
 
     pub(crate) fn runtime(&'static self, opset: u32) -> Result<Runtime> {
-        let (title, [lowest, highest]) = (&self.title, self.opsets);
+        let title = &self.title;
+        let [lowest, highest] = self.opsets;
         if !(lowest..=highest).contains(&opset) {
             let message = format!("{title} takes the opsets {lowest} to {highest}, and not {opset}");
             return Err(

@@ -35,7 +35,7 @@ fn matrix(g: &Graph) -> Val<'_> {
     input(g, &[4, 4])
 }
 
-fn stored_levels(g: &Graph) -> Val<'_> {
+fn quantized_weight(g: &Graph) -> Val<'_> {
     g.node(DequantizeLinear, [weight(g, &[4, 4]).cast(I8), g.scalar(F32, 0.1), g.scalar(I8, 0.0)]).emit()
 }
 
@@ -112,7 +112,8 @@ fn filtered<'g>(op: OpType, x: Val<'g>) -> crate::ir::NodeBuilder<'g> {
 }
 
 fn spread(x: Val, outputs: usize) -> Val {
-    let (g, inputs) = (x.graph(), x.known_size(1).unwrap() as usize);
+    let g = x.graph();
+    let inputs = x.known_size(1).unwrap() as usize;
     let node = g.node(ConvTranspose, [x, weight(g, &[inputs, outputs, 2, 2]), weight(g, &[outputs])]);
     node.kernel_shape([2, 2]).strides([2, 2]).pads([0; 4]).emit()
 }
@@ -157,10 +158,10 @@ snapshots! {
     all_rules(), runtime;
 
     dequantize_lone_weight {
-        transposed: |g| matrix(g).matmul(stored_levels(g).transpose(&[1, 0]));
+        transposed: |g| matrix(g).matmul(quantized_weight(g).transpose(&[1, 0]));
         floats: |g| matrix(g).matmul(weight(g, &[4, 4])) => "the second factor is not a quantised weight";
-        both: |g| quantized(matrix(g), [0.0; 2]).matmul(stored_levels(g)) => "both factors are quantised";
-        split: |g| matrix(g).matmul(stored_levels(g).split(1, &[2.into(); 2])[0]) => "the weight is split";
+        both: |g| quantized(matrix(g), [0.0; 2]).matmul(quantized_weight(g)) => "both factors are quantised";
+        split: |g| matrix(g).matmul(quantized_weight(g).split(1, &[2.into(); 2])[0]) => "the weight is split";
     }
 
     refresh_selection {
@@ -343,14 +344,14 @@ snapshots! {
     }
 
     int8_to_uint8 {
-        computed_and_stored: |g| quantized(matrix(g), [0.0; 2]) + stored_levels(g);
-        for_integer_kernels @ 1: stored_levels => "the weights are too small to saturate";
-        unsigned: |g| g.node(DequantizeLinear, [matrix(g).cast(U8), g.scalar(F32, 0.1), g.scalar(U8, 128.0)]).emit() => "the levels are unsigned";
+        computed_and_stored: |g| quantized(matrix(g), [0.0; 2]) + quantized_weight(g);
+        for_integer_kernels @ 1: quantized_weight => "the weights are too small to saturate";
+        unsigned: |g| g.node(DequantizeLinear, [matrix(g).cast(U8), g.scalar(F32, 0.1), g.scalar(U8, 128.0)]).emit() => "the values are unsigned";
     }
 
     block_qdq_fusion {
         float_weight: |g| quantized(conv(quantized(image(g), [0.0; 2])), [0.0; 2]);
-        integer_product: |g| quantized(quantized(matrix(g), [0.0; 2]).matmul(stored_levels(g)), [0.0; 2]) => "nothing before it would be fused inexactly";
+        integer_product: |g| quantized(quantized(matrix(g), [0.0; 2]).matmul(quantized_weight(g)), [0.0; 2]) => "nothing before it would be fused inexactly";
     }
 
     block_dequantize_fusion {
@@ -506,8 +507,8 @@ snapshots! {
     }
 
     compute_empty_entries {
-        growing: |g| g.repeat(Some(g.int(3)), None, &[g.ints(&[])], |step, own| Ok((None, vec![g.concat(&[own[0], step.flatten()], 0)]))).unwrap();
-        filled: |g| g.repeat(Some(g.int(3)), None, &[matrix(g)], |_, own| Ok((None, vec![-own[0]]))).unwrap() => "no entry is stored and empty";
+        growing: |g| g.repeat(Some(g.int(3)), None, &[g.ints(&[])], |step, carried| Ok((None, vec![g.concat(&[carried[0], step.flatten()], 0)]))).unwrap();
+        filled: |g| g.repeat(Some(g.int(3)), None, &[matrix(g)], |_, carried| Ok((None, vec![-carried[0]]))).unwrap() => "no entry is stored and empty";
     }
 
     resize_line_as_image {

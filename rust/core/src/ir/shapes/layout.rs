@@ -11,26 +11,27 @@ pub fn shape(node: &Shape) -> Inferred {
 }
 
 pub fn reshape(node: &Reshape) -> Inferred {
-    let (own, mut shape) = (shape_of(node.x()), ranked!(sizes_in(node.target())));
+    let input = shape_of(node.x());
+    let mut shape = ranked!(sizes_in(node.target()));
     let target = shape.clone();
     let mismatch = || {
-        let own = own.as_deref().map_or_else(|| "a tensor".to_owned(), |own| node.g.describe(own));
-        Problem::shape(format!("{own} cannot be reshaped to {}", node.g.describe(&target)))
+        let input = input.as_deref().map_or_else(|| "a tensor".to_owned(), |input| node.g.describe(input));
+        Problem::shape(format!("{input} cannot be reshaped to {}", node.g.describe(&target)))
     };
     let mut rest = None;
     for (axis, size) in shape.iter_mut().enumerate() {
         let is_size = node.g.symbols().is_size(*size);
-        match (*size, &own) {
+        match (*size, &input) {
             (Extent::Known(-1), _) if rest.is_none() => rest = Some(axis),
             (Extent::Known(..0), _) => return Err(mismatch()),
             (Extent::Known(0), _) if node.allowzero() => {}
-            (Extent::Known(0), Some(own)) => *size = *own.get(axis).ok_or_else(mismatch)?,
+            (Extent::Known(0), Some(input)) => *size = *input.get(axis).ok_or_else(mismatch)?,
             (Extent::Known(0), None) => *size = node.g.fresh_size(),
             _ if !is_size => *size = node.g.fresh_size(),
             _ => {}
         }
     }
-    let total = own.as_deref().map_or_else(|| node.g.fresh_size(), |own| node.g.symbols().product(own));
+    let total = input.as_deref().map_or_else(|| node.g.fresh_size(), |input| node.g.symbols().product(input));
     if let Some(axis) = rest {
         shape[axis] = Extent::Known(1);
         let others = node.g.symbols().product(&shape);
@@ -55,7 +56,8 @@ pub fn flatten(node: &Flatten) -> Inferred {
 }
 
 pub fn squeeze(node: &Squeeze) -> Inferred {
-    let (shape, axes) = (ranked!(shape_of(node.x())), ranked!(node.axes().and_then(|axes| axes.as_ints())));
+    let shape = ranked!(shape_of(node.x()));
+    let axes = ranked!(node.axes().and_then(|axes| axes.as_ints()));
     let mut kept = Vec::new();
     for (&size, is_dropped) in shape.iter().zip(marked(&axes, shape.len())?) {
         let fits = !is_dropped || node.g.unify(size, Extent::Known(1)).is_some();
@@ -66,10 +68,11 @@ pub fn squeeze(node: &Squeeze) -> Inferred {
 }
 
 pub fn unsqueeze(node: &Unsqueeze) -> Inferred {
-    let (shape, axes) = (ranked!(shape_of(node.x())), ranked!(node.axes().as_ints()));
+    let shape = ranked!(shape_of(node.x()));
+    let axes = ranked!(node.axes().as_ints());
     let marks = marked(&axes, shape.len() + axes.len())?;
-    let mut own = shape.into_iter();
-    Ok(marks.into_iter().map(|is_new| if is_new { Some(Extent::Known(1)) } else { own.next() }).collect())
+    let mut old_sizes = shape.into_iter();
+    Ok(marks.into_iter().map(|is_new| if is_new { Some(Extent::Known(1)) } else { old_sizes.next() }).collect())
 }
 
 pub fn transpose(node: &Transpose) -> Inferred {
@@ -82,7 +85,8 @@ pub fn transpose(node: &Transpose) -> Inferred {
 }
 
 pub fn concat(node: &Concat) -> Inferred {
-    let (mut shape, axis) = (ranked!(shape_of(node.x())), node.x().axis(node.axis())?);
+    let mut shape = ranked!(shape_of(node.x()));
+    let axis = node.x().axis(node.axis())?;
     for part in node.operands().skip(1) {
         let part = part.ty().shape.unwrap_or_else(|| node.g.fresh(shape.len()).into());
         let join = |at: usize| {
@@ -101,7 +105,8 @@ pub fn concat(node: &Concat) -> Inferred {
 }
 
 pub fn split(node: &Split) -> Result<Vec<Option<Vec<Extent>>>> {
-    let (x, sizes) = (node.x(), node.sizes());
+    let x = node.x();
+    let sizes = node.sizes();
     let sizes = match (sizes.as_ints(), sizes_in(sizes)) {
         (Some(known), _) => known.into_iter().map(Extent::Known).collect(),
         (None, Some(tracked)) => tracked,

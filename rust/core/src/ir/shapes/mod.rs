@@ -161,8 +161,8 @@ fn comparison(node: &NodeRef) -> Types {
 }
 
 fn choice(node: &Where) -> Types {
-    let own = node.condition().dtype();
-    ensure!(own == DType::Bool, operand, "a condition is {own}, not bool");
+    let given = node.condition().dtype();
+    ensure!(given == DType::Bool, operand, "a condition is {given}, not bool");
     Ok(vec![tensor(common_dtype(node, 1)?, broadcast(node)?)])
 }
 
@@ -197,16 +197,17 @@ fn sequence(node: &NodeRef) -> Types {
 }
 
 fn inserted(node: &SequenceInsert) -> Types {
-    let own = node.sequence().ty();
-    Ok(vec![Type { ranks: own.ranks.or(node.element().ty().ranks), ..own }])
+    let sequence = node.sequence().ty();
+    Ok(vec![Type { ranks: sequence.ranks.or(node.element().ty().ranks), ..sequence }])
 }
 
 /// One element of a sequence, or all of them joined.
 fn from_sequence(node: &NodeRef) -> Types {
-    let (own, stacks) = (node.x().ty(), node.attrs.get(key::new_axis) == Some(true));
-    let ranks = if stacks { own.ranks.with_one_more_axis() } else { own.ranks };
+    let sequence = node.x().ty();
+    let stacks = node.attrs.get(key::new_axis) == Some(true);
+    let ranks = if stacks { sequence.ranks.with_one_more_axis() } else { sequence.ranks };
     Ok(vec![match ranks.listed().as_deref() {
-        Some(&[rank]) => Type::tensor(own.dtype, Vec::from_iter((0..rank).map(|_| node.g.fresh_size()))),
-        _ => Type { ranks, ..Type::unranked(own.dtype) },
+        Some(&[rank]) => Type::tensor(sequence.dtype, Vec::from_iter((0..rank).map(|_| node.g.fresh_size()))),
+        _ => Type { ranks, ..Type::unranked(sequence.dtype) },
     }])
 }

@@ -21,7 +21,9 @@ pub fn slice(node: &Slice) -> Inferred {
         ensure!(bounds.len() == axes.len(), operand, "a slice has {} axes and {} bounds", axes.len(), bounds.len());
         Ok(Some(bounds))
     };
-    let (starts, ends, steps) = (bounds(Some(node.starts()))?, bounds(Some(node.ends()))?, bounds(node.steps())?);
+    let starts = bounds(Some(node.starts()))?;
+    let ends = bounds(Some(node.ends()))?;
+    let steps = bounds(node.steps())?;
     for (at, &axis) in axes.iter().enumerate() {
         let size = &mut shape[node.x().axis(axis)?];
         let (Some(starts), Some(ends), Some(steps)) = (&starts, &ends, &steps) else {
@@ -51,9 +53,11 @@ pub fn slice(node: &Slice) -> Inferred {
 }
 
 pub fn gather(node: &Gather) -> Inferred {
-    let (x, indices) = (node.x(), node.indices());
+    let x = node.x();
+    let indices = node.indices();
     ensure!(indices.dtype().is_integer(), operand, "indices are {}, not integers", indices.dtype());
-    let (shape, axis) = (ranked!(shape_of(node.x())), x.axis(node.axis())?);
+    let shape = ranked!(shape_of(node.x()));
+    let axis = x.axis(node.axis())?;
     if let (Some(size), Some(indices)) = (shape[axis].known(), indices.as_constant()) {
         let outside = indices.ints().unwrap_or_default().iter().find(|&&index| index < -size || index >= size);
         ensure!(outside.is_none(), shape, "index {} is out of range for a size of {size}", outside.unwrap_or(&0));
@@ -62,7 +66,8 @@ pub fn gather(node: &Gather) -> Inferred {
 }
 
 pub fn gather_nd(node: &GatherND) -> Inferred {
-    let (shape, mut indices) = (ranked!(shape_of(node.x())), ranked!(shape_of(node.indices())));
+    let shape = ranked!(shape_of(node.x()));
+    let mut indices = ranked!(shape_of(node.indices()));
     let depth = ranked!(indices.pop().ok_or_else(|| Problem::shape("indices have rank 0"))?.known());
     let rest = shape.get(depth as usize..);
     indices
@@ -71,7 +76,8 @@ pub fn gather_nd(node: &GatherND) -> Inferred {
 }
 
 pub fn top_k(node: &TopK) -> Inferred {
-    let (mut shape, axis) = (ranked!(shape_of(node.x())), node.x().axis(node.axis())?);
+    let mut shape = ranked!(shape_of(node.x()));
+    let axis = node.x().axis(node.axis())?;
     let k = node.k().contents().and_then(|k| k.first().copied()).unwrap_or_else(|| node.g.fresh_size());
     if let (Some(k), Some(size)) = (k.known(), shape[axis].known()) {
         ensure!(k <= size, shape, "the top {k} are asked of only {size}");

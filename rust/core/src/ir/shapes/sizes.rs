@@ -70,7 +70,7 @@ impl Graph {
     pub(super) fn broadcast(&self, a: &[Extent], b: &[Extent]) -> Result<Vec<Extent>> {
         let rank = a.len().max(b.len());
         let at = |shape: &[Extent], axis: usize| {
-            (axis + shape.len()).checked_sub(rank).map_or(Extent::Known(1), |own| shape[own])
+            (axis + shape.len()).checked_sub(rank).map_or(Extent::Known(1), |position| shape[position])
         };
         let one = |axis| match (at(a, axis), at(b, axis)) {
             (Extent::Known(1), size) | (size, Extent::Known(1)) => Some(size),

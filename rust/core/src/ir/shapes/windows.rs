@@ -17,8 +17,10 @@ struct Slide {
 
 fn slides(node: &NodeRef) -> Vec<Slide> {
     let window = node.as_window();
-    let (kernel, strides, dilations, pads) =
-        (window.kernel_shape(), Some(window.strides()), window.dilations(), window.pads());
+    let kernel = window.kernel_shape();
+    let strides = Some(window.strides());
+    let dilations = window.dilations();
+    let pads = window.pads();
     let setting =
         |values: &Option<Vec<i64>>, at: usize, usual| values.iter().flatten().copied().nth(at).unwrap_or(usual);
     let one = |(axis, &size): (usize, &i64)| Slide {
@@ -97,7 +99,8 @@ pub fn conv(node: &Convolution) -> Inferred {
 
 pub fn conv_transpose(node: &Convolution) -> Inferred {
     let slides = slides(node);
-    let (mut shape, filter) = (image(node.x(), slides.len())?, image(node.weight(), slides.len())?);
+    let mut shape = image(node.x(), slides.len())?;
+    let filter = image(node.weight(), slides.len())?;
     check_channel_count(node, shape[1], filter[0])?;
     check_groups(node, filter[0])?;
     let mut symbols = node.g.symbols();
@@ -139,7 +142,8 @@ pub fn resize(node: &Resize) -> Inferred {
 
 pub fn grid_sample(node: &GridSample) -> Inferred {
     let axes = ranked!(shape_of(node.x())).len().saturating_sub(2);
-    let (shape, grid) = (image(node.x(), axes)?, image(node.grid(), axes)?);
+    let shape = image(node.x(), axes)?;
+    let grid = image(node.grid(), axes)?;
     let batch =
         node.g.unify(shape[0], grid[0]).ok_or_else(|| Problem::shape("the input and the grid differ in batch size"))?;
     Ok(Some([&[batch, shape[1]], &grid[1..=axes]].concat()))

@@ -20,7 +20,7 @@ pub enum DType {
     Complex128,
 }
 
-struct Spelling {
+struct Format {
     dtype: DType,
     name: &'static str,
     pir: &'static str,
@@ -29,12 +29,12 @@ struct Spelling {
     bytes: usize,
 }
 
-const fn row(dtype: DType, name: &'static str, pir: &'static str, record: i32, onnx: i32, bytes: usize) -> Spelling {
-    Spelling { dtype, name, pir, record, onnx, bytes }
+const fn row(dtype: DType, name: &'static str, pir: &'static str, record: i32, onnx: i32, bytes: usize) -> Format {
+    Format { dtype, name, pir, record, onnx, bytes }
 }
 
 /// In the order of the enum.
-const SPELLINGS: [Spelling; 12] = [
+const FORMATS: [Format; 12] = [
     row(DType::Bool, "bool", "0.t_bool", 0, 9, 1),
     row(DType::I8, "int8", "0.t_i8", 21, 3, 1),
     row(DType::U8, "uint8", "0.t_ui8", 20, 2, 1),
@@ -49,39 +49,39 @@ const SPELLINGS: [Spelling; 12] = [
     row(DType::Complex128, "complex128", "0.t_c128", 24, 15, 16),
 ];
 
-fn find(matches: impl Fn(&Spelling) -> bool) -> Option<DType> {
-    SPELLINGS.iter().find(|spelling| matches(spelling)).map(|spelling| spelling.dtype)
+fn find(matches: impl Fn(&Format) -> bool) -> Option<DType> {
+    FORMATS.iter().find(|format| matches(format)).map(|format| format.dtype)
 }
 
 impl DType {
     /// From numpy's name, which Paddle's attributes use too.
     pub fn from_name(name: &str) -> Option<Self> {
-        find(|spelling| spelling.name == name)
+        find(|format| format.name == name)
     }
 
     pub fn from_pir(kind: &str) -> Option<Self> {
-        find(|spelling| spelling.pir == kind)
+        find(|format| format.pir == kind)
     }
 
     /// From Paddle's number, as in a weights record.
     pub fn from_paddle_code(code: i32) -> Option<Self> {
-        find(|spelling| spelling.record == code)
+        find(|format| format.record == code)
     }
 
     pub fn from_onnx_code(code: i64) -> Option<Self> {
-        find(|spelling| i64::from(spelling.onnx) == code)
+        find(|format| i64::from(format.onnx) == code)
     }
 
     pub fn name(self) -> &'static str {
-        SPELLINGS[self as usize].name
+        FORMATS[self as usize].name
     }
 
     pub fn onnx_code(self) -> i32 {
-        SPELLINGS[self as usize].onnx
+        FORMATS[self as usize].onnx
     }
 
     pub fn bytes(self) -> usize {
-        SPELLINGS[self as usize].bytes
+        FORMATS[self as usize].bytes
     }
 
     pub fn is_float(self) -> bool {

@@ -19,9 +19,9 @@ pub fn contiguous_strides(shape: &[usize]) -> Vec<isize> {
 
 /// Strides that read a tensor of `shape` as if it were broadcast to `rank` axes.
 pub fn broadcast_strides(shape: &[usize], rank: usize) -> Vec<isize> {
-    let own =
+    let strides =
         contiguous_strides(shape).into_iter().zip(shape).map(|(stride, &size)| if size == 1 { 0 } else { stride });
-    std::iter::repeat_n(0, rank.saturating_sub(shape.len())).chain(own).collect()
+    std::iter::repeat_n(0, rank.saturating_sub(shape.len())).chain(strides).collect()
 }
 
 /// The positions of a view of `shape`, from its element `first` on.
@@ -29,7 +29,8 @@ pub fn strided_indices(shape: &[usize], strides: Vec<isize>, base: isize, first:
     let shape = shape.to_vec();
     let count: usize = shape.iter().product();
     let mut counter = vec![0; shape.len()];
-    let (mut position, mut rest) = (base, first);
+    let mut position = base;
+    let mut rest = first;
     for axis in (0..shape.len()).rev().filter(|_| count > 0) {
         counter[axis] = rest % shape[axis];
         rest /= shape[axis];

@@ -35,9 +35,10 @@ pub struct Tensor {
 impl Tensor {
     pub fn from_ints(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Self {
         let values = values.into_iter();
-        let elements = match dtype.is_float() {
-            true => Elements::Floats(values.map(|value| dtype.round(value as f64)).collect()),
-            false => Elements::Ints(values.map(|value| dtype.wrap(value)).collect()),
+        let elements = if dtype.is_float() {
+            Elements::Floats(values.map(|value| dtype.round(value as f64)).collect())
+        } else {
+            Elements::Ints(values.map(|value| dtype.wrap(value)).collect())
         };
         Tensor { dtype, shape: shape.to_vec(), elements }
     }
@@ -151,9 +152,10 @@ impl Tensor {
     /// The elements of tensors of one type, end to end.
     pub fn chain(dtype: DType, parts: &[&Tensor]) -> Self {
         let shape = [parts.iter().map(|part| part.len()).sum()];
-        match dtype.is_float() {
-            true => Tensor::from_floats(dtype, &shape, parts.iter().flat_map(|part| part.floats())),
-            false => Tensor::from_ints(dtype, &shape, parts.iter().filter_map(|part| part.ints()).flatten().copied()),
+        if dtype.is_float() {
+            Tensor::from_floats(dtype, &shape, parts.iter().flat_map(|part| part.floats()))
+        } else {
+            Tensor::from_ints(dtype, &shape, parts.iter().filter_map(|part| part.ints()).flatten().copied())
         }
     }
 
@@ -165,7 +167,7 @@ impl Tensor {
     }
 }
 
-/// By bits, so that -0.0 never merges with 0.0: the legalize stage relies on the difference.
+/// By bits, so that -0.0 never merges with 0.0: a target's rule relies on the difference.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
         self.dtype == other.dtype && self.shape == other.shape && self.bits().eq(other.bits())

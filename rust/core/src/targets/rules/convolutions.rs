@@ -8,11 +8,13 @@ fn is_dilated(node: &Window) -> bool {
     node.dilations().iter().flatten().any(|&step| step > 1)
 }
 
+/// Writes a convolution without dilation or `auto_pad`.
 pub fn plain_convolution(conv: Conv) -> Planned {
     let window = conv.as_window();
     require(is_dilated(&window) || pads_by_size(&window), "the convolution is plain")?;
     plan(move || {
-        let (x, slides) = (conv.x(), slides(&window)?);
+        let x = conv.x();
+        let slides = slides(&window)?;
         let (before, after): (Vec<_>, Vec<_>) =
             slides.iter().map(|slide| (slide.before, slide.filling_padding())).unzip();
         let counts: Vec<Dim> = slides.iter().map(|slide| slide.count(false)).collect();
@@ -29,7 +31,9 @@ fn undilated<'g>(
     mut strides: Vec<i64>,
     counts: &[Dim<'g>],
 ) -> Val<'g> {
-    let (g, kernel, dilations) = (node.g, node.kernel_shape(), node.dilations().unwrap_or_default());
+    let g = node.g;
+    let kernel = node.kernel_shape();
+    let dilations = node.dilations().unwrap_or_default();
     for axis in (0..dilations.len()).filter(|&axis| dilations[axis] > 1 && kernel[axis] > 1) {
         let starts = (g.positions(counts[axis]) * strides[axis]).unsqueeze(&[1]);
         x = x.gather(axis as i64 + 2, (starts + g.positions(kernel[axis].into()) * dilations[axis]).flatten());
@@ -39,19 +43,25 @@ fn undilated<'g>(
     in_place_of(node, Conv, [x].into_iter().chain(weights.into_iter().flatten()), &attrs)
 }
 
-/// Makes it a plain convolution, with the mirrored filter, of the input spread out with zeros.
+/// Writes a transposed convolution as a plain one, with the mirrored filter, of the input spread out with zeros.
 pub fn plain_transposed_convolution(conv: ConvTranspose) -> Planned {
-    let (window, strides, pads) = (conv.as_window(), conv.strides(), conv.pads().unwrap_or_default());
-    let (axes, extra) = (strides.len(), conv.output_padding().unwrap_or(vec![0; strides.len()]));
+    let window = conv.as_window();
+    let strides = conv.strides();
+    let pads = conv.pads().unwrap_or_default();
+    let axes = strides.len();
+    let extra = conv.output_padding().unwrap_or(vec![0; strides.len()]);
     let is_simple = |axis: usize| strides[axis] == strides[0].min(2) && pads.get(axis + axes) >= Some(&extra[axis]);
     require(conv.group() > 1 || is_dilated(&window) || !(0..axes).all(is_simple), "the convolution is plain")?;
     plan(move || {
-        let (g, slides, mut counts) = (conv.g, slides(&window)?, Vec::new());
+        let g = conv.g;
+        let slides = slides(&window)?;
+        let mut counts = Vec::new();
         let mut x = conv.x().pad_spatial(&vec![Dim::Known(0); axes], &vec![Dim::Known(1); axes], conv.x().like(0.0));
         for (axis, slide) in slides.iter().enumerate() {
             let count = (slide.size - 1) * slide.stride + slide.kernel - slide.before - slide.after + extra[axis];
             let spread = g.positions(count + slide.kernel - 1) - (slide.kernel - 1 - slide.before).scalar(g);
-            let (cells, zero_cell) = (spread / slide.stride, slide.size.scalar(g));
+            let cells = spread / slide.stride;
+            let zero_cell = slide.size.scalar(g);
             let is_cell = (cells * slide.stride).equal(spread).and(spread.greater(-1)).and(cells.less(zero_cell));
             x = x.gather(axis as i64 + 2, is_cell.select(cells, zero_cell));
             counts.push(count);
@@ -62,8 +72,10 @@ pub fn plain_transposed_convolution(conv: ConvTranspose) -> Planned {
 
 /// From `[inputs, outputs / groups, kernel...]` to `[outputs, inputs / groups, mirrored kernel...]`.
 fn mirrored(filter: Val, groups: i64) -> Result<Val> {
-    let (g, dims) = (filter.graph(), filter.dims()?);
-    let (inputs, cells) = (dims[0] / groups, Dim::product(&dims[2..]));
+    let g = filter.graph();
+    let dims = filter.dims()?;
+    let inputs = dims[0] / groups;
+    let cells = Dim::product(&dims[2..]);
     let regrouped = filter.reshape_to(&[groups.into(), inputs, dims[1], cells]).transpose(&[0, 2, 1, 3]);
     let reversed = regrouped.gather(3, (cells - 1).scalar(g) - g.positions(cells));
     Ok(reversed.reshape_to(&[&[dims[1] * groups, inputs], &dims[2..]].concat()))

@@ -5,11 +5,13 @@ use crate::rewrite::prelude::*;
 /// A tensor, with a letter for each axis.
 type Term<'g> = (Val<'g>, Vec<char>);
 
+/// Writes an `Einsum` as transposes, products and sums.
 pub fn decompose_einsum(node: Einsum) -> Planned {
     plan(move || {
         let equation = node.equation();
         let (given, wanted) = equation.split_once("->").unwrap_or((&equation, ""));
-        let (given, wanted): (Vec<&str>, Vec<char>) = (given.split(',').collect(), wanted.chars().collect());
+        let given: Vec<&str> = given.split(',').collect();
+        let wanted: Vec<char> = wanted.chars().collect();
         let mut joined = None;
         for (at, (operand, letters)) in node.operands().zip(&given).enumerate() {
             let kept: Vec<char> = given[at + 1..].concat().chars().chain(wanted.iter().copied()).collect();
@@ -23,12 +25,12 @@ pub fn decompose_einsum(node: Einsum) -> Planned {
 /// Where a letter repeats, keeps the elements at equal positions.
 fn diagonal((mut x, mut letters): Term) -> Result<Term> {
     let repeat = |letters: &[char]| {
-        (1..letters.len()).find_map(|b| Some((letters[..b].iter().position(|&own| own == letters[b])?, b)))
+        (1..letters.len()).find_map(|b| Some((letters[..b].iter().position(|&other| other == letters[b])?, b)))
     };
     while let Some((first, second)) = repeat(&letters) {
         let positions = x.graph().positions(x.dim(first as i64)?);
-        let is_own = positions.along_axis_of(x, first as i64)?.equal(positions.along_axis_of(x, second as i64)?);
-        x = is_own.select(x, 0).reduce(ReduceSum, &[second as i64], false);
+        let is_hit = positions.along_axis_of(x, first as i64)?.equal(positions.along_axis_of(x, second as i64)?);
+        x = is_hit.select(x, 0).reduce(ReduceSum, &[second as i64], false);
         letters.remove(second);
     }
     Ok((x, letters))
@@ -41,19 +43,22 @@ fn summed<'g>((x, letters): Term<'g>, kept: &[char]) -> Term<'g> {
 }
 
 fn ordered<'g>((x, letters): &Term<'g>, order: &[char]) -> Val<'g> {
-    let axes = order.iter().filter_map(|letter| letters.iter().position(|own| own == letter));
+    let axes = order.iter().filter_map(|letter| letters.iter().position(|other| other == letter));
     x.transpose(&Vec::from_iter(axes.map(|axis| axis as i64)))
 }
 
 /// One batched product of matrices.
 fn product<'g>(a: Term<'g>, b: Term<'g>, kept: &[char]) -> Result<Term<'g>> {
-    let (a, b) = (summed(a.clone(), &[kept, &b.1].concat()), summed(b, &[kept, &a.1].concat()));
+    let kept_in_b = [kept, &a.1].concat();
+    let a = summed(a, &[kept, &b.1].concat());
+    let b = summed(b, &kept_in_b);
     let (shared, rows): (Vec<char>, Vec<char>) = a.1.iter().partition(|letter| b.1.contains(letter));
     let (batch, inner): (Vec<char>, Vec<char>) = shared.iter().partition(|letter| kept.contains(letter));
     let columns: Vec<char> = b.1.iter().copied().filter(|letter| !shared.contains(letter)).collect();
-    let (left, right) =
-        (ordered(&a, &[&batch[..], &rows, &inner].concat()), ordered(&b, &[&batch[..], &inner, &columns].concat()));
-    let (left_dims, right_dims) = (left.dims()?, right.dims()?);
+    let left = ordered(&a, &[&batch[..], &rows, &inner].concat());
+    let right = ordered(&b, &[&batch[..], &inner, &columns].concat());
+    let left_dims = left.dims()?;
+    let right_dims = right.dims()?;
     let (outer, inner_dims) = left_dims.split_at(batch.len() + rows.len());
     let column_dims = &right_dims[batch.len() + inner.len()..];
     let [count, height, depth, width] =

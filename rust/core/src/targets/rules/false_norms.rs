@@ -2,6 +2,7 @@
 //! operands, and drops the casts among them.
 
 use super::optimizer_faults::seen;
+use crate::rewrite::pattern::{any, result_of};
 use crate::rewrite::prelude::*;
 
 /// The nodes from the power to the scale, as far as the optimiser checks them.
@@ -25,19 +26,31 @@ fn uncast(val: Val) -> Val {
 }
 
 impl<'g> Lookalike<'g> {
-    fn find([scaled, scale]: [Val<'g>; 2]) -> Option<Self> {
-        let quotient: Div = made_by(uncast(scaled))?;
-        let root: Sqrt = quotient.operands().find_map(made_by)?;
-        let padded: Add = made_by(root.x())?;
-        let mean: ReduceMean = padded.operands().find_map(made_by)?;
-        Some(Lookalike { power: made_by(mean.x())?, mean, padded, root, quotient, scaled, scale })
+    fn ending_in(scaling: &Mul<'g>) -> Option<Self> {
+        let mean = result_of(Pow).named("power").apply(ReduceMean).named("mean");
+        let root = (mean + any("epsilon")).named("padded").apply(Sqrt).named("root");
+        // The optimiser does not check on which side the root stands.
+        let quotient = (root.clone() / any("other")).or(any("other") / root).named("quotient");
+        let norm = quotient.maybe(Cast).named("normalized") * any("scale");
+        let found = norm.find_all(scaling.result(), seen).into_iter().next()?;
+        let [scaled, scale] = scaling.each_order().find(|&[scaled, _]| seen(scaled) == found["normalized"])?;
+        Some(Lookalike {
+            power: found.node("power")?,
+            mean: found.node("mean")?,
+            padded: found.node("padded")?,
+            root: found.node("root")?,
+            quotient: found.node("quotient")?,
+            scaled,
+            scale,
+        })
     }
 
     fn is_true_norm(&self) -> bool {
         let x = seen(self.quotient.a());
         let Ok(shape) = x.shape() else { return false };
-        let single =
-            |val: Val| val.read().filter(|own| own.len() == 1 && own.shape().len() < 2).map(|own| own.float_at(0));
+        let number = |val: Val| {
+            val.read().filter(|stored| stored.len() == 1 && stored.shape().len() < 2).map(|stored| stored.float_at(0))
+        };
         let is_over_last_axis = |mean: &ReduceMean| {
             mean.keepdims()
                 && matches!(mean.axes().as_ints().as_deref(), Some(&[axis]) if x.axis(axis).ok() == Some(shape.len() - 1))
@@ -56,23 +69,24 @@ impl<'g> Lookalike<'g> {
             && shape.len() > 1
             && is_centred_rightly
             && seen(self.power.a()) == x
-            && single(self.power.b()) == Some(2.0)
+            && number(self.power.b()) == Some(2.0)
             && is_over_last_axis(&self.mean)
-            && single(self.padded.b()).is_some()
+            && number(self.padded.b()).is_some()
             && seen(self.scaled) == self.quotient.result()
             && self.scale.fixed_shape().is_some()
             && self.scale.extent(0).ok() == shape.last().copied()
     }
 }
 
-/// The optimiser does not take a `Sum` for the `Add` of the epsilon.
+/// Adds the epsilon of a false norm with a `Sum`, which the optimiser does not take for an `Add`.
 pub fn block_false_norm_fusion(scaling: Mul) -> Planned {
-    let norm = scaling.each_order().find_map(Lookalike::find).ok_or(Skip("nothing before it looks like a norm"))?;
-    require(scaling.operands().any(|own| own.rank().ok() == Some(1)), "the scale is not a vector")?;
+    let norm = Lookalike::ending_in(&scaling).ok_or(Skip("nothing before it looks like a norm"))?;
+    require(scaling.operands().any(|operand| operand.rank().ok() == Some(1)), "the scale is not a vector")?;
     require(!norm.is_true_norm(), "it is a norm, and is fused rightly")?;
     plan(move || {
         let root = scaling.g.node(Sum, norm.padded.operands()).emit().apply(Sqrt);
-        let operands = norm.quotient.operands().map(|own| if seen(own) == norm.root.result() { root } else { own });
+        let operands =
+            norm.quotient.operands().map(|operand| if seen(operand) == norm.root.result() { root } else { operand });
         Ok(norm.quotient.rebuild(operands).emit().cast(norm.scaled.dtype()) * norm.scale)
     })
 }

@@ -4,17 +4,20 @@ use std::collections::VecDeque;
 
 use crate::legalize::padding::pad_by_concat;
 use crate::legalize::{Runtime, batch_norm, clip};
+use crate::rewrite::pattern::{any, result_of, stored, value};
 use crate::rewrite::prelude::*;
 
+/// Writes the integer `1 / b` as `-(-1 / b)`.
 pub fn negate_integer_reciprocal(div: Div) -> Planned {
     require(div.a().dtype().is_integer() && is_stored_one(div.a()), "the dividend is not the integer 1")?;
     plan(move || Ok(-(div.a() * -1 / div.b())))
 }
 
-/// The divisor brings the axes instead.
+/// Moves the axes of the 1 in `1 / b` to the divisor.
 pub fn keep_axes_of_reciprocal(div: Div) -> Planned {
     require(is_stored_one(div.a()), "the dividend is not 1")?;
-    let added = div.a().rank().ok().zip(div.b().rank().ok()).map_or(0, |(own, other)| own.saturating_sub(other));
+    let added =
+        div.a().rank().ok().zip(div.b().rank().ok()).map_or(0, |(dividend, other)| dividend.saturating_sub(other));
     require(added > 0, "the dividend adds no axis")?;
     plan(move || Ok(div.a().reshape(&[]) / div.b().unsqueeze(&Vec::from_iter(0..added as i64))))
 }
@@ -23,8 +26,10 @@ fn is_stored_one(val: Val) -> bool {
     val.is_single() && val.read().is_some_and(|one| one.float_at(0) == 1.0)
 }
 
+/// Makes a matrix of a vector that is multiplied with a transposed tensor.
 pub fn vector_as_matrix(product: MatMul) -> Planned {
-    let (a, b) = (product.a(), product.b());
+    let a = product.a();
+    let b = product.b();
     let beside_transpose = |vector: Val, other: Val| {
         vector.rank().ok() == Some(1)
             && other.rank().is_ok_and(|rank| rank > 1)
@@ -37,16 +42,18 @@ pub fn vector_as_matrix(product: MatMul) -> Planned {
     plan(move || Ok(a.unsqueeze(&[0]).matmul(b).squeeze(&[-2])))
 }
 
-/// The optimiser does not look past a `Cast` to another type.
+/// Casts a gather's range to another type, past which the optimiser does not look.
 pub fn block_range_gather_fusion(gather: Gather) -> Planned {
     let range = seen(gather.indices()).made_by::<Range>().ok_or(Skip("the indices are not a range"))?;
-    let is_size =
-        |bound: Val| bound.contents().is_some_and(|own| own.iter().all(|&own| gather.g.symbols().is_size(own)));
+    let is_size = |bound: Val| {
+        bound.contents().is_some_and(|elements| elements.iter().all(|&element| gather.g.symbols().is_size(element)))
+    };
     require(!range.operands().all(is_size), "a slice with these bounds is the same")?;
     let other = if gather.indices().dtype() == DType::I64 { DType::I32 } else { DType::I64 };
     plan(move || Ok(gather.rebuild([gather.x(), gather.indices().cast(other)]).emit()))
 }
 
+/// Writes a `Clip` after a `Relu` as `Max` and `Min`.
 pub fn clip_after_relu_as_extremes(node: Clip) -> Planned {
     let ends_below_zero = node.high().and_then(Val::as_float).is_some_and(|high| high < 0.0);
     let has_kernel = matches!(node.x().dtype(), DType::F32 | DType::F16 | DType::BF16);
@@ -56,7 +63,7 @@ pub fn clip_after_relu_as_extremes(node: Clip) -> Planned {
     plan(move || Ok(clip(&node)))
 }
 
-/// No activation is recognised across a `Reshape`.
+/// Reshapes round an activation of one number, since no activation is recognised across a `Reshape`.
 pub fn block_scalar_activation_fusion(node: Unary) -> Planned {
     let x = node.x();
     require(x.fixed_shape().is_some_and(|shape| matches!(shape[..], [] | [1])), "the input is not one number")?;
@@ -64,14 +71,15 @@ pub fn block_scalar_activation_fusion(node: Unary) -> Planned {
     plan(move || Ok(x.reshape(&[1, 1]).apply(node.op).reshape(&[1][..x.rank()?])))
 }
 
-/// The optimiser does not take a `Sum` for the `Add` of the 1. Another reader of `x` may be a second half, which it merges
+/// Keeps a GELU whose `x * 0.5` has other users from being fused.
+///
+/// The optimiser does not take a `Sum` for the `Add` of the 1. Another user of `x` may be a second half, which it merges
 /// with this one.
 pub fn block_shared_gelu_fusion(product: Mul) -> Planned {
-    let found = product.each_order().find_map(|[half, gate]| {
-        let gate = seen(gate).made_by::<Add>().filter(|gate| gate.operands().any(|own| own.is_made_by(Tanh)))?;
-        let half = seen(half).made_by::<Mul>().filter(|half| half.operands().any(Val::is_stored))?;
-        Some((half.operands().find(|own| !own.is_stored())?, half.result(), gate))
-    });
+    let scaled = (value("x", |x| !x.is_stored()) * stored("factor")).named("half");
+    let gelu = scaled * (result_of(Tanh) + any("one")).named("gate");
+    let found = gelu.find_all(product.result(), seen).into_iter().next();
+    let found = found.and_then(|found| Some((found["x"], found["half"], found.node::<Add>("gate")?)));
     let (x, half, gate) = found.ok_or(Skip("not the last product of a GELU"))?;
     require(half.uses() > 1 || x.uses() > 1 + reads(gate.result(), x, 8), "nothing else reads the half")?;
     plan(move || Ok(half * product.g.node(Sum, gate.operands()).emit()))
@@ -80,22 +88,28 @@ pub fn block_shared_gelu_fusion(product: Mul) -> Planned {
 /// How often the arithmetic that ends in `val` reads `x`.
 fn reads<'g>(val: Val<'g>, x: Val<'g>, depth: u32) -> u32 {
     match val.producer().filter(|node| depth > 0 && matches!(node.op, Add | Mul | Pow | Tanh)) {
-        Some(node) if val != x => node.operands().map(|own| reads(own, x, depth - 1)).sum(),
+        Some(node) if val != x => node.operands().map(|operand| reads(operand, x, depth - 1)).sum(),
         _ => u32::from(val == x),
     }
 }
 
+/// Casts back to float32 before an op that shows the rounding to float16.
+///
 /// The optimiser drops a cast to half precision only together with a cast back that it has added itself.
 pub fn keep_rounding_to_half(node: NodeRef) -> Planned {
-    let is_rounded = |own: Val| own.dtype() == DType::F16 && seen(own).is_made_by(Cast);
+    let is_rounded = |operand: Val| operand.dtype() == DType::F16 && seen(operand).is_made_by(Cast);
     require(node.operands().any(is_rounded), "no operand is cast to half precision")?;
-    plan(move || Ok(node.rebuild(node.operands().map(|own| own.cast(DType::F32))).emit().cast(node.result().dtype())))
+    plan(move || {
+        Ok(node.rebuild(node.operands().map(|operand| operand.cast(DType::F32))).emit().cast(node.result().dtype()))
+    })
 }
 
+/// Empties an axis with a slice, before the `Expand` that would.
 pub fn empty_by_slice(expand: Expand) -> Planned {
-    let (own, wanted) = (expand.x().ty().shape.unwrap_or_default(), expand.result().ty().shape.unwrap_or_default());
-    let emptied = (1..).zip(own.iter().rev().zip(wanted.iter().rev()));
-    let emptied = emptied.filter(|(_, (own, wanted))| (own.known(), wanted.known()) == (Some(1), Some(0)));
+    let given = expand.x().ty().shape.unwrap_or_default();
+    let wanted = expand.result().ty().shape.unwrap_or_default();
+    let emptied = (1..).zip(given.iter().rev().zip(wanted.iter().rev()));
+    let emptied = emptied.filter(|(_, (given, wanted))| (given.known(), wanted.known()) == (Some(1), Some(0)));
     let axes = Vec::from_iter(emptied.map(|(back, _)| -back));
     require(!axes.is_empty(), "no size of 1 becomes 0")?;
     plan(move || Ok(axes.iter().fold(expand.x(), |x, &axis| x.slice(axis, 0, 0)).expand(expand.sizes())))
@@ -111,13 +125,16 @@ pub(super) fn seen(val: Val) -> Val {
             Mul | Div => 1.0,
             _ => return None,
         };
-        let is_neutral = |own: Val| own.read().is_some_and(|own| own.len() == 1 && own.float_at(0) == neutral);
+        let is_neutral =
+            |operand: Val| operand.read().is_some_and(|stored| stored.len() == 1 && stored.float_at(0) == neutral);
         node.each_order().find(|&[x, other]| x.ty() == val.ty() && is_neutral(other)).map(|[x, _]| x.id())
     };
     let g = val.graph();
     std::iter::successors(Some(val), |val| earlier(val).map(|id| g.val(id))).take(8).last().unwrap_or(val)
 }
 
+/// Writes a batch norm after a product as a scale and a shift.
+///
 /// The optimiser fuses the two even across a change of layout.
 pub fn batch_norm_as_arithmetic(norm: BatchNormalization) -> Planned {
     let x = norm.x();
@@ -127,6 +144,8 @@ pub fn batch_norm_as_arithmetic(norm: BatchNormalization) -> Planned {
     plan(move || batch_norm(&norm))
 }
 
+/// Keeps a transpose from being moved through a resize.
+///
 /// A cubic resize has a kernel only for the last two axes, and a linear one also for the middle two. No `Transpose` is
 /// moved through a `Flatten`.
 pub fn block_transpose_resize_fusion(resize: Resize) -> Planned {
@@ -145,18 +164,21 @@ fn past_transposes(x: Val) -> Result<Val> {
     Ok(x.graph().node(Flatten, [x]).axis(1).emit().reshape_to(&x.dims()?))
 }
 
+/// Keeps a transpose from being moved through a cast into a product.
+///
 /// The optimiser swaps such a transpose with the cast after it, and only then finds that it cannot fuse it. It adds casts of
 /// its own to a product in half precision.
 pub fn block_transpose_matmul_fusion(product: MatMul) -> Planned {
     let ranks = product.a().rank().ok().zip(product.b().rank().ok());
     require(ranks.is_none_or(|(a, b)| a != b), "the factors have one rank")?;
-    let is_cast = |own: Val| !own.is_stored() && (own.dtype() == DType::F16 || seen(own).is_made_by(Cast));
+    let is_cast = |factor: Val| !factor.is_stored() && (factor.dtype() == DType::F16 || seen(factor).is_made_by(Cast));
     require(product.operands().any(is_cast), "no factor is cast")?;
     let moves_batch = |transpose: Transpose| transpose.perm().len() > 2 && transpose.perm()[0] == 1;
-    let is_fused = move |own| is_cast(own) && transposes_above(own).any(moves_batch);
+    let is_fused = move |factor| is_cast(factor) && transposes_above(factor).any(moves_batch);
     require(product.operands().any(is_fused), "no transpose above moves the first axis back")?;
     plan(move || {
-        let [a, b] = [product.a(), product.b()].map(|own| if is_fused(own) { past_transposes(own) } else { Ok(own) });
+        let [a, b] = [product.a(), product.b()]
+            .map(|factor| if is_fused(factor) { past_transposes(factor) } else { Ok(factor) });
         Ok(product.rebuild([a?, b?]).emit())
     })
 }
@@ -174,12 +196,13 @@ fn transposes_above(val: Val) -> impl Iterator<Item = Transpose> {
     above.take(REACH).filter_map(|node| node.view())
 }
 
-/// The optimiser leaves a `Pad` of -0.0 alone, and a `Concat`.
+/// Pads before a pool with -0.0, or with a `Concat`, both of which the optimiser leaves alone.
 pub fn block_pad_pool_fusion<'g>(pool: Pool<'g>, runtime: &Runtime) -> Planned<'g> {
     let is_zero = |pad: &Pad| pad.fill().is_none_or(|fill| fill.as_float().is_some_and(|fill| fill.to_bits() == 0));
     let pad = pool.x().made_by::<Pad>().filter(|pad| pad.mode() == Mode::Constant && is_zero(pad));
     let pad = pad.ok_or(Skip("the input is not padded with 0.0"))?;
-    let (x, pads) = (pad.x(), pad.pads().as_ints().filter(|_| runtime.opset < 11));
+    let x = pad.x();
+    let pads = pad.pads().as_ints().filter(|_| runtime.opset < 11);
     plan(move || {
         let padded = match pads {
             Some(pads) => pad_by_concat(x, &pads, x.like(0.0))?,

@@ -27,12 +27,15 @@ pub fn count_padding(pool: AveragePool) -> Planned {
 
 /// From an average that counted its padding.
 fn without_padding<'g>(average: Val<'g>, slides: &[Slide<'g>]) -> Val<'g> {
-    let (g, dtype) = (average.graph(), average.dtype());
+    let g = average.graph();
+    let dtype = average.dtype();
     let factor =
         |slide: &Slide<'g>| slide.kernel.scalar(g).cast(dtype) / slide.cells_inside(g, slide.count(false)).cast(dtype);
     average.scale_cells(slides.iter().map(factor))
 }
 
+/// Writes a maximum over the channels as a pool.
+///
 /// Lays the channels along the height, and pools over that.
 pub fn maximum_as_pool(maximum: ReduceMax) -> Planned {
     const SWAP: &[i64] = &[0, 2, 1, 3];
@@ -48,6 +51,7 @@ pub fn maximum_as_pool(maximum: ReduceMax) -> Planned {
     })
 }
 
+/// Moves a pool's padding into a node of its own.
 pub fn pool_without_padding(pool: Pool) -> Planned {
     require(
         pads_by_size(&pool.as_window()) || pool.pads().iter().flatten().any(|&pad| pad != 0),
@@ -56,6 +60,7 @@ pub fn pool_without_padding(pool: Pool) -> Planned {
     padded_first(pool, true)
 }
 
+/// Moves the padding out of a pool whose window is larger than its input.
 pub fn pad_map_to_window(pool: Pool) -> Planned {
     let is_larger = |(axis, kernel): (i64, i64)| pool.x().known_size(axis).is_ok_and(|size| kernel > size);
     require((2..).zip(pool.kernel_shape()).any(is_larger), "the window fits in the map")?;
@@ -66,7 +71,8 @@ fn padded_first(pool: Pool, repeats_edges: bool) -> Planned {
     let window = pool.as_window();
     require(pool.outputs.len() == 1, "the positions of the maxima would count the padding")?;
     plan(move || {
-        let (x, slides) = (pool.x(), slides(&window)?);
+        let x = pool.x();
+        let slides = slides(&window)?;
         let (before, after): (Vec<_>, Vec<_>) =
             slides.iter().map(|slide| (slide.before, slide.filling_padding())).unzip();
         let pads = before.iter().chain(&after).map(|pad| pad.known()).collect::<Option<Vec<i64>>>();
@@ -93,6 +99,8 @@ fn repeat_edges<'g>(mut x: Val<'g>, pads: &[i64]) -> Result<Val<'g>> {
     Ok(x)
 }
 
+/// Pools a batch of volumes as one volume.
+///
 /// A pool treats every channel alike, so the batch can count as more of them.
 pub fn pool_volumes_as_one(pool: NodeRef) -> Planned {
     let x = pool.x();

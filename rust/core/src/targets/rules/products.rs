@@ -1,8 +1,8 @@
-//! Matrix products for a reader that has only those of float matrices.
+//! Matrix products for a runtime that has only those of float matrices.
 
 use crate::rewrite::prelude::*;
 
-/// Each product is exact in the integers' own type.
+/// Writes a product of integer matrices as a `Mul` and a sum, which are exact in the integers' type.
 pub fn multiply_integers_by_sums(product: MatMul) -> Planned {
     require(product.a().dtype().is_integer(), "the factors are not integers")?;
     plan(move || {
@@ -10,6 +10,7 @@ pub fn multiply_integers_by_sums(product: MatMul) -> Planned {
     })
 }
 
+/// Makes a matrix of each vector in a product.
 pub fn multiply_as_matrices(product: MatMul) -> Planned {
     let is_vector = |factor: Val| factor.rank().ok() == Some(1);
     require(product.operands().any(is_vector), "no factor is a vector")?;

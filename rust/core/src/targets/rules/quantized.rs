@@ -14,40 +14,46 @@ pub fn dequantize_lone_weight<'g>(product: NodeRef<'g>) -> Planned<'g> {
             factor.into_iter().flat_map(|val| val.ancestors(passes)).take(MOST_STEPS).map_while(Val::producer),
         )
     };
-    let (first, mut second) = (above(factors[0], |op| op == Transpose), above(factors[1], |op| op.is(MOVES)));
-    let weight = second.pop().and_then(|top| top.view::<DequantizeLinear>()).filter(|own| own.x().is_stored());
+    let first = above(factors[0], |op| op == Transpose);
+    let mut second = above(factors[1], |op| op.is(MOVES));
+    let weight = second.pop().and_then(|top| top.view::<DequantizeLinear>()).filter(|weight| weight.x().is_stored());
     let weight = weight.ok_or(Skip("the second factor is not a quantised weight"))?;
     require(first.last().is_none_or(|top| top.op != DequantizeLinear), "both factors are quantised")?;
     require(second.iter().all(|step| step.outputs.len() == 1), "the weight is split")?;
     plan(move || {
-        let (levels, step) = (weight.x().cast(weight.result().dtype()), weight.scale());
-        let floats = levels * weight.axis().map_or(Ok(step), |axis| step.along_axis_of(levels, axis))?;
+        let quantized = weight.x().cast(weight.result().dtype());
+        let scale = weight.scale();
+        let floats = quantized * weight.axis().map_or(Ok(scale), |axis| scale.along_axis_of(quantized, axis))?;
         factors[1] = Some(second.iter().rev().fold(floats, |x, step| step.rebuild_on(x).emit()));
         Ok(product.rebuild(factors).emit())
     })
 }
 
-/// Moves int8 levels to uint8, with a zero point of 128.
+/// Moves int8 values to uint8, with a zero point of 128.
 pub fn int8_to_uint8<'g>(dequantize: DequantizeLinear<'g>, runtime: &Runtime) -> Planned<'g> {
     const MIDDLE: f64 = 128.0;
-    let (g, levels, scale) = (dequantize.g, dequantize.x(), dequantize.scale());
-    require(levels.dtype() == DType::I8, "the levels are unsigned")?;
-    require(!(runtime.precision == Precision::Int8 && levels.is_stored()), "the weights are too small to saturate")?;
+    let g = dequantize.g;
+    let quantized = dequantize.x();
+    let scale = dequantize.scale();
+    require(quantized.dtype() == DType::I8, "the values are unsigned")?;
+    require(!(runtime.precision == Precision::Int8 && quantized.is_stored()), "the weights are too small to saturate")?;
     plan(move || {
         let zero_point = |scale: Val<'g>| g.fill(scale.shape_tensor(), g.scalar(DType::U8, MIDDLE));
-        let unsigned = match levels.made_by::<QuantizeLinear>() {
+        let unsigned = match quantized.made_by::<QuantizeLinear>() {
             Some(quantize) => quantize.rebuild([quantize.x(), quantize.scale(), zero_point(quantize.scale())]).emit(),
-            None => (levels.cast(DType::F32) + MIDDLE).cast(DType::U8),
+            None => (quantized.cast(DType::F32) + MIDDLE).cast(DType::U8),
         };
         Ok(dequantize.rebuild([unsigned, scale, zero_point(scale)]).emit())
     })
 }
 
+/// Puts a barrier before a `QuantizeLinear` that would be fused inexactly.
 pub fn block_qdq_fusion<'g>(quantize: QuantizeLinear<'g>, runtime: &Runtime) -> Planned<'g> {
     let is_spoilt = source(quantize.x()).is_some_and(|node| match node.op {
         DequantizeLinear => runtime.precision != Precision::Int8,
         Conv | Gemm | MatMul
-            if runtime.precision == Precision::Int8 && node.operands().all(|own| own.is_made_by(DequantizeLinear)) =>
+            if runtime.precision == Precision::Int8
+                && node.operands().all(|operand| operand.is_made_by(DequantizeLinear)) =>
         {
             false
         }
@@ -57,25 +63,27 @@ pub fn block_qdq_fusion<'g>(quantize: QuantizeLinear<'g>, runtime: &Runtime) -> 
         _ => false,
     });
     require(is_spoilt, "nothing before it would be fused inexactly")?;
-    shield((*quantize).clone())
+    behind_barrier((*quantize).clone())
 }
 
+/// Puts a barrier between a `DequantizeLinear` and a node that would run on its integers.
 pub fn block_dequantize_fusion(node: NodeRef) -> Planned {
     let counts_pads =
         |pool: AveragePool| pool.count_include_pad() && pool.pads().is_none_or(|pads| pads.iter().any(|&pad| pad != 0));
     require(node.view().is_none_or(counts_pads), "the average counts no padding")?;
     require(is_dequantized(node.x()), "the input is not dequantised")?;
-    shield(node)
+    behind_barrier(node)
 }
 
+/// Puts a barrier after a `DequantizeLinear` that would be moved as far as a branch or loop.
 pub fn block_dequantize_propagation(node: NodeRef) -> Planned {
     require(is_dequantized(node.x()), "the input is not dequantised")?;
     require(node.result().is_read_in_a_block(), "no branch or loop reads the result")?;
-    shield(node)
+    behind_barrier(node)
 }
 
 /// No optimiser looks past a `Max`, and one with the lowest float changes nothing.
-fn shield(node: NodeRef) -> Planned {
+fn behind_barrier(node: NodeRef) -> Planned {
     plan(move || Ok(node.rebuild_on(node.x().max(f64::from(f32::MIN))).emit()))
 }
 
@@ -83,7 +91,7 @@ fn is_dequantized(x: Val) -> bool {
     x.dtype() == DType::F32 && source(x).is_some_and(|node| node.op == DequantizeLinear)
 }
 
-/// Both factors are levels and nothing is added, so an integer kernel loses nothing.
+/// Both factors are quantised and nothing is added, so an integer kernel loses nothing.
 fn is_integer_product(x: Val) -> bool {
     let product = x.made_by::<Relu>().map_or(x, |relu| relu.x()).producer();
     product.is_some_and(|node| node.operands().map(|factor| factor.is_made_by(DequantizeLinear)).eq([true, true]))
@@ -101,4 +109,30 @@ fn passed_through<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
         | Reshape | Slice | Squeeze | Transpose | Unsqueeze => Some(node.x()),
         _ => None,
     }
+}
+
+/// Keeps quantised values in floats throughout. The node is a dequantise, or a cast of such values.
+pub fn quantize_in_floats<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
+    require(runtime.precision != Precision::Int8, "integers were asked for")?;
+    let x = node.x();
+    let quantize = node.x().made_by::<Quantization>().filter(|node| node.op == QuantizeLinear);
+    require(quantize.is_some() || node.op == DequantizeLinear, "the input is not quantised")?;
+    let beside = |node: &Quantization<'g>, setting: Val<'g>| {
+        let setting = setting.cast(node.scale().dtype());
+        node.axis().map_or(Ok(setting), |axis| setting.along_axis_of(node.x(), axis))
+    };
+    plan(move || {
+        let quantized = match &quantize {
+            Some(quantize) => {
+                let unbounded = (quantize.x() / beside(quantize, quantize.scale())?).apply(Round)
+                    + beside(quantize, quantize.zero_point())?;
+                unbounded.clip(x.dtype().lowest(), x.dtype().highest())
+            }
+            None => x,
+        };
+        let quantized = quantized.cast(node.result().dtype());
+        node.view::<Quantization>().map_or(Ok(quantized), |dequantize| {
+            Ok((quantized - beside(&dequantize, dequantize.zero_point())?) * beside(&dequantize, dequantize.scale())?)
+        })
+    })
 }

@@ -4,6 +4,7 @@ use crate::legalize::Runtime;
 use crate::precision::Precision;
 use crate::rewrite::prelude::*;
 
+/// Writes the residual addition before a layer norm as a `Sum`.
 pub fn block_skip_layer_norm_fusion<'g>(norm: LayerNormalization<'g>, runtime: &Runtime) -> Planned<'g> {
     require(
         runtime.precision != Precision::Float16,

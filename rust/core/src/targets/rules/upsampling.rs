@@ -23,7 +23,7 @@ impl<'g> Spread<'g> {
         let all_are = |sizes: Option<Vec<i64>>, wanted| sizes.into_iter().flatten().all(|size| size == wanted);
         let tiles = side == width && conv.strides() == [side; 2] && conv.pads()? == [0; 4] && conv.group() == 1;
         let is_plain = conv.op == ConvTranspose && all_are(conv.dilations(), 1) && all_are(conv.output_padding(), 0);
-        let is_stored = conv.operands().skip(1).all(|own| own.is_stored() && own.dtype() == DType::F32);
+        let is_stored = conv.operands().skip(1).all(|operand| operand.is_stored() && operand.dtype() == DType::F32);
         (tiles && is_plain && is_stored && side > 1).then_some(Spread { conv, inputs, outputs, side })
     }
 
@@ -41,19 +41,23 @@ impl<'g> Spread<'g> {
     }
 }
 
+/// Writes two transposed convolutions as pointwise ones and a `DepthToSpace`.
 pub fn upsample_once<'g>(last: Convolution<'g>, runtime: &Runtime) -> Planned<'g> {
     require(runtime.precision != Precision::Float16, "the blocked layout is for float32")?;
     let relu = last.x().made_by::<Relu>().filter(|relu| relu.result().uses() == 1 && relu.x().uses() == 1);
     let both = relu.and_then(|relu| Spread::of(relu.x().made_by()?)).zip(Spread::of(last));
     let (first, second) = both.ok_or(Skip("not two transposed convolutions without overlap round a Relu"))?;
-    let (outer, inner, side) = (first.side, second.side, first.side * second.side);
+    let outer = first.side;
+    let inner = second.side;
+    let side = first.side * second.side;
     let is_narrow = side * side * second.outputs <= MOST_RESULTS && first.inputs.max(second.inputs) <= MOST_CHANNELS;
     require(is_narrow, "there are too many channels")?;
     plan(move || {
-        let (g, cells) = (first.conv.g, outer * outer);
+        let g = first.conv.g;
+        let cells = outer * outer;
         let hidden = first.pointwise(first.conv.x(), first.filter(), cells).apply(Relu);
-        let is_own_cell = |at: usize| f64::from(at as i64 / cells == at as i64 % cells);
-        let diagonal = g.generate(DType::F32, &[outer, 1, outer, 1, cells, 1], is_own_cell);
+        let is_on_diagonal = |at: usize| f64::from(at as i64 / cells == at as i64 % cells);
+        let diagonal = g.generate(DType::F32, &[outer, 1, outer, 1, cells, 1], is_on_diagonal);
         let filter = second.filter().reshape(&[1, inner, 1, -1, 1, second.inputs]) * diagonal;
         Ok(g.node(DepthToSpace, [second.pointwise(hidden, filter, side * side)]).blocksize(side).emit())
     })

@@ -1,18 +1,7 @@
-//! Padding in its plainest form, and what the rules for convolutions and pools share.
+//! What the rules for convolutions and pools share.
 
-use crate::legalize::padding::{fill_of, pad_by_concat, pad_by_gather};
 use crate::lower::window::{Slide, falls_short, same_padding};
 use crate::rewrite::prelude::*;
-
-pub fn plain_pad(pad: Pad) -> Planned {
-    let pads = pad.pads().as_ints().ok_or(Skip("the pads are computed at run time"))?;
-    if pad.mode() != Mode::Constant {
-        return plan(move || pad_by_gather(&pad));
-    }
-    let is_plain = pad.fill().is_none_or(|fill| fill.as_float() == Some(0.0)) && pads.iter().all(|&pad| pad >= 0);
-    require(!is_plain, "it only adds zeros")?;
-    plan(move || pad_by_concat(pad.x(), &pads, fill_of(&pad)))
-}
 
 /// The cells from each window's first to its last.
 fn reaches(node: &Window) -> Vec<i64> {
@@ -30,9 +19,12 @@ pub fn pads_by_size(node: &Window) -> bool {
 }
 
 pub fn slides<'g>(node: &Window<'g>) -> Result<Vec<Slide<'g>>> {
-    let (reaches, strides) = (reaches(node), node.strides());
+    let reaches = reaches(node);
+    let strides = node.strides();
     let one = |axis: usize| {
-        let (size, kernel, stride) = (node.x().dim(axis as i64 + 2)?, reaches[axis].into(), strides[axis]);
+        let size = node.x().dim(axis as i64 + 2)?;
+        let kernel = reaches[axis].into();
+        let stride = strides[axis];
         let stated = |pads: Vec<i64>| (pads[axis].into(), pads[axis + reaches.len()].into());
         let (before, after) = node.pads().map_or_else(|| same_padding(size, kernel, stride), stated);
         Ok(Slide { size, kernel, stride, before, after })

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias, TypedDict, Unio
 from . import _core
 from . import _option_values as values
 from ._declaring import Option, check_all, declared
-from ._errors import bad_option
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -209,15 +208,6 @@ class _Graph(InspectKeywords, _Comparing, total=False):
             example='{"k": "v", "f": Path("f.txt")}',
         ),
     ]
-    profile: Annotated[
-        Literal["default", "portable"],
-        Option(
-            "--profile NAME",
-            "`default` or `portable`, which writes only forms that runtimes other than ONNX Runtime get right too.",
-            default="default",
-            check=values.one_of("default", "portable"),
-        ),
-    ]
     optimize: Annotated[bool, Option("--no-optimize", "Skips the passes that only tidy the graph.", True)]
     check: Annotated[
         bool, Option("--check", "Runs `onnx.checker`, with shape inference, before the file is placed.", False)
@@ -260,9 +250,4 @@ def checked(keywords: type, given: Mapping[str, object]) -> Options:
     """The options of a call to a function that takes `keywords`."""
     for name in given.keys() - declared(keywords).keys():
         raise TypeError(f"got an unexpected keyword argument {name!r}")
-    options = cast(Options, check_all(Options, given))
-    if options["target"] and options["profile"] == "portable":
-        raise bad_option(
-            "--profile", "`portable` is for all readers at once, and --target for one", "leave one of them out"
-        )
-    return options
+    return cast(Options, check_all(Options, given) | {"profile": "default"})  # the binding still reads this key

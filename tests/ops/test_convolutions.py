@@ -124,8 +124,9 @@ def test_an_ordinary_convolution_is_one_node(function, op, dynamic, tmp_path):
         padded([1, -2, 0, 3], "constant", value=1.5),
     ],
 )
-def test_the_portable_forms(function, dynamic, tmp_path):
-    nodes = check(image(function), tmp_path, dynamic=dynamic, profile="portable").graph.node
+def test_the_plain_forms_for_ezkl(function, dynamic, tmp_path):
+    one = case(function, X, newest_opset=18)
+    nodes = check(one, tmp_path, dynamic=dynamic, target="ezkl", input_shapes=X.shape).graph.node
     settings = [attribute for node in nodes for attribute in node.attribute]
     assert "ConvTranspose" not in {node.op_type for node in nodes}
     assert not any(one.name == "auto_pad" or one.s == b"reflect" for one in settings)
@@ -133,6 +134,6 @@ def test_the_portable_forms(function, dynamic, tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"stride": 4}, {"stride": 3, "dilation": 2, "padding": [0, 1, 1, 1]}])
-def test_the_portable_form_takes_an_input_smaller_than_the_kernel(options, tmp_path):
-    small = case(conv(6, 4, 4, 3, **options), X, more=[(floats(1, 4, 4, 2),)])
-    check(small, tmp_path, dynamic=True, profile="portable")
+def test_a_stated_size_may_be_smaller_than_the_kernel(options, tmp_path):
+    small = floats(1, 4, 4, 2)
+    check(case(conv(6, 4, 4, 3, **options), small), tmp_path, dynamic=True, input_shapes=small.shape)

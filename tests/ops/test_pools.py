@@ -110,10 +110,12 @@ test_adaptive = table(
 @given(per_axis(1, 9), per_axis(1, 5), per_axis(1, 4), per_axis(0, 3, 4), st.data())
 def test_any_pool_matches_paddle(tmp_path_factory, size, kernel, stride, pads, data):
     assume(all(size[axis] + sum(pads[2 * axis :][:2]) > kernel[axis] - stride[axis] for axis in (0, 1)))
-    kind, profile = data.draw(st.sampled_from(["max", "avg"])), data.draw(st.sampled_from(["default", "portable"]))
+    kind = data.draw(st.sampled_from(["max", "avg"]))
+    options = data.draw(st.sampled_from([{"target": "onnxruntime"}, {"target": "ezkl", "input_shapes": [1, 2, *size]}]))
     ceil, exclusive, same, dynamic = (data.draw(st.booleans()) for _ in range(4))
     function = pool(kind, kernel, stride, pads, ceil=ceil, exclusive=exclusive, same=same)
-    check(case(function, floats(1, 2, *size)), tmp_path_factory.mktemp("pool"), dynamic=dynamic, profile=profile)
+    one = case(function, floats(1, 2, *size), newest_opset=18 if options["target"] == "ezkl" else 24)
+    check(one, tmp_path_factory.mktemp("pool"), dynamic=dynamic, **options)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -92,12 +92,12 @@ def test_a_slice_computed_at_run_time_needs_no_newer_opset(step, tmp_path):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_the_portable_profile_has_no_pool_that_pads(dynamic, tmp_path):
+def test_ezkl_gets_no_pool_that_pads(dynamic, tmp_path):
     def pools(x):
         return F.max_pool2d(x - 9, 3, 2, 1), F.avg_pool2d(x, 3, 2, "SAME"), F.avg_pool2d(x, 3, 1, 1, exclusive=False)
 
     model, (wanted,) = save(pools, [X], tmp_path, dynamic=dynamic, feeds=[feed([X])])
-    proto = p2o.to_onnx(model, profile="portable")
+    proto = p2o.to_onnx(model, target="ezkl", input_shapes=X.shape)
     settings = [{one.name: one for one in node.attribute} for node in proto.graph.node if "Pool" in node.op_type]
     assert [list(own["pads"].ints) for own in settings] == [[0, 0, 0, 0]] * 3
     assert_same(run(proto, feed([X])), wanted)

@@ -28,7 +28,7 @@ def test_quiet_keeps_only_warnings(classifier):
 def test_every_option_reaches_the_file(segmenter):
     Path("about.txt").write_text("two\nlines")
     words = "--opset 13 --input-shape image=1,3,h,? --rename image=x --rename fetch_name_0=y --outputs fetch_name_0"
-    words += " --metadata a=b=c --metadata about=@about.txt --no-optimize --profile portable --external-data --check"
+    words += " --metadata a=b=c --metadata about=@about.txt --no-optimize --external-data --check"
     report = json.loads(cli("convert", segmenter, "--json", *words.split()).stdout)
     model = onnx.load(report["path"])
     assert (report["opset"], report["data_path"]) == (13, "segmenter.onnx.data")
@@ -62,7 +62,7 @@ def test_a_refusal_as_json(classifier):
         ("convert classifier --rename image", "--rename"),
         ("convert classifier --outputs a,", "--outputs"),
         ("convert classifier --metadata words=@absent.txt", "--metadata"),
-        ("convert classifier --profile fast", "--profile"),
+        ("convert classifier --pixels hwc", "--pixels"),
         ("verify classifier out.onnx --tolerance nan", "--tolerance"),
         ("verify classifier out.onnx --seed -1", "--seed"),
         ("verify classifier out.onnx --inputs a.npy --inputs b.npy", "--inputs"),

@@ -9,7 +9,7 @@ CLASSIFIER = MODELS / "tiny_classifier"
 
 
 def test_the_record_counts_what_fired_and_why_the_rest_declined():
-    report = p2o.convert(CLASSIFIER, "out.onnx", explain=True, profile="portable")
+    report = p2o.convert(CLASSIFIER, "out.onnx", explain=True, target="ezkl", input_shapes=[1, 3, 32, 32])
     rules = {record.rule: record for record in report.rules}
     assert (rules["fold_into_convolution"].fired, rules["fold_into_convolution"].needed_for) == (3, None)
     assert rules["fold_pad"].declined == {"the input is not padded": 3}
@@ -25,7 +25,8 @@ def test_explaining_changes_nothing():
 
 
 def test_the_command_shows_the_targets_rules_last():
-    call = ("convert", MODELS / "tiny_segmenter", "-o", "out.onnx", "--explain", "--profile", "portable")
+    call = ("convert", MODELS / "tiny_segmenter", "-o", "out.onnx", "--explain", "--target", "ezkl")
+    call += ("--input-shape", "1,3,32,32")
     common, own = cli(*call).stdout.split("Rules for this target")
     assert "fold_into_convolution" in common
     assert "ezkl pads a maximum with zeros" in own

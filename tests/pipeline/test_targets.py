@@ -60,7 +60,6 @@ def test_the_page_of_rules_is_current():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"target": "ncnn", "profile": "portable"}, "profile"),
         ({"target": "nccn"}, "nccn"),
         ({"target": "tract", "opset": 9}, "15 to 18"),
     ],

@@ -79,7 +79,7 @@ def test_other_old_flags_get_todays_spelling(line, today):
 
 @pytest.mark.parametrize("long", ["x" * 1_000_000, "x " * 1_000_000, "x " * 1000, b"\xff " * 1_000_000], ids=len)
 def test_no_message_echoes_more_than_a_line(classifier, long):
-    calls = [{name: long} for name in ("model", "params", "opset", "profile", "input_shapes", "outputs")]
+    calls = [{name: long} for name in ("model", "params", "opset", "target", "input_shapes", "outputs")]
     calls += [{"input_shapes": [long]}, {"input_shapes": {long: [1]}}, {"rename": {long: "a"}}, {"opset": [long] * 99}]
     calls += [{"output": long}, {"custom_ops": {"relu": long}}, {"verify": True, "inputs": long}]
     for call in calls:

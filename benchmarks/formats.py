@@ -1,4 +1,4 @@
-"""Time the conversion of one long chain of ops in both of Paddle's formats. `scripts/test-paddle2` installs Paddle 2."""
+"""Time the conversion of a long chain of ops in both of Paddle's formats. `scripts/test-paddle2` installs Paddle 2."""
 
 import os
 import subprocess

@@ -28,7 +28,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import p2o
-from p2o._verify.toolchains import TOOLCHAINS
+from p2o._runtimes import RUNTIMES
 from shared_cases import parser
 from single_nodes import single_nodes
 
@@ -44,7 +44,7 @@ def compare(file: str, trials: Trials, settings: dict[str, Any], call: argparse.
     """How the toolchain's answers differ from the wanted ones. Runs in a child process, which may crash."""
     for stream in () if call.keep else (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    toolchain, slack = TOOLCHAINS[call.run_in or call.target], comparison(call.shared)["Slack"](**settings)
+    toolchain, slack = RUNTIMES[call.run_in or call.target], comparison(call.shared)["Slack"](**settings)
     if toolchain.tolerance > 1e-4:
         slack = replace(slack, tolerance=toolchain.tolerance, labels=slack.labels and toolchain.tolerance)
     try:
@@ -106,18 +106,18 @@ def probe(case: Path, folder: str, call: argparse.Namespace) -> tuple[str, str]:
 def main() -> int:
     command_line = parser(__doc__)
     add = command_line.add_argument
-    add("target", choices=TOOLCHAINS)
+    add("target", choices=RUNTIMES)
     add("folders", nargs="+", type=Path)
     add("-k", action="append", help="only the cases whose names match; may be repeated")
     add("--unknown-sizes", action="store_true", help="convert without --input-shape, and run at every reference's size")
     add("--no-nms", action="store_true", help="cut before the NMS, and compare with ONNX Runtime")
-    add("--run-in", choices=TOOLCHAINS, help="another toolchain than the target's own")
+    add("--run-in", choices=RUNTIMES, help="another toolchain than the target's own")
     add("--blame", action="store_true", help="also run each node of a failing case alone")
     add("--keep", type=Path, help="leave the files in this folder, and show what the toolchain prints")
     add("--seconds", type=float, default=300, help="the longest that one case may take")
     call = command_line.parse_args()
     comparison(call.shared)
-    for module in TOOLCHAINS[call.run_in or call.target].modules:
+    for module in RUNTIMES[call.run_in or call.target].modules:
         with suppress(ImportError):  # once, and not in each child
             importlib.import_module(module)
     verdicts: Counter[str] = Counter()

@@ -1,64 +1,138 @@
-"""Unpacks a downloaded archive. Only plain files are written, and only inside the given folder."""
+"""Unpacks an archive, and checks all of it. Only plain files are written, and only inside the given folder."""
 
+import errno
 import lzma
 import os
+import posixpath
 import shutil
+import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import PureWindowsPath
-from typing import IO
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO, Any, NamedTuple
 
-from ._errors import refusal
-from ._text import byte_size
+from ._errors import NO_ROOM, refusal
+from ._model_folder import belongs_to_a_model
 
 _MOST_BYTES = 16 << 30
 _MOST_MEMBERS = 20_000
+_MOST_HOPS = 40
+_CHUNK = 1 << 20
 # An encrypted zip raises RuntimeError.
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
-# A member's name, its size, and how to open it if it is a plain file.
-_Member = tuple[str, int, Callable[[], IO[bytes] | None] | None]
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    content: IO[bytes] | None  # of a plain file
+    link: str | None = None  # the target, from the archive's root
+    mode: int = 0
 
 
 def unpack(archive: str, folder: str) -> None:
     room = shutil.disk_usage(folder).free
+    links = {}
     total = 0
     try:
-        for count, (name, size, opener) in enumerate(_members(archive), 1):
-            total += size
+        members = _zip_members(archive) if _is_zip(archive) else _tar_members(archive)
+        for count, member in enumerate(members, 1):
+            total += member.size
             if total > _MOST_BYTES or count > _MOST_MEMBERS:
                 limit = f"{_MOST_BYTES >> 30} GiB" if total > _MOST_BYTES else f"{_MOST_MEMBERS} files"
                 advice = "if you trust it, unpack it yourself, and give the folder"
                 raise refusal("past-limit", f"the archive {archive} holds more than {limit}", advice, file=archive)
             if total > room:
-                message = f"{archive} holds more than the {byte_size(room)} that are free for temporary files"
-                raise refusal("unwritable-file", message, "set TMPDIR to a folder with more room", file=archive)
-            path = PureWindowsPath(name)  # it takes both kinds of slash, and knows drives
-            if path.anchor or ".." in path.parts:
-                message = f"the archive {archive} has a member, `{name}`, that would land outside its folder"
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            path = _inside(member.name)
+            if path is None:
+                message = f"the archive {archive} has a member, `{member.name}`, that would land outside its folder"
                 raise refusal("bad-archive", message, "do not trust this archive", file=archive)
-            if content := opener and opener():
-                target = os.path.join(folder, *path.parts)
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                with content, open(target, "wb") as file:
-                    shutil.copyfileobj(content, file, 1 << 20)
+            if member.link is not None:
+                links[path] = member.link
+            elif member.content:
+                links.pop(path, None)
+                _write(member.content, member.mode, Path(folder, path))
+        for path in links:
+            _place_link(archive, folder, path, links)
     except (OSError, *_DAMAGE) as error:
+        if getattr(error, "errno", None) in NO_ROOM:
+            raise
         message = f"cannot unpack the archive {archive}: {getattr(error, 'strerror', None) or error}"
         raise refusal("bad-archive", message, "if it is cut off or damaged, download it again", file=archive) from None
 
 
-def _members(archive: str) -> Iterator[_Member]:
-    """Neither reader gives more bytes than a member declares."""
-    if tarfile.is_tarfile(archive):
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                yield member.name, member.size, partial(tar.extractfile, member) if member.isfile() else None
-    elif zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                yield entry.filename, entry.file_size, None if entry.is_dir() else partial(zipped.open, entry)
-    else:
+def _inside(name: str) -> PurePosixPath | None:
+    path = PureWindowsPath(name)  # it takes both kinds of slash, and knows drives
+    return None if path.anchor or ".." in path.parts else PurePosixPath(*path.parts)
+
+
+def _write(content: IO[bytes], mode: int, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with content, open(target, "wb") as file:
+        shutil.copyfileobj(content, file, _CHUNK)
+    target.chmod((mode or 0o666) & 0o666 | 0o600)  # what was private stays so when it is copied out
+
+
+def _place_link(archive: str, folder: str, path: PurePosixPath, links: dict[PurePosixPath, str]) -> None:
+    """Follows it by name alone, so that it can reach nothing outside. A linked folder is there under its real name."""
+    target: PurePosixPath | None = path
+    for _ in range(_MOST_HOPS):
+        if target and (link := next((part for part in (target, *target.parents) if part in links), None)):
+            target = _inside(posixpath.normpath(links[link] / target.relative_to(link)))
+    if target and Path(folder, target).is_file():
+        Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, path).unlink(missing_ok=True)
+        os.link(Path(folder, target), Path(folder, path))
+    elif belongs_to_a_model(path.name):
+        message = f"in the archive {archive}, `{path}` is a link to `{links[path]}`, which the archive does not hold"
+        raise refusal("bad-archive", message, "pack it again with the files themselves, as `tar -h` does", file=archive)
+
+
+def _is_zip(archive: str) -> bool:
+    with open(archive, "rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+def _zip_members(archive: str) -> Iterator[_Member]:
+    with zipfile.ZipFile(archive) as zipped:
+        for entry in zipped.infolist():
+            name = entry.filename.replace("\\", "/")
+            mode = entry.external_attr >> 16
+            if stat.S_ISLNK(mode) and entry.file_size < _CHUNK:
+                yield _Member(name, 0, None, posixpath.join(posixpath.dirname(name), zipped.read(entry).decode()))
+            else:
+                yield _Member(name, entry.file_size, None if name.endswith("/") else zipped.open(entry), mode=mode)
+
+
+class _CheckedHeader(tarfile.TarInfo):
+    """`tarfile` takes a missing or damaged header for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Any:
+        try:
+            return super().fromtarfile(tar)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":  # the true end
+                raise
+            raise tarfile.ReadError(f"{error} at byte {tar.offset}") from None
+
+
+def _tar_members(archive: str) -> Iterator[_Member]:
+    if not tarfile.is_tarfile(archive):
         raise ValueError("it is neither a whole .zip nor a .tar, plain or compressed")
+    with tarfile.open(archive, tarinfo=_CheckedHeader) as tar:
+        for entry in tar:
+            if entry.issym() or entry.islnk():
+                start = posixpath.dirname(entry.name) if entry.issym() else ""
+                yield _Member(entry.name, 0, None, posixpath.join(start, entry.linkname))
+            else:
+                content = tar.extractfile(entry) if entry.isfile() else None
+                yield _Member(entry.name, entry.size, content, mode=entry.mode)
+        # A compressed stream checks its checksum only at its end.
+        while padding := tar.fileobj.read(_CHUNK):
+            if padding.strip(b"\0"):
+                raise ValueError(f"a header is blank at byte {tar.offset}, and more follows")
+            yield _Member("", len(padding), None)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from . import _core, _inference_yml, _precision
+from . import _core, _model_folder, _precision
 from ._declaring import spelt_out
 from ._errors import bad_option, refusal, require_packages
-from ._files import ModelFiles, checked_path
-from ._inference_yml import FILE_NAME, Normalisation
+from ._files import checked_path
 from ._options import INT8_KEY, TARGET_KEY, ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked
-from ._output import Destination, Progress
+from ._output import Destination, Progress, is_folder
 from ._results import Report, RuleRecord, Tensor, Verification
-from ._sources import opened
-from ._text import byte_size
+from ._settings import FILE_NAME, Normalisation
+from ._sources import Source, default_output, opened
+from ._text import byte_size, listed
 
 if TYPE_CHECKING:
     import onnx
@@ -50,11 +52,13 @@ def to_onnx(model: ModelArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelPro
     with opened(model, chosen["params"]) as files:
         conversion = _Conversion(files, chosen)
         if conversion.plan.needs_external_data:
-            message = f"{files.source} comes to {byte_size(conversion.plan.size)}, and a ModelProto holds only 2 GiB"
+            message = f"{files.name} comes to {byte_size(conversion.plan.size)}, and a ModelProto holds only 2 GiB"
             advice = "call p2o.convert(model, 'out.onnx'), which puts the weights in a file of their own"
-            raise refusal("past-limit", message, advice, file=files.source)
+            raise refusal("past-limit", message, advice, file=files.name)
         content = conversion.plan.to_bytes()
         conversion.examine(content)
+    for warning in conversion.warnings:
+        warnings.warn(files.shown(warning), stacklevel=2)
     return onnx.load_model_from_string(content)
 
 
@@ -67,14 +71,24 @@ def convert_to_file(
 ) -> Report:
     """Unless the options name an opset, it is the first from `lowest_opset` up that the model allows."""
     with opened(model, options["params"]) as files:
-        path = files.default_output if output is None else checked_path("--output", output)
-        if path is None:
+        if output is None and not isinstance(model, (str, os.PathLike)):
             raise bad_option("--output", "a model given as bytes has no name to give its file", "name the output")
+        path = default_output(checked_path("MODEL", model)) if output is None else checked_path("--output", output)
         texts = [os.fspath(value) for value in (options["metadata"] or {}).values() if not isinstance(value, str)]
-        pictures = [os.fspath(own) for own in _leaves(options["inputs"]) if isinstance(own, (str, os.PathLike))]
-        sources = [files.source, files.params, _inference_yml.path_beside(files.source), *texts, *pictures]
-        destination = Destination(path, [*sources, *filter(None, [files.archive])], files.side_files)
+        pictures = [os.fspath(leaf) for leaf in _leaves(options["inputs"]) if isinstance(leaf, (str, os.PathLike))]
+        side_files = files.side_files()
+        outdated = []
+        if is_folder(path) and (options["pixels"] or options["mean"] or options["std"] or options["swap_channels"]):
+            outdated = [*filter(_model_folder.tells_to_preprocess, side_files)]
+        inputs = [*files.paths, *side_files, *texts, *pictures]
+        destination = Destination(path, inputs, [file for file in side_files if file not in outdated])
+        if destination.folder.record:
+            record = {_model_folder.RECORD_KEY: json.dumps(destination.folder.record)}
+            options = options | {"metadata": {**(options["metadata"] or {}), **record}}
         conversion = _Conversion(files, options, lowest_opset)
+        if outdated:
+            names = listed([os.path.basename(file) for file in outdated])
+            conversion.warnings.append(f"the folder gets no {names}, which would have the image prepared a second time")
         plan = conversion.plan
         if plan.needs_external_data and not options["external_data"]:
             conversion.notes.append("the weights are in a file of their own, since one ONNX file holds only 2 GiB")
@@ -96,16 +110,16 @@ def convert_to_file(
         rules=[RuleRecord(**fields) for fields in plan.rules],
         kept_fp32=conversion.kept_fp32,
         fp16_error=conversion.fp16_error,
-        copied=[*destination.copies],
+        copied=[*destination.folder.copies],
     )
 
 
 class _Conversion:
     """A model converted as far as its plan."""
 
-    def __init__(self, files: ModelFiles, options: Options, lowest_opset: int | None = None) -> None:
+    def __init__(self, files: Source, options: Options, lowest_opset: int | None = None) -> None:
         if options["verify"]:
-            from ._verify.toolchains import installed
+            from ._runtimes import installed
 
             installed(options["target"])
         elif options["tolerance"] is not None:
@@ -119,8 +133,8 @@ class _Conversion:
         self.verification: Verification | None = None
         self.notes: list[str] = []
         given = {key: _text_of(value) for key, value in (options["metadata"] or {}).items()}
-        settings = _inference_yml.read(_inference_yml.path_beside(files.source))
-        found, self.warnings = settings.metadata, settings.warnings
+        settings = files.settings
+        found, self.warnings = settings.metadata, [*settings.warnings]
         for key, text in found.items():
             if key not in given:
                 count = text.count("\n") + 1
@@ -136,26 +150,23 @@ class _Conversion:
                 f"the opset is raised from {first} to {self.plan.opset}, the lowest that this model allows"
             )
         if has_exceptions:
-            self._keep_layers(partial(self._prepare, self.plan.opset, metadata=metadata), settings.normalisation)
+            self._keep_layers(partial(self._prepare, self.plan.opset, metadata=metadata))
         self._advise_on_pixels(settings.normalisation)
         self.notes += self.plan.notes
         self.warnings += self.plan.warnings
 
-    def _keep_layers(self, prepare: Callable[..., _core.Plan], normalisation: Normalisation | None) -> None:
+    def _keep_layers(self, prepare: Callable[..., _core.Plan]) -> None:
         """Converts again, with the layers that the user names or the search finds in float32."""
         options, layers = self._options, self.plan.half_layers
         named = self.kept_fp32 = _precision.matching(options["keep_fp32"] or [], layers)
         measured = ""
-        if (limit := options["fp16_within"]) is not None:
+        if options["fp16_within"] is not None:
             require_packages("--fp16-within", "onnxruntime")
-            from ._verify import half_search
+            from ._tune import fp16_search
 
             full = prepare(fp16=False, fp16_weights=False, keep_fp32=None)
-            limits = _core.Model(self._files.graph).inspect(checked(Options, {}))["index_limits"]
-            series = half_search.input_series(full, options["inputs"], options["rename"] or {}, limits, normalisation)
-            limit /= 1 if options["inputs"] is not None else half_search.MADE_UP_MARGIN
-            found, self.fp16_error = half_search.layers_to_keep(
-                full, lambda names: prepare(keep_fp32=named + names), layers, series, limit
+            found, self.fp16_error = fp16_search.layers_to_keep(
+                self._files, options, full, lambda names: prepare(keep_fp32=named + names), layers
             )
             self.kept_fp32 = [layer["name"] for layer in layers if layer["name"] in named + found]
             inputs = "made-up inputs; --inputs takes real ones" if options["inputs"] is None else "the given inputs"
@@ -170,12 +181,11 @@ class _Conversion:
             from ._custom import lowering
 
             for_core["custom_ops"] = {op: lowering(function) for op, function in custom_ops.items()}
-        self._files.follow_names(self._options["outputs"] or ())
         lowest, highest = self._target["opsets"]
         opset = self._options["opset"] or max(first, lowest)
         while True:
             try:
-                return _core.Model(self._files.graph, self._files.params).compile(for_core | {"opset": opset})
+                return self._files.compile(for_core | {"opset": opset})
             except _core.Refusal as refused:
                 needed = max(problem["lowest_opset"] or 0 for problem in refused.args[0])
                 only_opset = all(problem["code"] == "opset-too-low" for problem in refused.args[0])
@@ -199,7 +209,9 @@ class _Conversion:
     def examine(self, written: str | bytes) -> None:
         """Run the checks that were asked for on the new file, or on its content."""
         if self._options["check"]:
-            _run_checker(written)
+            from ._runtimes.onnx_checker import check
+
+            check(written)
         if self._options["verify"]:
             from ._verify import verify_conversion
 
@@ -217,14 +229,3 @@ def _text_of(value: PathArg) -> str:
         raise bad_option("--metadata", f"cannot read {os.fspath(value)}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise bad_option("--metadata", f"{os.fspath(value)} is not UTF-8 text") from None
-
-
-def _run_checker(written: str | bytes) -> None:
-    import onnx
-
-    try:
-        onnx.checker.check_model(written, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        message = f"onnx {onnx.__version__} rejects the result: {' '.join(str(error).split())}"
-        advice = "unless this onnx is older than the opset, or a custom op made that node, report it as a fault in p2o"
-        raise refusal("check-failed", message, advice) from None

@@ -48,6 +48,8 @@ class Survey(TypedDict):
     problems: list[ProblemFields]
     warnings: list[str]
 
+Inspection = Survey
+
 class Origin(TypedDict):
     op: str
     result: int  # which of the op's results it is

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from importlib.util import find_spec
 
 from ._text import escaped, shortened
 
+NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _LONGEST_QUOTE = 300
 
 

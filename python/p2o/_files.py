@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
-from . import _core, _option_values, _paddle2, _sniff
+from . import _core, _option_values, _sniff
 from ._declaring import attempt
 from ._errors import ConversionError, Problem, refusal, unreadable
 from ._options import PathArg
-from ._text import listed, replaced
+from ._text import listed
 
-_SIDE_SUFFIXES = (".yml", ".yaml", ".json", ".txt", ".pkl", ".model")
-_PADDLEX_FILES = ("inference.yml", "scaler.pkl")
 _MOST_DEPTH = 3
 _MOST_FOLDERS = 1000
 _GRAPH_SUFFIXES = (".json", ".pdmodel")
@@ -32,61 +29,40 @@ class ModelFiles:
 
     def __init__(self, model: PathArg, params: PathArg | None = None, *, needs_weights: bool = True) -> None:
         model = checked_path("MODEL", model)
-        self.default_output: str | None = _default_output(model)
-        self.archive: str | None = None
-        self.aliases: dict[str, str] = {}  # what to call each temporary path
-        self.source = self.graph = _find_graph(model)
-        self.params = os.fspath(params or _params_beside(self.source))
-        self.is_paddle2 = _check_graph(self.source, self.params) == _sniff.PADDLE2_GRAPH
+        self.graph = _find_graph(model)
+        self.params = os.fspath(params or _params_beside(self.graph))
+        self.is_paddle2 = _check_graph(self.graph, self.params) == _sniff.PADDLE2_GRAPH
         # Only the core can tell whether a model has weights, so a missing default file is its to report.
         has_file_per_weight = self.is_paddle2 and os.path.isdir(self.params)
         if needs_weights and not has_file_per_weight and (params or os.path.lexists(self.params)):
             _check_params(self.params)
-        self._scratch = ExitStack()
 
     def __enter__(self) -> ModelFiles:
         return self
 
-    def follow_names(self, names: Iterable[str]) -> None:
-        """Inside `with`: if these name values as Paddle's translator numbers them, `graph` becomes its translation."""
-        if self.is_paddle2 and (name := _paddle2.translators_name(self.source, names)):
-            self.graph = self._scratch.enter_context(_paddle2.translated(self.source, name))
-            self.is_paddle2 = False
-
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._scratch.close()
         if isinstance(error, _core.Refusal):
             raise ConversionError(self.problems(error.args[0])) from None
 
-    def shown(self, text: str) -> str:
-        return replaced(text, self.aliases)
-
-    def side_files(self) -> list[str]:
-        """The settings, dictionaries and scalers that came with the model."""
-        folder = os.path.dirname(self.source)
+    def is_alone(self) -> bool:
+        folder = os.path.dirname(self.graph)
         try:
-            names = sorted(os.listdir(folder or "."))
+            return len(_models_among(folder, sorted(os.listdir(folder or ".")))) <= 1
         except OSError:
-            names = [*_PADDLEX_FILES]
-        if len(_models_among(folder, names)) > 1:  # no other name tells whose it is
-            names = [*_PADDLEX_FILES]
-        paths = [os.path.join(folder, name) for name in names if name.endswith(_SIDE_SUFFIXES) and name[0] != "."]
-        return [
-            path for path in paths if os.path.isfile(path) and not _is_kind(path, _sniff.GRAPH) and path != self.source
-        ]
+            return False
 
     def problems(self, found: Iterable[_core.ProblemFields]) -> list[Problem]:
         """The core's problems, with what only the folder can tell."""
         problems = [Problem(**fields) for fields in found]
         for problem in problems:
             if problem.file == self.graph or (problem.file is None and problem.index is not None):
-                problem.file = self.source
+                problem.file = self.graph
             if problem.code == "not-a-model":
-                problem.help = _advice_on_neighbours(self.source) or problem.help
+                problem.help = _advice_on_neighbours(self.graph) or problem.help
         return problems
 
 
-def _default_output(model: str) -> str:
+def default_output_of(model: str) -> str:
     """`model`'s name with `.onnx`."""
     if os.path.isdir(model) and not _with_suffix(model):
         folder = os.path.normpath(model)
@@ -95,7 +71,10 @@ def _default_output(model: str) -> str:
 
 
 def _with_suffix(prefix: str) -> str | None:
-    return next((prefix + suffix for suffix in _GRAPH_SUFFIXES if os.path.isfile(prefix + suffix)), None)
+    paths = [prefix + suffix for suffix in _GRAPH_SUFFIXES if os.path.isfile(prefix + suffix)]
+    graphs = [path for path in paths if _is_kind(path, _sniff.GRAPH) or _is_kind(path, _sniff.PADDLE2_GRAPH)]
+    is_unrelated = os.path.isdir(prefix) and not os.path.exists(prefix + ".pdiparams")
+    return next(iter(graphs or ([] if is_unrelated else paths)), None)
 
 
 def _find_graph(model: str) -> str:
@@ -160,7 +139,7 @@ def _models_among(folder: str, names: list[str]) -> list[str]:
         if name == "model" and not _is_kind(path, _sniff.PADDLE2_GRAPH):
             continue
         if suffix != ".json" or stem + ".pdiparams" in names or _is_kind(path, _sniff.GRAPH):
-            by_stem.setdefault(stem, path)
+            by_stem.setdefault(stem, _with_suffix(os.path.join(folder, stem)) or path)
     return list(by_stem.values())
 
 

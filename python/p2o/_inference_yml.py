@@ -1,16 +1,23 @@
 """Reads the `inference.yml` of a PaddleX or PaddleOCR download: its dictionary, its labels and how it treats pixels."""
 
+from __future__ import annotations
+
 import math
 import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-FILE_NAME = "inference.yml"
+import yaml
+
+from ._settings import Normalisation, Settings
 
 _METADATA_KEYS = {"character_dict": "character", "label_list": "labels"}
 _MOST_BYTES = 16 << 20
 _MOST_DEPTH = 64
+_MOST_MERGED = 10_000
 # The steps that normalise, each with the mean and deviation that PaddleX takes where the file states none.
 _NORMALISING = {
     "NormalizeImage": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
@@ -19,132 +26,122 @@ _NORMALISING = {
 }
 
 
-@dataclass(frozen=True)
-class Normalisation:
-    """A model takes `(pixel - mean) / std`. Each has one number, or one for each channel in the model's order."""
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """With limits, since deep nesting overflows the parser's stack, and merged aliases multiply."""
 
-    mean: tuple[float, ...] = (127.5,)
-    std: tuple[float, ...] = (127.5,)
-    order: str = "RGB"
+    depth = 0
 
-    @property
-    def flags(self) -> str:
-        mean, std = (",".join(f"{number:.7g}" for number in numbers) for numbers in (self.mean, self.std))
-        return f"--mean {mean} --std {std}"
+    def descend_resolver(self, *_: object) -> None:
+        self.depth += 1
+        if self.depth > _MOST_DEPTH:
+            raise ValueError(f"it nests more than {_MOST_DEPTH} deep")
 
-    def is_near(self, other: "Normalisation") -> bool:
-        """As near as people round these numbers."""
-        pairs = (zip(a * len(b), b * len(a), strict=True) for a, b in ((self.mean, other.mean), (self.std, other.std)))
-        return all(math.isclose(a, b, rel_tol=1e-2) for both in pairs for a, b in both)
+    def ascend_resolver(self) -> None:
+        self.depth -= 1
 
-
-@dataclass
-class Settings:
-    metadata: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-    normalisation: Normalisation | None = None
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        if len(node.value) > _MOST_MERGED:
+            raise ValueError("it merges too many entries")
 
 
-def path_beside(graph: str) -> str:
-    return os.path.join(os.path.dirname(graph), FILE_NAME)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", yaml.SafeLoader.construct_yaml_seq)
 
 
 def read(path: str) -> Settings:
-    """What the file says, if there is one."""
-    if not os.path.lexists(path):
-        return Settings()
     try:
-        entries = _entries(_content(path))
-        lists = {key: value for key, value in reversed(entries) if key in _METADATA_KEYS and _is_strings(value)}
-        if any(sum(map(len, lines)) > _MOST_BYTES for lines in lists.values()):
-            raise ValueError(f"its aliases expand to more than {_MOST_BYTES >> 20} MiB")
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        content = _content(path)
+        entries = [*_entries([*yaml.compose_all(content, _Loader)], set())]
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).replace('in "<byte string>", ', "at ").split())
         return Settings(warnings=[f"cannot read {path}, so its dictionary and labels are not stored: {cause}"])
     settings = Settings(normalisation=_normalisation(entries))
-    for key, lines in reversed(lists.items()):
-        text = "\n".join(lines)
-        # Readers use `splitlines`. One line more or less would shift every later class.
-        if text.splitlines() == lines:
-            settings.metadata[_METADATA_KEYS[key]] = text
-        else:
-            settings.warnings.append(f"`{key}` of {path} is not stored: its entries do not fit one to a line")
+    lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", content.decode(errors="replace"))
+    for key, node in entries:
+        if key in _METADATA_KEYS and _METADATA_KEYS[key] not in settings.metadata:
+            try:
+                if text := _as_lines(node, lines):
+                    settings.metadata[_METADATA_KEYS[key]] = text
+            except ValueError as error:
+                settings.warnings.append(f"`{key}` of {path} is not stored: {error}")
     return settings
-
-
-def _is_strings(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)
-
-
-def _normalisation(entries: list[tuple[str, Any]]) -> Normalisation | None:
-    """A step is a mapping under its name, or in PaddleDetection's and PaddleSeg's files one whose `type` names it."""
-    for name, step in entries:
-        if name in _NORMALISING and isinstance(step, dict):
-            with suppress(TypeError, ValueError, ZeroDivisionError):
-                above, _, below = ("1" if step.get("is_scale") in ("false", "False") else _scale(step)).partition("/")
-                unit = float(below or 1) / float(above)
-                stated = [step.get(key, usual) for key, usual in zip(("mean", "std"), _NORMALISING[name], strict=True)]
-                if step.get("norm_type", "none") not in ("mean_std", "none", "null", ""):
-                    stated = [0, 1]
-                mean, std = (
-                    tuple(float(x) * unit for x in (own if isinstance(own, list) else [own])) for own in stated
-                )
-                if mean and std and all(map(math.isfinite, mean + std)) and all(std):
-                    return Normalisation(mean, std, "BGR" if ("img_mode", "BGR") in entries else "RGB")
-    return None
-
-
-def _scale(step: dict[str, Any]) -> str:
-    """Paddle's tools evaluate this as Python. In published files it is a number, or a quotient such as `1./255.`."""
-    scale = step.get("scale")
-    return scale if isinstance(scale, str) and scale not in ("", "null") else "1/255"
 
 
 def _content(path: str) -> bytes:
     if not os.path.isfile(path):
         raise ValueError("it is not a file")
-    with open(path, "rb") as file:
-        content = file.read(_MOST_BYTES + 1)
-    if len(content) > _MOST_BYTES:
+    if os.path.getsize(path) > _MOST_BYTES:
         raise ValueError(f"it is larger than {_MOST_BYTES >> 20} MiB")
+    content = Path(path).read_bytes()
     if content.startswith(b"version https://git-lfs"):
         raise ValueError("it is a Git LFS pointer")
     return content
 
 
-def _entries(content: bytes) -> list[tuple[str, Any]]:
-    """The keys and values of all mappings, at any depth, and each mapping that has a `type` under that.
+def _entries(nodes: list[yaml.Node], seen: set[yaml.Node]) -> Iterator[tuple[str, yaml.Node]]:
+    """The keys and values of all mappings, at any depth. A mapping with a `type` also stands under that name."""
+    for node in nodes:
+        if isinstance(node, yaml.ScalarNode) or node in seen:
+            continue
+        seen.add(node)
+        children = node.value
+        if isinstance(node, yaml.MappingNode):
+            mapping = {key.value: value for key, value in node.value if isinstance(key, yaml.ScalarNode)}
+            yield from mapping.items()
+            if isinstance(mapping.get("type"), yaml.ScalarNode):
+                yield mapping["type"].value, node
+            children = [value for _, value in node.value]
+        yield from _entries(children, seen)
 
-    Walks the parser's events: every scalar stays a string, no tag runs, no alias expands and nothing recurses.
-    """
-    import yaml
 
-    entries: list[tuple[str, Any]] = []
-    anchored: dict[str | None, Any] = {}
-    items: list[Any] = []  # those so far of the innermost open collection, a mapping's being keys and values in turn
-    parents: list[tuple[list[Any], Any]] = []
-    parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(content)
-    try:
-        for event in iter(parser.get_event, None):
-            if type(event) is yaml.ScalarEvent:
-                items.append(event.value)
-                anchored[event.anchor] = event.value
-            elif isinstance(event, yaml.CollectionStartEvent):
-                if len(parents) == _MOST_DEPTH:
-                    raise ValueError(f"it nests more than {_MOST_DEPTH} deep")
-                parents.append((items, event))
-                items = []
-            elif isinstance(event, yaml.CollectionEndEvent):
-                value: Any = items
-                items, start = parents.pop()
-                if isinstance(start, yaml.MappingStartEvent):
-                    value = {key: own for key, own in zip(value[::2], value[1::2], strict=True) if isinstance(key, str)}
-                    entries += value.items()
-                    entries += [(value["type"], value)] if isinstance(value.get("type"), str) else []
-                items.append(value)
-                anchored[start.anchor] = value
-            elif isinstance(event, yaml.AliasEvent):
-                items.append(anchored.get(event.anchor))
-    except yaml.YAMLError as error:
-        raise ValueError(str(error).replace('in "<byte string>", ', "at ")) from None
-    return entries
+def _as_lines(node: yaml.Node, lines: list[str]) -> str:
+    if not isinstance(node, yaml.SequenceNode):
+        is_tokenizer = isinstance(node, yaml.MappingNode) and any("tokenizer" in key.value for key, _ in node.value)
+        if is_tokenizer or node.tag.endswith(":null"):  # a formula recogniser has the first
+            return ""
+        raise ValueError(f"line {node.start_mark.line + 1} does not start a list")
+    entries = [_as_written(entry, lines) for entry in node.value]
+    if sum(map(len, entries)) > _MOST_BYTES:
+        raise ValueError(f"its aliases expand to more than {_MOST_BYTES >> 20} MiB")
+    text = "\n".join(entries)
+    if text.splitlines() != entries:  # as its readers split it: one line more or less would shift every later class
+        raise ValueError("its entries do not fit one to a line")
+    return text
+
+
+def _as_written(entry: yaml.Node, lines: list[str]) -> str:
+    """An entry is text, also where it looks like a number or a truth value, or lacks the quotes that `[UNK]` needs."""
+    first = entry.start_mark.line
+    later = [line.strip() for line in lines[first + 1 : entry.end_mark.line + bool(entry.end_mark.column)]]
+    if isinstance(entry, yaml.ScalarNode) and (entry.value or entry.style in ("'", '"')):
+        if not any(line.startswith("- ") for line in later):  # or a lone quote has swallowed them
+            return str(entry.value)
+    elif not any(line and not line.startswith("#") for line in later[:-1]):
+        written = re.fullmatch(r" *- +(\S.*?) *", "".join(lines[first : first + 1]))
+        if written:
+            return written[1]
+    raise ValueError(f"the entry on line {first + 1} needs quotes")
+
+
+def _normalisation(entries: list[tuple[str, yaml.Node]]) -> Normalisation | None:
+    order = "BGR" if any(key == "img_mode" and node.value == "BGR" for key, node in entries) else "RGB"
+    for name, node in entries:
+        if name in _NORMALISING:
+            with suppress(AttributeError, TypeError, ValueError, ArithmeticError, RecursionError, yaml.YAMLError):
+                mean, std = _in_pixel_units(_Loader("").construct_document(node) or {}, *_NORMALISING[name])
+                if mean and std and all(map(math.isfinite, mean + std)) and all(std):
+                    return Normalisation(mean, std, order)
+    return None
+
+
+def _in_pixel_units(step: dict[str, Any], usual_mean: list[float], usual_std: list[float]) -> list[tuple[float, ...]]:
+    # Paddle's tools evaluate the scale as Python. In published files it is a number, or a quotient such as `1./255.`.
+    scale = str(step.get("scale") or "1/255") if step.get("is_scale", True) else "1"
+    above, _, below = scale.partition("/")
+    unit = float(below or 1) / float(above)
+    stated = [usual_mean if step.get("mean") is None else step["mean"]]
+    stated += [usual_std if step.get("std") is None else step["std"]]
+    if (step.get("norm_type") or "none") not in ("mean_std", "none"):
+        stated = [[0], [1]]
+    lists = [numbers if isinstance(numbers, list) else [numbers] for numbers in stated]
+    return [tuple(float(number) * unit for number in numbers) for numbers in lists]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from . import _core
 from ._declaring import spelt_out
 from ._options import InspectKeywords, ModelArg, checked
 from ._results import InnerValue, Inspection, Tensor
@@ -22,14 +21,14 @@ def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
     Args:
         model: As for `convert`.
     """
-    chosen = checked(InspectKeywords, options)
-    with opened(model, needs_weights=False) as files:
-        found = _core.Model(files.graph).inspect(chosen)
-        problems = files.problems(found["problems"])
+    checked(InspectKeywords, options)
+    with opened(model, needs_weights=False) as source:
+        found = source.inspect(**options)
+        problems = source.problems(found["problems"])
     for problem in problems:
-        problem.file = problem.file and files.shown(problem.file)
+        problem.file = problem.file and source.shown(problem.file)
     return Inspection(
-        model=files.shown(files.source),
+        model=source.shown(source.name),
         inputs=[Tensor(**fields) for fields in found["inputs"]],
         outputs=[Tensor(**fields) for fields in found["outputs"]],
         values=[

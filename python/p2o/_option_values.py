@@ -20,7 +20,7 @@ _COMMA = "[,\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}]"
 
 
 def path(value: Any) -> str:
-    if not isinstance(value, (str, bytes, os.PathLike)):
+    if not isinstance(value, (str, os.PathLike)):
         raise Unfit(f"expected a path, not {type(value).__name__}")
     text = os.fsdecode(value)
     if not text or "\0" in text or len(text) > _LONGEST_PATH:
@@ -29,16 +29,7 @@ def path(value: Any) -> str:
 
 
 def path_or_content(value: object) -> str | bytes:
-    """Bytes are a file's content, unless they name a file, or are short and read like a name."""
-    if isinstance(value, (bytearray, memoryview)):
-        return bytes(value)
-    if isinstance(value, bytes):
-        is_short = len(value) <= _LONGEST_PATH
-        if not (
-            is_short and (re.fullmatch(rb"[^\0-\x1f{]+", value) or (b"\0" not in value and os.path.lexists(value)))
-        ):
-            return value
-    return path(value)
+    return bytes(value) if isinstance(value, (bytes, bytearray, memoryview)) else path(value)
 
 
 def _whole(value: Any, lowest: int, highest: float) -> int | None:

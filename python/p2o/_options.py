@@ -250,4 +250,4 @@ def checked(keywords: type, given: Mapping[str, object]) -> Options:
     """The options of a call to a function that takes `keywords`."""
     for name in given.keys() - declared(keywords).keys():
         raise TypeError(f"got an unexpected keyword argument {name!r}")
-    return cast(Options, check_all(Options, given) | {"profile": "default"})  # the binding still reads this key
+    return cast(Options, check_all(Options, given))

@@ -6,15 +6,14 @@ import errno
 import os
 import shutil
 import stat
-import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from ._core import Plan
 from ._errors import ConversionError, refusal
-
-MODEL_IN_FOLDER = "inference.onnx"  # the name that PaddleX and PaddleOCR look for
+from ._model_folder import MODEL_IN_FOLDER, FolderPlan, plan_folder
+from ._sources import temporary_folder
 
 Progress = Callable[[int, int], None]
 Examine = Callable[[str], None]
@@ -23,18 +22,17 @@ Examine = Callable[[str], None]
 class Destination:
     """Where a model goes. Checked before the work starts."""
 
-    def __init__(self, path: str, inputs: Iterable[str], side_files: Callable[[], list[str]]) -> None:
+    def __init__(self, path: str, inputs: Iterable[str], side_files: Iterable[str]) -> None:
         self._inputs = list(inputs)
         self._new_folders: list[Path] = []  # the innermost first
-        self.copies: dict[str, str] = {}  # each side file's source, by its new path
-        self.path = os.path.join(path, MODEL_IN_FOLDER) if is_folder(path) else path
+        self.folder = FolderPlan()
+        self.path = path
         if is_folder(path):
-            self._new_folders = [own for own in (Path(path), *Path(path).parents) if not os.path.lexists(own)]
-            for source in side_files():
-                copy = os.path.join(path, os.path.basename(source))
-                if not (os.path.exists(copy) and os.path.samefile(source, copy)):
-                    self._check_plain_file(copy)
-                    self.copies[copy] = source
+            self.path = os.path.join(path, MODEL_IN_FOLDER)
+            self._new_folders = [folder for folder in (Path(path), *Path(path).parents) if not os.path.lexists(folder)]
+            self.folder = plan_folder(path, side_files)
+            for replaced in (*self.folder.copies, *self.folder.stale):
+                self._check_plain_file(replaced)
         path = self.path
         existing = self._checked(path)
         self._is_stream = existing is not None and (not stat.S_ISREG(existing.st_mode) or is_standard_output(path))
@@ -62,7 +60,7 @@ class Destination:
                 size = staging.fill(plan, external_data, progress)
                 if examine:
                     examine(staging.model)
-                staging.place(self._target, data_path, self.copies)
+                staging.place(self._target, data_path, self.folder)
             return size, data_path
         except OSError as error:
             raise self._unwritable(error) from None
@@ -76,7 +74,7 @@ class Destination:
             message = f"{self.path} is a pipe or a device, and external data needs a second file beside the model"
             raise refusal("unwritable-file", message, "write to a file", file=self.path)
         if examine:
-            with _Staging(tempfile.gettempdir(), "model.onnx") as staging:
+            with temporary_folder() as scratch, _Staging(scratch, "model.onnx") as staging:
                 staging.fill(plan, external_data, progress)
                 examine(staging.model)
         plan.write(self.path, (os.devnull, "model.onnx.data") if external_data else None, progress)
@@ -158,21 +156,20 @@ class _Staging:
         plan.write(self.model, (self._data, os.path.basename(self._data)) if external_data else None, progress)
         return sum(map(os.path.getsize, paths))
 
-    def place(self, model: str, data: str | None, copies: Mapping[str, str]) -> None:
+    def place(self, model: str, data: str | None, folder: FolderPlan) -> None:
         _keep_permissions(model, self.model)
-        if data is None and not copies:
+        if not (data or folder.copies or folder.stale):
             os.replace(self.model, model)
             return
-        new = {path: shutil.copyfile(source, f"{self.model}.{i}") for i, (path, source) in enumerate(copies.items())}
-        for path, staged in new.items():
-            _keep_permissions(path, staged)
+        new = {path: self._copy(source, path) for path, source in folder.copies.items()}
         if data:
             _keep_permissions(data if os.path.exists(data) else model, self._data)
             new[data] = self._data
         new[model] = self.model
         # The old model leaves first and the new one comes last, so that neither ever meets the other's files.
-        aside = [(path, staged + ".old") for path, staged in reversed(new.items()) if os.path.lexists(path)]
-        moves = aside + [(staged, path) for path, staged in new.items()]
+        old = filter(os.path.lexists, [*reversed(new), *folder.stale])
+        moves = [(path, os.path.join(self._folder, f"old-{os.path.basename(path)}")) for path in old]
+        moves += [(staged, path) for path, staged in new.items()]
         self._holds_old_files = True  # if undoing fails too, they must not be cleared away
         try:
             for source, target in moves:
@@ -184,6 +181,15 @@ class _Staging:
             self._holds_old_files = False
             raise
         self._holds_old_files = False
+
+    def _copy(self, source: str, path: str) -> str:
+        """The copy is no less private than its source, or the file that it replaces."""
+        staged = os.path.join(self._folder, os.path.basename(path))
+        mode = 0o666
+        for other in filter(os.path.exists, (source, path)):
+            mode &= os.stat(other).st_mode
+        Path(staged).touch(mode | 0o600)
+        return shutil.copyfile(source, staged)
 
 
 def _keep_permissions(old: str, new: str) -> None:

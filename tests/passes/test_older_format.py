@@ -5,9 +5,9 @@ import os
 import numpy as np
 import p2o
 import pytest
-from pipeline.helpers import refused, run
 from support.cases import floats
 from support.older_graphs import op, proto, record, variable, write
+from support.usage import refused, run
 
 X = floats(2, 3)
 RELU = op("relu", {"X": "x"}, {"Out": "y"})

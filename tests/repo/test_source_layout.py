@@ -66,7 +66,9 @@ def test_the_first_stages_name_no_runtime():
     runtimes = re.compile(r"onnx ?runtime|\b(ORT|openvino|opencv|tract|ezkl|mnn|ncnn|rknn|tensorrt)\b", re.IGNORECASE)
     assert any(map(runtimes.search, ALL.values()))
     assert [
-        path for path, text in ALL.items() if path.parts[0] in ("lower", "optimize", "ir", "rewrite", "analysis") and runtimes.search(text)
+        path
+        for path, text in ALL.items()
+        if path.parts[0] in ("lower", "optimize", "ir", "rewrite", "analysis") and runtimes.search(text)
     ] == []
 
 

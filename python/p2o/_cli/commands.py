@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from functools import partial
 
 from .. import _core, _inspect
 from .._convert import convert_to_file
@@ -11,7 +10,7 @@ from .._files import checked_path
 from .._options import ConvertKeywords, Options, checked
 from .._output import is_folder, is_standard_output
 from .._results import Report
-from .._sources import name_of
+from .._sources import default_output, name_of
 from .._text import escaped, shortened
 from . import summaries, terminal
 from .progress import ProgressBar
@@ -34,18 +33,7 @@ def convert(call: Namespace) -> bool:
 def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
     checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
     with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        attempt = partial(
-            convert_to_file, model, output, progress=bar.update, lowest_opset=getattr(call, "lowest_opset", None)
-        )
-        try:
-            report = attempt(options)
-        except ConversionError as error:
-            if not getattr(call, "is_target_a_wish", False):
-                raise
-            report = attempt(options | {"target": None})
-            report.warnings.append(
-                f"the file is the default one, and not for {options['target']}: {error.problems[0].message}"
-            )
+        report = convert_to_file(model, output, options, bar.update, getattr(call, "lowest_opset", None))
     _warn(report.warnings)
     return report
 
@@ -69,21 +57,24 @@ def _convert_each(call: Namespace, options: Options) -> bool:
     return done == len(results)
 
 
-def _outputs(models: list[str], folder: str | None, options: Options) -> list[tuple[str, str | None]]:
+def _outputs(models: list[str], folder: str | None, options: Options) -> list[tuple[str, str]]:
     for model in models[1:]:
         if flag := {".pdiparams": "--params", ".onnx": "-o"}.get(os.path.splitext(model)[1]):
             raise bad_option("MODEL", f"`{model}` is not a model", f"write {flag} before it")
     if options["params"]:
         raise bad_option("--params", "it names one model's weights, and several models are given")
     if folder is None:
-        return [(model, None) for model in models]
-    if not is_folder(checked_path("--output", folder)) and (os.path.lexists(folder) or folder.endswith(".onnx")):
+        outputs = [default_output(checked_path("MODEL", model)) for model in models]
+    elif is_folder(checked_path("--output", folder)) or not (os.path.lexists(folder) or folder.endswith(".onnx")):
+        outputs = [os.path.join(folder, name_of(model), "") for model in models]
+    else:
         raise bad_option("--output", "several models need a folder", "write -o DIR/")
-    names = [name_of(model) for model in models]
-    if len(set(names)) < len(names):
-        twice = os.path.join(folder, max(names, key=names.count))
-        raise bad_option("MODEL", f"two of the models would both go to {twice}", "convert one of them on its own")
-    return [(model, os.path.join(folder, name, "")) for model, name in zip(models, names, strict=True)]
+    places = [os.path.realpath(output).casefold() for output in outputs]  # some file systems ignore case
+    for output, place in zip(outputs, places, strict=True):
+        if places.count(place) > 1:
+            advice = "convert one of them on its own, with -o"
+            raise bad_option("MODEL", f"two of the models would both go to {output}", advice)
+    return [*zip(models, outputs, strict=True)]
 
 
 def inspect(call: Namespace) -> bool:

@@ -90,7 +90,7 @@ def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
     if given.deploy_backend == "others":
         call.warnings.append("the file is the default one: `p2o targets` lists what `p2o convert --target` can name")
     elif given.deploy_backend in ("tensorrt", "rknn"):
-        call.options["target"], call.is_target_a_wish = given.deploy_backend, True
+        call.options["target"] = given.deploy_backend
     opset = given.opset_version
     # paddle2onnx takes 7 and 8, which only raising can make good.
     if opset is not None and not (given.enable_auto_update_opset and opset in (7, 8)):

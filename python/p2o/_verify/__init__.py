@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,22 +11,23 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from .. import _core, _inference_yml
-from .._child import Child
+from .. import _core
 from .._declaring import spelt_out
 from .._errors import ConversionError, Problem, bad_option, refusal, unreadable
-from .._files import ModelFiles, checked_path
+from .._files import checked_path
+from .._model_folder import MODEL_IN_FOLDER
 from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked
-from .._output import MODEL_IN_FOLDER
 from .._results import Difference, Verification
-from .._sources import opened
-from .._text import listed
+from .._runtimes import installed, onnx_runner
+from .._runtimes.child import Child
+from .._runtimes.onnx_runner import OnnxRunner
+from .._runtimes.paddle import PaddleRunner
+from .._runtimes.paddle2 import Paddle2Runner
+from .._sources import Source, opened, temporary_folder
 from . import first_difference, given_inputs
-from .inputs import InputSet, Maker, Shape
+from .input_rounds import input_rounds
 from .judging import Judge
-from .pairing import Pairing, pair
-from .runners import OlderPaddleRunner, OnnxRunner, PaddleRunner
-from .toolchains import installed
+from .pairing import pair
 from .trial import Trial
 from .wording import describe_difference, describe_error, describe_inputs
 
@@ -35,12 +35,10 @@ if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
-Shapes = Mapping[str | None, list[int | str]]
-
 
 @spelt_out(VerifyKeywords)
 def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyKeywords]) -> Verification:
-    """Run Paddle and the target's toolchain on the same inputs, and compare. The ONNX file may be from any converter.
+    """Run Paddle and the target's runtime on the same inputs, and compare. The ONNX file may be from any converter.
 
     A mismatch is a result that is not `ok`. `ConversionError` means that nothing could be compared.
 
@@ -49,16 +47,16 @@ def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[Verify
         onnx: An ONNX file, or a ModelProto.
     """
     chosen = checked(VerifyKeywords, options)
-    with opened(model, chosen["params"]) as files:
-        source = (
-            onnx.SerializeToString() if hasattr(onnx, "SerializeToString") else _existing(checked_path("ONNX", onnx))
-        )
-        return _compare(files, source, source if isinstance(source, str) else "the ONNX model", chosen)
+    with opened(model, chosen["params"]) as source:
+        if hasattr(onnx, "SerializeToString"):
+            return _compare(source, onnx.SerializeToString(), "the ONNX model", chosen)
+        path = _existing(checked_path("ONNX", onnx))
+        return _compare(source, path, path, chosen)
 
 
-def verify_conversion(files: ModelFiles, written: str | bytes, options: Options) -> Verification:
+def verify_conversion(source: Source, written: str | bytes, options: Options) -> Verification:
     """Verify a file that is not yet in place, and refuse a mismatch."""
-    result = _compare(files, written, "the result", options | {"input_shapes": None})
+    result = _compare(source, written, "the result", options | {"input_shapes": None})
     if result.ok:
         return result
     problems = []
@@ -69,7 +67,7 @@ def verify_conversion(files: ModelFiles, written: str | bytes, options: Options)
     if first := result.first_difference:
         problems.append(Problem(code="mismatch", message=describe_difference(first), op=first.op, layer=first.layer))
     advice = "to look closer, convert without --verify and run `p2o verify`"
-    problems[-1].help = "; ".join([*result.notes, advice]) if files.is_paddle2 else advice
+    problems[-1].help = "; ".join([*result.notes, advice]) if source.is_paddle2 else advice
     raise ConversionError(problems)
 
 
@@ -85,85 +83,41 @@ def _existing(path: str) -> str:
     return path
 
 
-def _survey(files: ModelFiles, shapes: object = None) -> _core.Survey:
-    return _core.Model(files.graph).inspect(checked(Options, {"input_shapes": shapes}))
-
-
-def _compare(files: ModelFiles, source: str | bytes, label: str, options: Options) -> Verification:
+def _compare(source: Source, converted: str | bytes, label: str, options: Options) -> Verification:
     if options["target"] or not find_spec("paddle"):
         installed(options["target"])
     given = [] if options["inputs"] is None else given_inputs.read(options["inputs"])
-    shapes = cast(Shapes, options["input_shapes"] or {})
-    if shapes and any(all(isinstance(value, np.ndarray) for value in own.values()) for own in given):
+    shapes = cast(Mapping[str | None, list[int | str]], options["input_shapes"] or {})
+    if shapes and any(all(isinstance(value, np.ndarray) for value in inputs.values()) for inputs in given):
         raise bad_option("--input-shape", "it sizes seeded inputs and pictures, so it does not go with arrays")
-    with tempfile.TemporaryDirectory(prefix="p2o-") as scratch, Child() as for_paddle, Child() as for_onnx:
-        onnx = OnnxRunner(for_onnx, options["target"], source, label, scratch)
-        if onnx.file.is_ours:
-            with suppress(ConversionError):  # the outputs can be compared without the translator
-                files.follow_names(sorted(onnx.file.values.union(*onnx.file.output_nodes.values())))
-        model = _survey(files)
-        paddle = (OlderPaddleRunner if files.is_paddle2 else PaddleRunner)(for_paddle, files, scratch)
-        pairing = pair(model, paddle.flow, onnx.file, {new: old for old, new in (options["rename"] or {}).items()})
+    with temporary_folder() as scratch, Child() as paddle_child, Child() as onnx_child:
+        path = onnx_runner.on_disk(converted, scratch)
+        file = onnx_runner.describe(onnx_child, path, label)
+        runtime = installed(options["target"] or file.target)
+        onnx = OnnxRunner(onnx_child, runtime, path, file, label, scratch)
+        model = source.inspect()
+        paddle = (Paddle2Runner if source.is_paddle2 else PaddleRunner)(paddle_child, source, scratch)
+        pairing = pair(model, paddle.flow, file, options["rename"] or {})
         pairing.inner = {value: name for value, name in pairing.inner.items() if paddle.can_give(value)}
-        given = [given_inputs.fit(own, model["inputs"], pairing.inputs, pairing.pixels) for own in given]
-        narrowed = _narrowed_shapes(model, onnx, pairing, shapes)
-        for own in given[:1]:  # the model is known to take these sizes
-            narrowed |= {name: value.shape for name, value in own.items() if isinstance(value, np.ndarray)}
-        normalisation = _inference_yml.read(_inference_yml.path_beside(files.source)).normalisation
-        random = np.random.default_rng(options["seed"])
-        maker = Maker(model["inputs"], narrowed, model["index_limits"], random, normalisation, pairing.pixels)
-
-        def trial(inputs: InputSet) -> Trial:
-            return Trial(paddle, onnx, pairing, model, options["tolerance"], inputs.feeds, inputs.label)
-
-        # Both seeded rounds draw on one series of sizes, so they take the first two that Paddle accepts.
-        usual = [maker.around(own) for own in given] or [maker.seeded()] * 2
-        judge = Judge(trial, partial(_first_difference, files), [*pairing.notes, *filter(None, [onnx.toolchain.note])])
-        verification = judge.verdict(usual, maker.waking(), given=bool(given), file=files.source)
+        normalisation = source.settings.normalisation
+        rounds = input_rounds(model, file, pairing.inputs, given, shapes, normalisation, options["seed"])
+        judge = Judge(
+            partial(Trial, paddle, onnx, pairing, model),
+            partial(_first_difference, source),
+            options["tolerance"],
+            notes=[*pairing.notes, *filter(None, [runtime.note])],
+        )
+        verification = judge.verdict(rounds, file=source.name)
     if not verification.ok and (caveat := paddle.caveat(model["op_counts"])):
         verification.notes.append(caveat)
-    verification.runtime = onnx.toolchain.title
+    verification.runtime = runtime.title
     return verification
 
 
-def _narrowed_shapes(model: _core.Survey, onnx: OnnxRunner, pairing: Pairing, given: Shapes) -> dict[str, Shape]:
-    """By Paddle's name for an input: the sizes that the user fixes, and for the rest the ONNX file's."""
-    inputs = {tensor["name"]: tensor["shape"] for tensor in model["inputs"]}
-    narrowed: dict[str, Shape] = {
-        pairing.inputs[name]: shape for name, shape in onnx.file.inputs.items() if shape is not None
-    }
-    if (pixels := pairing.pixels) and len(narrowed.get(pixels.input, ())) == 4:
-        narrowed[pixels.input] = pixels.models_sizes(narrowed[pixels.input])
-    for given_name, dims in given.items():
-        if given_name is None and len(inputs) != 1:
-            raise refusal("bad-inputs", f"--input-shape must name one of the inputs: {listed([*inputs])}")
-        name = next(iter(inputs)) if given_name is None else given_name
-        name = name if name in inputs else pairing.inputs.get(name, name)
-        if name not in inputs:
-            raise refusal("bad-inputs", f"--input-shape names `{name}`, but the inputs are {listed([*inputs])}")
-        own = narrowed.get(name, inputs[name])
-        if own is not None and len(own) != len(dims):
-            raise refusal("bad-inputs", f"--input-shape gives {len(dims)} sizes for `{name}`, which has {len(own)}")
-        if (
-            pixels
-            and own
-            and name == pixels.input
-            and dims[pixels.layout.index("c")] == own[pixels.model_layout.index("c")]
-        ):
-            dims = pixels.models_sizes(dims)  # they are in the file's order
-        merged = []
-        for size, files_size in zip(dims, own or [None] * len(dims), strict=True):
-            if isinstance(size, int) and size > 0 and isinstance(files_size, int) and size != files_size:
-                raise refusal("bad-inputs", f"--input-shape gives {dims} for `{name}`, but the ONNX file takes {own}")
-            merged.append(files_size if size == -1 or isinstance(files_size, int) else size)
-        narrowed[name] = merged
-    return narrowed
-
-
-def _first_difference(files: ModelFiles, trial: Trial, tolerance: float) -> Difference | None:
-    if not (trial.onnx.file.is_ours and trial.onnx.toolchain.shows_inner_values and len(trial.batches()) == 1):
+def _first_difference(source: Source, trial: Trial, tolerance: float) -> Difference | None:
+    if not (trial.onnx.file.is_ours and trial.onnx.runtime.shows_inner_values and len(trial.batches) == 1):
         return None
-    values = _survey(files)["values"]
+    values = trial.model["values"]
     with suppress(_core.Refusal, ConversionError):
-        values = _survey(files, trial.shapes)["values"]
+        values = source.inspect(input_shapes=trial.shapes)["values"]
     return first_difference.find(trial, values, tolerance)

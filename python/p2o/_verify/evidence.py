@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._runtimes.runtime import Array
 from . import measure
-from .in_child import Array
 
 if TYPE_CHECKING:
     from .._core import Origin
@@ -20,7 +20,7 @@ _LEAST_SIGNAL = 1e-3
 
 
 def signal(want: Array, origin: Origin, batch: int) -> float:
-    """The error of a file that knew only the output's level: its spread, in the measure's units.
+    """The error of a file that knew only the output's mean: its spread, in the measure's units.
 
     An output with a single value for each item of the batch, such as a count, has no spread to show.
     """
@@ -37,7 +37,8 @@ def silence(want: Array, origin: Origin, batch: int, *, is_detections: bool) -> 
     # Where it finds nothing, PaddleDetection makes up a row with a score of 0, or with the class -1.
     if is_detections and (not want.size or (want.shape[1] == 6 and ((want[:, 0] < 0) | (want[:, 1] == 0)).all())):
         return "it holds no detections"
-    values, op = _numbers(want), origin["computed_by"]
+    values = _numbers(want)
+    op = origin["computed_by"]
     if not values.size:
         return "it holds no finite value" if want.size else "it is empty"
     if np.abs(values).max() < (measure.SMALLEST_SIGMOID_SCALE if op == "sigmoid" else measure.SMALLEST_SCALE):
@@ -48,6 +49,13 @@ def silence(want: Array, origin: Origin, batch: int, *, is_detections: bool) -> 
             return f"its {op} is saturated"
     is_flat = signal(want, origin, batch) < _LEAST_SIGNAL or not np.ptp(values)
     return "its values are all alike" if is_flat and values.size == want.size > batch else None
+
+
+def drowned(error: float | None, signal: float) -> str | None:
+    """Why agreement is no evidence, if the error is so large that a flat answer would hardly be worse."""
+    if error is None or error <= signal / MARGIN:
+        return None
+    return f"the error, {error:.2g}, is not far below the spread of its values, {signal:.2g}"
 
 
 def _numbers(array: Array) -> Array:

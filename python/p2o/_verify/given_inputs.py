@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from .._errors import bad_option, refusal, unreadable
+from .._runtimes.runtime import Array
 from .._text import listed, tensor_type
 from . import pictures
-from .in_child import Array
 from .raw_pixels import RawPixels
 
 if TYPE_CHECKING:
     from .._core import TensorFields
 
+_NUMPY_MAGIC = (b"\x93NUMPY", b"PK")
 _NAMELESS = "arr_0"  # numpy's name for an array without one
 
 
@@ -100,9 +100,17 @@ def _load(source: str | os.PathLike[str]) -> Array | Picture | Given:
     path = os.fspath(source)
     try:
         with open(path, "rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else {name: np.asarray(loaded[name]) for name in loaded}
+            if file.peek().startswith(_NUMPY_MAGIC):
+                return _arrays(file, path)
     except OSError as error:
         raise unreadable(path, error) from None
-    except (ValueError, EOFError, zipfile.BadZipFile):
-        return Picture(path, pictures.read(path))
+    return Picture(path, pictures.read(path))
+
+
+def _arrays(file: BinaryIO, path: str) -> Array | Given:
+    try:
+        loaded = np.load(file, allow_pickle=False)
+        return loaded if isinstance(loaded, np.ndarray) else {name: np.asarray(loaded[name]) for name in loaded}
+    except Exception as error:  # numpy passes on whatever zlib, zipfile or Python's parser raises
+        message = f"{path} is damaged, or holds more than plain arrays: {error}"
+        raise refusal("bad-inputs", message, "write arrays with numpy.save or numpy.savez", file=path) from None

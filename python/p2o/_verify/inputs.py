@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 
 from .._errors import refusal
-from .._inference_yml import FILE_NAME, Normalisation
+from .._runtimes.runtime import Array
+from .._settings import FILE_NAME, Normalisation
 from . import pictures
 from .given_inputs import Given, Picture
-from .in_child import Array
 from .raw_pixels import RawPixels
 
 if TYPE_CHECKING:
@@ -105,7 +105,9 @@ class Maker:
         """The user's inputs, with their pictures resized and what they left out made up."""
         shown = {name: value for name, value in given.items() if isinstance(value, Picture)}
         if not shown:
-            feeds = {t["name"]: self._finished(t, np.asarray(given[t["name"]])) for t in self.tensors}
+            feeds = {
+                tensor["name"]: self._finished(tensor, np.asarray(given[tensor["name"]])) for tensor in self.tensors
+            }
             return iter([InputSet(feeds, "given")])
         name, first = next(iter(shown.items()))
         (tensor,) = (tensor for tensor in self.tensors if tensor["name"] == name)
@@ -118,7 +120,10 @@ class Maker:
         seen = []
         for sizes in all_sizes:
             named: dict[str, int] = {}
-            shapes = {t["name"]: _shape(t, self.narrowed.get(t["name"]), sizes, named) for t in self.tensors}
+            shapes = {
+                tensor["name"]: _shape(tensor, self.narrowed.get(tensor["name"]), sizes, named)
+                for tensor in self.tensors
+            }
             if shapes not in seen:
                 seen.append(shapes)
                 made = InputSet({}, style.label)
@@ -163,26 +168,29 @@ class Maker:
 
 def _fitted(size: tuple[int, int], fixed: tuple[int, int]) -> tuple[int, int]:
     """A width and a height in about the picture's proportions. `fixed` has -1 for a side that the model leaves free."""
-    factors = [wanted / own for wanted, own in zip(fixed, size, strict=True) if wanted > 0]
+    factors = [wanted / side for wanted, side in zip(fixed, size, strict=True) if wanted > 0]
     factor = factors[0] if factors else min(1, _LONGEST_SIDE / max(size))
     width, height = (min(max(round(side * factor / _STRIDE), 1) * _STRIDE, 2 * _LONGEST_SIDE) for side in size)
     return width, height
 
 
 def _shape(tensor: TensorFields, narrowed: Shape | None, sizes: _Sizes, named: dict[str, int]) -> list[int]:
-    own = tensor["shape"]
-    if own is None and narrowed is None:
-        raise refusal("cannot-verify", f"input `{tensor['name']}` has no known rank", "give --input-shape or --inputs")
-    if own is None or narrowed is None or len(own) != len(narrowed):
-        narrowed = own = own if own is not None else [size or "" for size in narrowed or ()]
+    saved = tensor["shape"]
+    if saved is None:
+        if narrowed is None:
+            advice = "give --input-shape or --inputs"
+            raise refusal("cannot-verify", f"input `{tensor['name']}` has no known rank", advice)
+        saved = [size or "" for size in narrowed]
+    if narrowed is None or len(narrowed) != len(saved):
+        narrowed = saved
     shape = []
-    for axis, (paddles, wanted) in enumerate(zip(own, narrowed, strict=True)):
+    for axis, (paddles, wanted) in enumerate(zip(saved, narrowed, strict=True)):
         if isinstance(wanted, int):
             size = wanted
         elif isinstance(paddles, int):
             size = paddles * sizes.batch if axis == 0 and wanted else paddles  # a batch that the ONNX file has freed
         else:
-            size = _free_size(own, axis, sizes)
+            size = _free_size(saved, axis, sizes)
             size = named.setdefault(wanted, size) if wanted else size
         shape.append(size)
     if prod(shape) > _MOST_ELEMENTS:
@@ -206,7 +214,8 @@ def _free_size(shape: Shape, axis: int, sizes: _Sizes) -> int:
 def _seeded(
     tensor: TensorFields, shapes: Mapping[str, list[int]], limit: int | None, style: _Style, random: np.random.Generator
 ) -> Array:
-    name, shape = tensor["name"], shapes[tensor["name"]]
+    name = tensor["name"]
+    shape = shapes[name]
     if tensor["dtype"] == "bfloat16":
         raise refusal("cannot-verify", f"input `{name}` is bfloat16, which numpy cannot hand to a runtime")
     dtype = np.dtype(tensor["dtype"])

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
-from .._child import ChildError
 from .._errors import refusal
 from .._results import Comparison, Difference, Verification
-from .inputs import InputSet
+from .._runtimes.child import ChildError
+from .._runtimes.runtime import Feeds
+from .comparing import Outcome, compare
+from .input_rounds import Round, Rounds
 from .trial import Trial
 from .wording import describe_inputs
-
-# Sets of inputs that are one another's fallback: the first that Paddle takes is compared.
-Round = Iterable[InputSet]
 
 
 class Judge:
     def __init__(
-        self, trial: Callable[[InputSet], Trial], locate: Callable[[Trial, float], Difference | None], notes: list[str]
+        self,
+        new_trial: Callable[[Feeds, str], Trial],
+        locate: Callable[[Trial, float], Difference | None],
+        tolerance: float | None,
+        notes: list[str],
     ) -> None:
-        self._trial = trial
+        self._new_trial = new_trial
         self._locate = locate
+        self._tolerance = tolerance
         self._notes = notes
         self._outputs: list[Comparison] = []
         self._difference: Difference | None = None
@@ -29,20 +33,20 @@ class Judge:
         self._silences: dict[str, str | None] = {}  # None once an output has said something
         self._floats_spoke = False
 
-    def verdict(self, usual: Iterable[Round], waking: Iterable[Round], *, given: bool, file: str) -> Verification:
-        for alternatives in usual:
+    def verdict(self, rounds: Rounds, file: str) -> Verification:
+        for alternatives in rounds.usual:
             self._play(alternatives, is_usual=True)
         if not self._outputs:
             advice = "nothing was compared; give inputs that the model takes, with --input-shape or --inputs"
             raise refusal("cannot-verify", self._rejections[0], advice, file=file)
         # The user knows what a model is for. If their inputs make it speak at all, a quiet flag or mask is only noted.
-        if not (given and self._floats_spoke):
-            for alternatives in waking:
+        if not (rounds.are_given and self._floats_spoke):
+            for alternatives in rounds.waking:
                 if not (self._ok and self._silent):
                     break
                 self._play(alternatives, is_usual=False)
         silent = [f"`{name}` says nothing on the inputs tried: {why}" for name, why in self._silent.items()]
-        if self._ok and silent and not (given and self._floats_spoke):
+        if self._ok and silent and not (rounds.are_given and self._floats_spoke):
             advice = (
                 "a broken file could give that too; give --inputs, with a picture or arrays that the model responds to"
             )
@@ -60,23 +64,29 @@ class Judge:
 
     def _play(self, alternatives: Round, *, is_usual: bool) -> None:
         for inputs in alternatives:
-            trial = self._trial(inputs)
+            trial = self._new_trial(inputs.feeds, inputs.label)
             try:
-                outcomes = trial.compare()
+                outcomes = compare(trial, self._tolerance)
             except ChildError as error:
-                rejection = f"Paddle itself rejects {describe_inputs(trial.shapes)}, which is no mismatch: {error}"
-                self._rejections += [rejection] if is_usual else []
+                if is_usual:
+                    shapes = describe_inputs(trial.shapes)
+                    self._rejections.append(f"Paddle itself rejects {shapes}, which is no mismatch: {error}")
                 continue
             self._notes += inputs.notes
-            for comparison, silence, is_float in outcomes:
-                was_silent = self._silences.setdefault(comparison.name, silence)
-                if is_usual or not comparison.ok or (was_silent and not silence):
-                    self._outputs.append(comparison)
-                if not silence:
-                    self._silences[comparison.name] = None
-                    self._floats_spoke |= is_float
+            for outcome in outcomes:
+                self._record(outcome, is_usual=is_usual)
             failed = [outcome.comparison for outcome in outcomes if not outcome.comparison.ok]
             if failed and self._difference is None:
                 with suppress(ChildError):  # a file that does not run has no inner values; its outputs' results say why
                     self._difference = self._locate(trial, failed[0].tolerance)
             return
+
+    def _record(self, outcome: Outcome, *, is_usual: bool) -> None:
+        """Of the waking rounds, only those that wake an output or show a fault are listed."""
+        comparison = outcome.comparison
+        was_silent = self._silences.setdefault(comparison.name, outcome.silence)
+        if is_usual or not comparison.ok or (was_silent and not outcome.silence):
+            self._outputs.append(comparison)
+        if not outcome.silence:
+            self._silences[comparison.name] = None
+            self._floats_spoke |= outcome.is_float

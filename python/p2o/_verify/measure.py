@@ -1,11 +1,12 @@
 """How far one array is from Paddle's."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from .._runtimes.runtime import Array
 from .._text import tensor_type
-from .in_child import Array
 
 SMALLEST_SCALE = 1e-6
 SMALLEST_SIGMOID_SCALE = 1e-2
@@ -26,7 +27,8 @@ class Gap(NamedTuple):
 def type_gap(got: Array, want: Array) -> Gap | None:
     if got.shape == want.shape and got.dtype == want.dtype:
         return None
-    ours, paddles = tensor_type(got.dtype.name, got.shape), tensor_type(want.dtype.name, want.shape)
+    ours = tensor_type(got.dtype.name, got.shape)
+    paddles = tensor_type(want.dtype.name, want.shape)
     return Gap(None, f"it is {ours}, and Paddle gives {paddles}")
 
 
@@ -53,8 +55,13 @@ def sigmoid_gap(got: Array, want: Array) -> Gap:
     whole = gap(got, want)
     if not whole.error or want.dtype.kind != "f":
         return whole
-    own = scale(want[is_ordinary(want)])
-    return Gap(whole.error * own / max(own, SMALLEST_SIGMOID_SCALE))
+    magnitude = scale(want[is_ordinary(want)])
+    return Gap(whole.error * magnitude / max(magnitude, SMALLEST_SIGMOID_SCALE))
+
+
+def for_op(op: str) -> Callable[[Array, Array], Gap]:
+    """The measure for the results of a Paddle op."""
+    return sigmoid_gap if op == "sigmoid" else gap
 
 
 def labels_gap(got: Array, want: Array, scores: Array, axis: int) -> Gap | None:
@@ -97,7 +104,7 @@ def ties_at_the_cut(got: Array, want: Array, outputs: list[Array], tolerance: fl
 
     The rows are matched, and start with a class and a score. One of `outputs` may count them for each image.
     """
-    counts = (own for own in outputs if own.ndim == 1 and own.dtype.kind == "i" and own.sum() == len(want))
+    counts = (array for array in outputs if array.ndim == 1 and array.dtype.kind == "i" and array.sum() == len(want))
     images = np.split(np.arange(len(want)), np.cumsum(next(counts, [len(want)]))[:-1])
     scores = want[:, 1]
     last = [int(rows[scores[rows].argmin()]) for rows in images if len(rows) >= _FEWEST_AT_A_CUT]

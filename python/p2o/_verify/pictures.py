@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
 from .._errors import refusal
-from .._inference_yml import Normalisation
-from .in_child import Array
+from .._runtimes.runtime import Array
+from .._settings import Normalisation
 
 if TYPE_CHECKING:
     from .._core import TensorFields
@@ -80,7 +80,8 @@ def drawn_text(size: tuple[int, int], random: np.random.Generator) -> Image.Imag
     line = height if height < 2 * _LINE_HEIGHT else _LINE_HEIGHT
     for top in range(0, height - line + 1, line * 3 // 2):
         text = " ".join(random.choice(_WORDS, max(1, width // (3 * line))))
-        ink, font = tuple(random.integers(0, 70, 3)), ImageFont.load_default(line * 0.7)
+        ink = tuple(random.integers(0, 70, 3))
+        font = ImageFont.load_default(line * 0.7)
         ImageDraw.Draw(page).text((line // 4, top + line // 8), text, fill=ink, font=font)
     return page
 
@@ -90,7 +91,8 @@ def drawn_shapes(size: tuple[int, int], random: np.random.Generator) -> Image.Im
     scene = Image.new("RGB", size, tuple(random.integers(0, 256, 3)))
     pen = ImageDraw.Draw(scene)
     for number, share in enumerate(np.geomspace(0.4, 0.04, 24)):
-        middle, half = random.random(2) * size, random.uniform(0.5, 1, 2) * share * size
+        middle = random.random(2) * size
+        radii = random.uniform(0.5, 1, 2) * share * size
         draw = pen.ellipse if number % 2 else pen.rectangle
-        draw([*middle - half, *middle + half], fill=tuple(random.integers(0, 256, 3)), outline="black")
+        draw([*middle - radii, *middle + radii], fill=tuple(random.integers(0, 256, 3)), outline="black")
     return scene

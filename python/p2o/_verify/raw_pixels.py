@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from .in_child import Array
+from .._runtimes.runtime import Array
 
 _Size = TypeVar("_Size")
 
 
 @dataclass
 class RawPixels:
-    """The file's own record, in its metadata."""
+    """The record in the file's metadata."""
 
     input: str  # Paddle's name for it
     dtype: str
@@ -37,6 +37,10 @@ class RawPixels:
     def from_noise(self, noise: Array) -> Array:
         """What Paddle takes for pixels that are spread about mid grey as `noise` is about 0."""
         return self.for_paddle(_laid_out(128 + 50 * noise, self.model_layout, self.layout))
+
+    def are_files_sizes(self, sizes: Sequence[object], models_sizes: Sequence[object]) -> bool:
+        """Whether `sizes` have the channels where the file has them."""
+        return sizes[self.layout.index("c")] == models_sizes[self.model_layout.index("c")]
 
     def models_sizes(self, sizes: Sequence[_Size]) -> list[_Size]:
         return [sizes[self.layout.index(axis)] for axis in self.model_layout]

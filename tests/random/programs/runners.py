@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import onnx
 import onnxruntime
-from p2o._verify.toolchains import TOOLCHAINS
+from p2o._runtimes import RUNTIMES
 
 LEVELS = onnxruntime.GraphOptimizationLevel
 
@@ -29,5 +29,5 @@ def toolchain(path, feeds):
     model = onnx.load(path)
     target = next(entry.value for entry in model.metadata_props if entry.key == "p2o.target")
     with tempfile.TemporaryDirectory() as scratch:
-        session = TOOLCHAINS[target].load(path, scratch)
+        session = RUNTIMES[target].load(path, scratch)
         return [list(map(np.asarray, session([own.name for own in model.graph.output], feed))) for feed in feeds]

@@ -1,0 +1,55 @@
+"""Exports a live layer: Paddle saves it to a temporary folder, p2o checks what was saved, and converts that."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._convert import convert_to_file
+from .._declaring import spelt_out
+from .._errors import ConversionError, require_packages
+from .._files import checked_path
+from .._options import ExportKeywords, PathArg, checked
+from .._results import Report
+from .._sources import temporary_folder
+from .live_run import compare_with_layer
+from .saving import save
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@spelt_out(ExportKeywords)
+def export(
+    layer: Any, output: PathArg, input_spec: Sequence[Any] | None = None, **options: Unpack[ExportKeywords]
+) -> Report:
+    """Export a `paddle.nn.Layer` in eval mode, and leave it and Paddle as they were.
+
+    Args:
+        layer: The model.
+        output: The ONNX file to write.
+        input_spec: For each argument of `forward`, an `InputSpec`, or an example tensor or array whose sizes are then
+            fixed. May be left out if `forward` has one from `paddle.jit.to_static`.
+    """
+    chosen = checked(ExportKeywords, options)
+    path = checked_path("output", output)
+    require_packages("p2o.export", "paddle")
+    with temporary_folder() as folder:
+        prefix = os.path.join(folder, "model")
+        try:
+            warnings = save_checked(layer, prefix, input_spec)
+            report = convert_to_file(prefix, path, chosen)
+        except ConversionError as error:
+            for problem in error.problems:
+                if problem.file and problem.file.startswith(prefix):
+                    problem.file = None  # it is about to be deleted
+            raise
+    report.warnings += warnings
+    return report
+
+
+def save_checked(layer: Any, prefix: str, input_spec: Any) -> list[str]:
+    """Save `layer`, and refuse unless the saved program computes what it does. Gives the warnings."""
+    trace = save(layer, prefix, input_spec)
+    return [*trace.warnings, *compare_with_layer(layer, prefix, trace)]

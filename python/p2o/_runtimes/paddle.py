@@ -1,0 +1,114 @@
+"""Runs a model of Paddle 3 in Paddle's executor, in a child process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._errors import refusal
+from .child import Child, ChildError
+from .paths import in_utf8
+from .runtime import Array, Feeds
+
+if TYPE_CHECKING:
+    from .._sources import Source
+
+_loaded: dict[str, Any] = {}  # in the child
+
+
+class PaddleRunner:
+    """With `stable_order`, equal values keep their order where Paddle leaves that open, as they do in p2o's files."""
+
+    def __init__(self, child: Child, source: Source, scratch: str, *, stable_order: bool = True) -> None:
+        self.flow = source.flow()
+        self._child = child
+        self._source = source
+        self._stable_order = stable_order
+        self._probed = Path(scratch, "probed.json")
+        self._graph, self._params = (in_utf8(path, scratch) for path in source.on_disk(scratch))
+
+    def can_give(self, value: int) -> bool:
+        return True
+
+    def caveat(self, ops: Iterable[str]) -> str | None:
+        """Why a mismatch may be Paddle's fault."""
+        return None
+
+    def run(self, values: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
+        """Raises `ChildError` if Paddle rejects the inputs. Loads afresh, since a run can change weights in place."""
+        self._probed.write_text(self._source.probing(values), encoding="utf-8")
+        try:
+            self._child.call(_load, str(self._probed), self._params, self.flow["parameters"], self._stable_order)
+        except ChildError as error:
+            message = f"Paddle cannot load {self._source.name}, so there is nothing to compare with: {error}"
+            advice = "this is no mismatch; it may need a newer Paddle, or an op that the installed one does not have"
+            raise refusal("cannot-verify", message, advice, file=self._source.name) from None
+        return self._child.call(_run, dict(feeds))
+
+
+def _load(graph: str, params: str, parameters: dict[str, bool], stable_order: bool) -> None:
+    import paddle
+    from paddle.base import core
+
+    paddle.enable_static()
+    _loaded.clear()
+    program = paddle.static.Program()
+    core.deserialize_pir_program(graph, program)
+    if stable_order:
+        with paddle.static.program_guard(program, paddle.static.Program()):
+            _make_sorts_stable(program.global_block())
+    scope = core.Scope()
+    stored = [name for name, is_stored in parameters.items() if is_stored]
+    tensors = [scope.var(name).get_tensor() for name in stored]
+    for tensor in tensors:
+        tensor.set(np.zeros(1, "float32"), paddle.CPUPlace())  # the loader asks each tensor for its device
+    if stored:
+        place = core.Place()
+        place.set_place(paddle.CPUPlace())
+        core.load_combine_func(params, stored, tensors, False, place)
+    for name in parameters:
+        scope.var(name).get_tensor()
+    _loaded.update(program=program, scope=scope)
+
+
+def _run(feeds: Feeds) -> list[Array]:
+    import paddle
+
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    return [np.array(value) for value in executor.run(_loaded["program"], feed=feeds, scope=_loaded["scope"])]
+
+
+def _make_sorts_stable(block: Any) -> None:
+    """The old op stays, unread, so that it still rejects what it rejected, such as too large a `k`."""
+    import paddle
+
+    for op in block.ops:
+        for inner in op.blocks():
+            _make_sorts_stable(inner)
+        if op.name() in ("pd_op.argsort", "pd_op.topk", "pd_op.kthvalue") and op.operand_source(0).ndim:
+            paddle.pir.set_insertion_point_after(op)
+            for result, stable in zip(op.results(), _stable_results(op), strict=True):
+                if result.initialized():
+                    result.replace_all_uses_with(stable)
+
+
+def _stable_results(op: Any) -> list[Any]:
+    """The op's values and indices, from a stable sort."""
+    import paddle
+
+    x = op.operand_source(0)
+    attributes = op.attrs()
+    axis = attributes["axis"] % x.ndim
+    is_descending = attributes.get("descending", attributes.get("largest", False))
+    results = paddle._C_ops.argsort(x, axis, is_descending, True)
+    if op.name() == "pd_op.topk":
+        k = op.operand_source(1).cast("int64").reshape([1])
+        return [paddle.slice(result, [axis], [0], k) for result in results]
+    if op.name() == "pd_op.kthvalue":
+        k = attributes["k"]
+        results = [paddle.slice(result, [axis], [k - 1], [k]) for result in results]
+        return [result if attributes["keepdim"] else result.squeeze(axis) for result in results]
+    return [*results]

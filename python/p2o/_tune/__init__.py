@@ -1,0 +1,1 @@
+"""Chooses precision by measuring converted files on inputs."""

@@ -1,0 +1,80 @@
+"""The verdict on each output of one trial."""
+
+from typing import NamedTuple
+
+from .._results import Comparison
+from .._runtimes.child import ChildError
+from . import evidence
+from .allowances import Allowance, allowances
+from .measure import Gap
+from .output_gaps import RANDOM, is_detections, output_gaps
+from .trial import Trial, joined
+
+_FP16_TOLERANCE = 2e-2
+_INT8_TOLERANCE = 1e-1
+_LARGEST_BATCH = 64
+
+
+class Outcome(NamedTuple):
+    comparison: Comparison
+    silence: str | None  # why it is no evidence, however well it agrees
+    is_float: bool
+
+
+def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
+    """Raises `ChildError` if Paddle rejects the inputs."""
+    tolerance = _default_tolerance(trial) if given_tolerance is None else given_tolerance
+    batches = trial.run_paddle()
+    try:
+        found = trial.run_file(trial.output_names)
+    except ChildError as error:
+        failure = Gap(None, f"{trial.onnx.runtime.title} fails: {error}")
+        return [Outcome(_comparison(trial, name, failure, tolerance), None, False) for name in trial.output_names]
+    wanted = joined(batches, like=found)
+    gaps = output_gaps(trial, found, wanted, tolerance)
+    batch = _batch_size(trial)
+    origins = trial.output_origins
+    signals = [evidence.signal(want, origin, batch) for want, origin in zip(wanted, origins, strict=True)]
+
+    verdicts = [Allowance(gap, tolerance, unexplained=gap.error) for gap in gaps]
+    if failed := [i for i, gap in enumerate(gaps) if not _passes(gap, tolerance)]:
+        allowed = allowances(trial, wanted, gaps, signals, tolerance, may_widen=given_tolerance is None)
+        for i in allowed.keys() & failed:
+            verdicts[i] = allowed[i]
+
+    outcomes = []
+    for name, verdict, want, origin, signal in zip(trial.output_names, verdicts, wanted, origins, signals, strict=True):
+        comparison = _comparison(trial, name, verdict.gap, verdict.tolerance)
+        silence = evidence.silence(want, origin, batch, is_detections=is_detections(trial, want))
+        silence = silence or evidence.drowned(verdict.unexplained, signal)
+        if silence and comparison.ok:
+            comparison.detail = f"no evidence: {silence}"
+        outcomes.append(Outcome(comparison, silence, is_float=want.dtype.kind in "fc"))
+    return outcomes
+
+
+def _default_tolerance(trial: Trial) -> float:
+    if trial.onnx.file.is_int8:
+        return _INT8_TOLERANCE
+    return max(trial.onnx.runtime.tolerance, _FP16_TOLERANCE if trial.onnx.file.has_fp16 else 0.0)
+
+
+def _batch_size(trial: Trial) -> int:
+    sizes = [len(array) for array in trial.feeds.values() if array.ndim > 1]
+    return max((size for size in sizes if size <= _LARGEST_BATCH), default=1)
+
+
+def _passes(gap: Gap, tolerance: float) -> bool:
+    return gap is RANDOM or gap.within(tolerance)
+
+
+def _comparison(trial: Trial, name: str, gap: Gap, tolerance: float) -> Comparison:
+    return Comparison(
+        name=name,
+        input_shapes=trial.shapes,
+        ok=_passes(gap, tolerance),
+        error=gap.error,
+        tolerance=tolerance,
+        detail=gap.detail,
+        inputs=trial.label,
+    )

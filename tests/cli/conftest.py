@@ -1,0 +1,1 @@
+from support.fixtures import classifier, in_empty_folder, segmenter, tagger  # noqa: F401

@@ -131,8 +131,8 @@ def test_any_pool_matches_paddle(tmp_path_factory, size, kernel, stride, pads, d
     ],
 )
 def test_an_ordinary_pool_is_one_node(function, op, dynamic, tmp_path):
-    proto = check(case(function, X), tmp_path, dynamic=dynamic)
-    assert [node.op_type for node in proto.graph.node] == [op]
+    proto = check(case(lambda x: function(F.relu(x)), X), tmp_path, dynamic=dynamic)
+    assert [node.op_type for node in proto.graph.node] == ["ThresholdedRelu", op]
 
 
 def test_unpooling_to_a_size_that_paddle_got_wrong_is_refused(tmp_path):

@@ -24,6 +24,11 @@ def norm(x):
     return F.batch_norm(x, mean, weight(floats(x.shape[1], low=0.5)), scale, shift)
 
 
+def finite(x):
+    """As inside a network: a ReLU that may meet a NaN has another form."""
+    return F.relu(x).tanh()
+
+
 def linear(x, outputs):
     return F.linear(x, weight(floats(x.shape[1], outputs)), weight(floats(outputs)))
 
@@ -38,9 +43,12 @@ def excited(x):
 
 
 CASES = {
-    "affine_after_relu": (lambda x: learnt_affine(F.relu(conv(x))), "Conv Clip"),
+    "affine_after_relu": (lambda x: learnt_affine(F.relu(conv(finite(x)))), "ThresholdedRelu Tanh Conv Clip"),
     "negative_affine_after_relu6": (lambda x: learnt_affine(F.relu6(conv(x)), -0.4), "Conv Clip"),
-    "negative_affine_after_relu": (lambda x: learnt_affine(F.relu(conv(x)), -0.4), "Conv Clip"),
+    "negative_affine_after_relu": (
+        lambda x: learnt_affine(F.relu(conv(finite(x))), -0.4),
+        "ThresholdedRelu Tanh Conv Clip",
+    ),
     "affine_before_pointwise": (lambda x: conv(learnt_affine(x.tanh())), "Tanh Conv"),
     "norm_before_groups": (lambda x: conv(norm(x), 6, (3, 2), groups=2, padding=0, stride=2), "Conv"),
     "scale_before_padding": (lambda x: conv(x * weight(floats(4, 1, 1)), 4, (3, 3), groups=4), "Conv"),
@@ -49,12 +57,15 @@ CASES = {
         "Conv Tanh BatchNormalization Conv",
     ),
     "two_convolutions": (lambda x: conv(conv(x, 8, (3, 3), stride=2), 3), "Conv"),
-    "two_linear_layers": (lambda x: linear(linear(x.mean([2, 3]), 6), 2), "ReduceMean Gemm"),
+    "two_linear_layers": (lambda x: linear(linear(x.sum([2, 3]), 6), 2), "ReduceSum Gemm"),
     "branches": (lambda x: conv(x, 5, (1, 3)) + norm(conv(x, 5, (5, 3))) + conv(x, 5, (3, 1), bias=False), "Conv"),
     "strided_branches": (lambda x: conv(x, 4, (3, 3), stride=2, groups=2) + conv(x, stride=2, groups=2), "Conv"),
     "average_of_pointwise": (lambda x: F.avg_pool2d(conv(x), 2), "AveragePool Conv"),
     "cropped": (lambda x: conv(x, 4, (3, 3), stride=2, padding=2)[:, :, 1:, 1:], "Conv"),
-    "detector_head": (lambda x: spread(F.relu(spread(x, 3)), 2), "Conv Relu Conv DepthToSpace"),
+    "detector_head": (
+        lambda x: spread(F.relu(spread(finite(x), 3)), 2),
+        "ThresholdedRelu Tanh Conv Relu Conv DepthToSpace",
+    ),
 }
 
 

@@ -48,11 +48,11 @@ CASES = {
     "pad_conv": (lambda x: conv(F.pad(x, [1, 2, 0, 1]), padding=1), "Conv"),
     "pad_average": (lambda x: F.avg_pool2d(F.pad(x, [1, 0, 0, 1]), 3), "AveragePool"),
     "pad_exclusive_average": (lambda x: F.avg_pool2d(F.pad(x, [1, 0, 0, 1]), 5, 1, 1), "Pad AveragePool"),
-    "pad_max": (lambda x: F.max_pool2d(F.pad(x - 9, [1, 1, 1, 1]), 3), "Add Pad MaxPool"),
-    "relu_pad_max": (lambda x: F.max_pool2d(F.pad(F.relu(x), [1, 1, 1, 1]), 3), "Relu MaxPool"),
+    "pad_max": (lambda x: F.max_pool2d(F.pad(x - 9, [1, 1, 1, 1]), 3), "Add Pad MaxPool Max"),
+    "relu_pad_max": (lambda x: F.max_pool2d(F.pad(F.relu(x), [1, 1, 1, 1]), 3), "ThresholdedRelu MaxPool"),
     "reflect_conv": (lambda x: conv(F.pad(x, [1, 1, 1, 1], "reflect")), "Pad Conv"),
     "pads_from_sizes": (keeping_the_width, "Pad Conv"),
-    "linear": (lambda x: F.linear(x.mean([2, 3]), weight(floats(4, 5)), weight(floats(5))), "ReduceMean Gemm"),
+    "linear": (lambda x: F.linear(x.sum([2, 3]), weight(floats(4, 5)), weight(floats(5))), "ReduceSum Gemm"),
     "dropout": (lambda x: F.dropout(x, training=False).exp().clone(), "Exp"),
 }
 
@@ -70,7 +70,7 @@ def test_tidied_graph(name, dynamic, tmp_path):
 
 def test_nhwc_layers_keep_one_transpose_at_each_end(tmp_path):
     proto = check(case(nhwc_block, floats(2, 8, 8, 4)), tmp_path)
-    assert ops(proto) == "Transpose Conv Relu GlobalAveragePool Sigmoid Add Mul Conv Transpose"
+    assert ops(proto) == "Transpose Conv ThresholdedRelu GlobalAveragePool Sigmoid Add Mul Conv Transpose"
 
 
 def test_no_optimize_keeps_the_layers_apart(tmp_path):

@@ -18,7 +18,7 @@ def test_a_zero_pad_before_a_pool_is_kept_from_old_runtimes(opset, tmp_path):
     model, _ = save(lambda x: F.max_pool2d(F.pad(x, [1, 1, 1, 1]), 3), [X], tmp_path)
     graph = p2o.to_onnx(model, opset=opset).graph
     fills = {tensor.name: tensor.raw_data for tensor in graph.initializer}
-    before_pool = graph.node[-2]
+    before_pool = graph.node[[node.op_type for node in graph.node].index("MaxPool") - 1]
     assert before_pool.op_type == ("Concat" if opset == 9 else "Pad")
     assert opset == 9 or fills[before_pool.input[2]] == b"\0\0\0\x80"
 
@@ -59,7 +59,8 @@ SQUARE = floats(4, 4)
 
 
 def norm(x, power=2, keepdim=True, epsilon=0.3, scale=4, centre=lambda x: x - x.mean(-1, keepdim=True)):
-    centred = centre(x)
+    # A norm of the input itself is kept from being fused for another reason.
+    centred = centre(x.tanh())
     spread = ((centred**power).mean(-1, keepdim=keepdim) + epsilon).sqrt()
     return centred / spread * weight(floats(scale)) + weight(floats(scale))
 

@@ -38,7 +38,6 @@ def warnings_of(function, folder):
             "put_along_axis",
             lambda x: _C_ops.put_along_axis(x, paddle.assign(TWICE[None]), x[:1, :3], 1, "assign", True),
         ),
-        ("nms", lambda x: paddle.vision.ops.nms(x.reshape([-1, 4]).astype("float64"))),
         ("print", lambda x: paddle.static.Print(x) * 2),
     ],
 )

@@ -1,11 +1,11 @@
 //! Lowering, and then every pass in the order in which they run. `convert` and `inspect` both come here.
 
-use crate::analysis::{NearZeroError, Sensitivity};
+use crate::analysis::{NearZeroError, Overshoot, Sensitivity, ValueRanges};
 use crate::config::Config;
 use crate::ir::Graph;
 use crate::ir::model::Model;
 use crate::legalize::{self, Runtime};
-use crate::lower::{self, Hooks, exact_near_zero};
+use crate::lower::{self, Hooks, exact_near_zero, special_values};
 use crate::optimize;
 use crate::paddle::Program;
 use crate::precision::{self, Layer, Precision, PrecisionPlan, QdqLayout};
@@ -25,6 +25,9 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
     let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
     let has_fp16_weights = |c: &Context| c.plan.default == Precision::Float16Weights;
     vec![
+        P::once("means-of-nothing", |_| special_values::means()).only_if(|c| !c.target.takes_plain_forms),
+        P::once("plain-forms", |_| special_values::plain_forms()).only_if(|c| c.target.takes_plain_forms),
+        P::once("exact-forms", exact_forms).only_if(|c| !c.target.takes_plain_forms),
         P::once("floor-softmax", |_| exact_near_zero::floors()),
         P::once("round-softplus", |_| exact_near_zero::steps()),
         P::to_fixpoint("optimize", |_| optimize::simplifications()).only_if(optimizes),
@@ -39,6 +42,8 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("decompose-fake-quant", |_| precision::decompose_fake_quant()),
 
         P::once("target-exact-near-zero", exact_for_target),
+        P::once("target-bounds", bounds_for_target),
+        P::once("target-large-numbers", large_numbers_for_target),
         P::once("decompose-composites", |c| c.rules(legalize::COMPOSITES, &[])),
         P::once("target-substitutions", |c| c.rules(&[], targets::SUBSTITUTIONS)),
         P::to_fixpoint("optimize-again", |_| optimize::simplifications()).only_if(optimizes),
@@ -145,6 +150,18 @@ fn propagate_ranges(g: &Graph, model: &mut Model, context: &mut Context) -> Resu
         context.target.title,
     ));
     Ok(())
+}
+
+fn exact_forms<'c>(context: &'c Context) -> RuleSet<'c> {
+    special_values::exact_forms(context.plan.default == Precision::Int8)
+}
+
+fn bounds_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
+    RuleSet::with_analysis(&context.target.rules_in(targets::BOUNDS), |g, body| Ok(Overshoot::find(g, body)))
+}
+
+fn large_numbers_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
+    RuleSet::with_analysis(&context.target.rules_in(targets::LARGE_NUMBERS), |g, body| Ok(ValueRanges::find(g, body)))
 }
 
 fn exact_for_target<'c>(context: &'c Context) -> RuleSet<'c> {

@@ -2,10 +2,16 @@
 
 mod affine;
 mod duplicates;
+mod emptiness;
 pub mod filters;
 pub mod inspect;
+mod overshoot;
 mod sensitivity;
+mod value_ranges;
 
 pub use affine::Affine;
 pub use duplicates::Duplicates;
+pub use emptiness::Emptiness;
+pub use overshoot::Overshoot;
 pub use sensitivity::{NearZeroError, Sensitivity};
+pub use value_ranges::{ValueRange, ValueRanges, most_terms};

@@ -3,6 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use bitflags::bitflags;
+
 use crate::ir::tensor::{DType, Tensor};
 
 /// Gives each attribute a [`Key`] and a setter of its name.
@@ -46,6 +48,7 @@ attributes! {
     auto_pad: AutoPad;
     coordinates as "coordinate_transformation_mode": Coordinates;
     direction: Direction;
+    hazards: Hazards;
     mode: Mode;
     nearest_mode: NearestMode;
     padding_mode: PaddingMode;
@@ -90,6 +93,38 @@ words! {
     PaddingMode { Zeros "zeros", Border "border", Reflection "reflection" }
     Reduction { Add "add", Mul "mul", Max "max", Min "min" }
     Rounding { TiesToEven "ties_to_even", TiesAway "ties_away" }
+}
+
+bitflags! {
+    /// Unusual elements, on which the plain form of an op differs from Paddle's kernel.
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
+    pub struct Hazards: u8 {
+        const NAN = 1;
+        const NEG_INF = 1 << 1;
+        const POS_INF = 1 << 2;
+        /// A finite number near a bound of its type, such as the lowest float that marks a mask.
+        const EXTREME = 1 << 3;
+        /// A number that is not whole.
+        const FRACTION = 1 << 4;
+        /// An input's element that no layer has mixed with others, so that it may have any scale and offset.
+        const RAW = 1 << 5;
+        /// Any element at all: the plain form is only close.
+        const ALWAYS = 1 << 6;
+
+        const INFINITE = Self::NEG_INF.bits() | Self::POS_INF.bits();
+        const NOT_FINITE = Self::NAN.bits() | Self::INFINITE.bits();
+    }
+}
+
+impl AttrValue for Hazards {
+    fn stored(self) -> Attr {
+        Attr::Words(self.iter_names().map(|(name, _)| name).collect())
+    }
+
+    fn read(attr: &Attr) -> Option<Self> {
+        let Attr::Words(names) = attr else { return None };
+        names.iter().map(|name| Hazards::from_name(name)).collect()
+    }
 }
 
 pub trait Key {

@@ -19,6 +19,11 @@ fn tracked_length(ty: &Type) -> Option<usize> {
 }
 
 impl Val<'_> {
+    /// Whether it is a short integer tensor whose elements are known not to be negative.
+    pub fn holds_sizes(self) -> bool {
+        self.contents().is_some_and(|elements| elements.iter().all(|&element| self.graph().symbols().is_size(element)))
+    }
+
     /// What is known of each element of a short integer vector or scalar. Elements that nothing is known of get symbols,
     /// so that two uses of one value agree.
     pub fn contents(self) -> Option<Extents> {

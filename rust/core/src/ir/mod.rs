@@ -12,6 +12,7 @@ mod contents;
 mod dim;
 mod evaluate;
 mod fold;
+mod guards;
 mod layout;
 pub mod limits;
 pub mod model;

@@ -4,8 +4,8 @@
 //! that the table gives it. A form that several ops share, such as `Convolution`, is a view of any of them.
 
 pub use super::attrs::{
-    Approximation, Attrs, AutoPad, Coordinates, Direction, Key, Mode, NearestMode, PaddingMode, Reduction, Rounding,
-    WithAttrs, key,
+    Approximation, Attrs, AutoPad, Coordinates, Direction, Hazards, Key, Mode, NearestMode, PaddingMode, Reduction,
+    Rounding, WithAttrs, key,
 };
 pub use super::node_ref::View;
 pub use super::op_type::OpType::{self, *};

@@ -31,7 +31,7 @@ macro_rules! op_table {
             Asinh: same, ELEMENTWISE, Never;
             Acosh: same, ELEMENTWISE, Never;
             Atanh: same, ELEMENTWISE, Never;
-            Relu: same, ELEMENTWISE | SELECTS | HALF, floats(|x| if x < 0.0 { 0.0 } else { x });
+            Relu: same, ELEMENTWISE | SELECTS | HALF, floats(|x| if x > 0.0 { x } else { 0.0 });
             Sigmoid: same, ELEMENTWISE | HALF, floats(|x| 1.0 / (1.0 + (-x).exp()));
             HardSwish: same, ELEMENTWISE | HALF, Never;
             Mish: same, ELEMENTWISE, Never;
@@ -51,6 +51,7 @@ macro_rules! op_table {
             LeakyRelu: same, ELEMENTWISE | HALF, Never;
             Elu: same, ELEMENTWISE | HALF, Never;
             Celu: same, ELEMENTWISE, Never;
+            ThresholdedRelu: same, ELEMENTWISE | HALF, Never;
         ]
         Selu(x) { alpha, gamma } [Selu: same, ELEMENTWISE, Never;]
         HardSigmoid(x) { alpha, beta } [HardSigmoid: same, ELEMENTWISE | HALF, Never;]
@@ -167,6 +168,7 @@ macro_rules! op_table {
         InstanceNormalization(x, scale, bias) { epsilon } [InstanceNormalization: per_channel, NONE, Never;]
         LayerNormalization(x, scale; bias) { axis, epsilon } [LayerNormalization: scaled, HALF, Never;]
         LRN(x) { size, alpha, beta, bias } [LRN: same, NONE, Never;]
+        Guard(subject, plain, exact) { hazards } [Guard: stated, COMPOSITE, Never;]
         GroupNorm(x; scale, bias) { num_groups, epsilon } [GroupNorm: same, COMPOSITE, Never;]
         RmsNorm(x; scale) { axis, epsilon; to } [RmsNorm: cast, COMPOSITE, Never;]
         MaskedAttention(query, key, value, scale; bias, sees, sees_any) {} [

@@ -43,7 +43,7 @@ pub fn decompose_group_norm(node: GroupNorm) -> Planned {
         let x = node.x();
         let groups = node.num_groups();
         let members = Dim::product(x.dims()?.get(1..).unwrap_or_default()) / groups;
-        let grouped = x.reshape(&[0, groups, members.known().unwrap_or(-1)]);
+        let grouped = x.reshape_to(&[x.dim(0)?, groups.into(), members]);
         let [ones, zeros] = [1.0, 0.0].map(|neutral| g.fill(g.ints(&[groups]), x.like(neutral)));
         let normalized = g.node(InstanceNormalization, [grouped, ones, zeros]).epsilon(node.epsilon()).emit();
         normalized.with(Reshape, x.shape_tensor()).scale_and_shift(1, node.scale(), node.bias())

@@ -35,6 +35,7 @@ formulas! {
     Celu: |node, x| x.max(0.0) + (((x / node.alpha()).apply(Exp) - 1.0) * node.alpha()).min(0.0);
     Selu: |node, x| below_zero(x, (x.apply(Exp) - 1.0) * node.alpha()) * node.gamma();
     Relu: |_, x| x.max(0);
+    ThresholdedRelu: |node, x| x.greater(node.alpha()).select(x, 0);
     Gelu: |node, x| gelu(x, node.approximate());
     Mish: |_, x| x * x.apply(Softplus).apply(Tanh);
     Softplus: |_, x| x.max(0.0) + ((-x.apply(Abs)).apply(Exp) + 1.0).apply(Log);

@@ -33,7 +33,8 @@ fn by_gathers<'g>(node: &GridSample<'g>) -> Result<Val<'g>> {
     let is_nearest = node.mode() == Mode::Nearest;
     let corners = g.generate(dtype, &[1 << axes, 1, axes as i64], |at| (((at / axes) >> (at % axes)) & 1) as f64);
     let cells = if is_nearest { sources.apply(Round) } else { sources.apply(Floor) + corners };
-    let inside = cells.max(0.0).min(last);
+    // A NaN must not become an index.
+    let inside = cells.greater(0.0).select(cells.min(last), 0.0);
     let strides: Vec<_> = (0..axes).map(|axis| Dim::product(&sizes[..axis])).collect();
     let positions = (inside.cast(DType::I64) * g.sizes(&strides)).reduce(ReduceSum, &[4], false);
     let flat = x.cast(dtype).reshape_to(&[*batch, *channels, 1.into(), Dim::product(&sizes)]);

@@ -16,6 +16,7 @@ mod pixels;
 mod prelude;
 mod ranks;
 mod row;
+pub mod special_values;
 mod table;
 mod walk;
 mod warnings;

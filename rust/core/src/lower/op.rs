@@ -76,6 +76,11 @@ impl<'g> Op<'g> {
         self.raw.name().trim_end_matches('_')
     }
 
+    /// Whether Paddle 1 or 2 saved the op.
+    pub fn is_of_older_format(&self) -> bool {
+        self.raw.paddle2.is_some()
+    }
+
     /// The operands in Paddle's order, which must be `N`.
     pub fn operands<const N: usize>(&self) -> Result<&[Item<'g>; N]> {
         let count = self.operands.len();

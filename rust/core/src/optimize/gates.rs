@@ -19,5 +19,8 @@ pub fn fold_residual_into_gate(sum: Add) -> Planned {
     // Under a negative gate, the two terms of an infinity give NaN.
     let is_squashed = gate.producer().is_some_and(|maker| matches!(maker.op, Sigmoid | HardSigmoid));
     require(is_squashed, "the gate may be negative")?;
+    // So do they under a gate of 0. No infinity is followed through a layer: see `ValueRanges`.
+    let source = x.ancestors(|op| op.is(ELEMENTWISE) || op == BatchNormalization).take(8).last();
+    require(source.and_then(Val::producer).is_some_and(|layer| layer.op.is(WEIGHTED)), "the map may be infinite")?;
     plan(move || Ok(x * (gate + 1.0)))
 }

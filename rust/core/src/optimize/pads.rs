@@ -105,6 +105,6 @@ fn carry(node: &NodeRef, mut amounts: Amounts, fill: f64) -> Checked<Amounts> {
 fn lower_bound(val: Val) -> Option<f64> {
     match val.made_by::<Clip>() {
         Some(clip) => Some(clip.low()?.as_float()?.min(clip.high().map_or(Some(f64::INFINITY), Val::as_float)?)),
-        None => matches!(val.producer()?.op, Relu | Sigmoid | HardSigmoid | Abs).then_some(0.0),
+        None => matches!(val.producer()?.op, Relu | ThresholdedRelu | Sigmoid | HardSigmoid | Abs).then_some(0.0),
     }
 }

@@ -237,7 +237,8 @@ snapshots! {
     }
 
     fold_residual_into_gate {
-        residual: |g| { let x = image(g); x + x * gate(g).apply(Sigmoid) };
+        residual: |g| { let x = conv(image(g)); x + x * gate(g).apply(Sigmoid) };
+        of_an_input: |g| { let x = image(g); x + x * gate(g).apply(Sigmoid) } => "the map may be infinite";
         any_factor: |g| { let x = image(g); x + x * gate(g) } => "the gate may be negative";
         whole_map: |g| { let x = image(g); x + x * image(g) } => "not a map plus the same map times a gate";
         shared: |g| { let x = image(g); let y = x * gate(g); vec![x + y, y] } => "the gated map has other users";

@@ -15,7 +15,9 @@ use crate::legalize::{Kernels, Runtime, Unsupported};
 use crate::precision::{Precision, QuantScheme};
 use crate::problem::{Code, Problem, Result};
 use crate::rewrite::rule::Rule;
-pub use rules::{CANONICALIZATIONS, EXACT_NEAR_ZERO, FIXUPS, SPEEDUPS, SUBSTITUTIONS, WORKAROUNDS};
+pub use rules::{
+    BOUNDS, CANONICALIZATIONS, EXACT_NEAR_ZERO, FIXUPS, LARGE_NUMBERS, SPEEDUPS, SUBSTITUTIONS, WORKAROUNDS,
+};
 
 macro_rules! files {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!($name, ".toml")))),+] };
@@ -44,6 +46,9 @@ pub struct Target {
     /// Whether the file must leave out the types of inner values, and the names of computed sizes.
     #[serde(default)]
     pub infers_own_shapes: bool,
+    /// Whether it treats NaN, infinities and last digits in its own way, so that no exact form would help.
+    #[serde(default)]
+    pub takes_plain_forms: bool,
     /// Whether it has every type that ONNX allows. If not, it is taken to have those that ONNX Runtime computes.
     #[serde(default)]
     has_standard_types: bool,

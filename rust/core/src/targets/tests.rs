@@ -13,15 +13,15 @@ fn all_rules() -> Vec<Rule<Runtime>> {
     [SUBSTITUTIONS, SPEEDUPS, CANONICALIZATIONS, WORKAROUNDS, FIXUPS].concat()
 }
 
+fn names<C>(rules: &[Rule<C>]) -> Vec<&'static str> {
+    rules.iter().map(|rule| rule.name).collect()
+}
+
 #[test]
 fn the_targets_name_every_rule_and_no_other() {
     let named = FILES.iter().flat_map(|(name, _)| Target::named(name).unwrap().rules.keys().map(String::as_str));
-    assert_eq!(
-        BTreeSet::from_iter(named),
-        BTreeSet::from_iter(
-            all_rules().iter().map(|rule| rule.name).chain(EXACT_NEAR_ZERO.iter().map(|rule| rule.name))
-        )
-    );
+    let listed = [names(&all_rules()), names(EXACT_NEAR_ZERO), names(BOUNDS), names(LARGE_NUMBERS)].concat();
+    assert_eq!(BTreeSet::from_iter(named), BTreeSet::from_iter(listed));
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The cells that each window covers, as int64 vectors with one element for each window.
 
 use super::Slide;
+use crate::ir::ops::ReduceMax;
 use crate::ir::tensor::DType;
 use crate::ir::{Dim, Graph, Val};
+use crate::problem::Result;
 
 impl<'g> Slide<'g> {
     /// Each window's first cell, which is negative in the padding.
@@ -61,6 +63,26 @@ impl<'g> Bins<'g> {
 
     pub fn widths(&self) -> Val<'g> {
         self.ends - self.starts
+    }
+
+    /// `[bins, cells of the widest]`: the cells from each start on, which pass the end of a narrow bin.
+    pub fn cells(&self) -> Val<'g> {
+        let widest = Dim::from(self.widths().reduce(ReduceMax, &[0], true)).max(1);
+        self.starts.unsqueeze(&[1]) + self.starts.graph().positions(widest)
+    }
+
+    /// Which of [`Bins::cells`] lie in their bin.
+    pub fn holds_cells(&self) -> Val<'g> {
+        self.cells().less(self.ends.unsqueeze(&[1]))
+    }
+
+    /// Each bin's cells along a new axis after `axis`, with zeros after those of a narrow bin.
+    pub fn gather_or_zero(&self, x: Val<'g>, axis: i64) -> Result<Val<'g>> {
+        let rank = x.rank()?;
+        let mut before = vec![Dim::Known(0); rank];
+        before[x.axis(axis)?] = Dim::Known(1);
+        let after_a_zero = x.pad(&before, &vec![Dim::Known(0); rank], x.like(0));
+        Ok(after_a_zero.gather(axis, (self.cells() + 1) * self.holds_cells().cast(DType::I64)))
     }
 
     /// The ranges as numbers, if they are known.

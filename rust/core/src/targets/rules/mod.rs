@@ -15,6 +15,7 @@ mod heads;
 mod loops;
 mod nms;
 mod optimizer_faults;
+mod out_of_range;
 mod pads;
 mod pools;
 mod products;
@@ -28,13 +29,25 @@ mod slices;
 mod upsampling;
 mod windows;
 
-use crate::analysis::Sensitivity;
+use crate::analysis::{Overshoot, Sensitivity, ValueRanges};
 use crate::ir::ops::*;
 use crate::legalize::Runtime;
 use crate::rewrite::rule::{Rule, rules};
 
 /// Formulas for kernels that lose the digits of small results, where a later node amplifies those.
 pub const EXACT_NEAR_ZERO: &[Rule<Sensitivity>] = rules! { activations::sigmoid_by_its_formula(sensitivity), };
+
+/// Holds kernels to their bounds, where a later node has an edge there.
+pub const BOUNDS: &[Rule<Overshoot>] = rules! { out_of_range::clip_to_bounds(overshoot) for Tanh | Sigmoid, };
+
+/// Other forms for kernels that go wrong on large numbers, where those can occur.
+pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
+    out_of_range::clip_far_grid(ranges),
+    out_of_range::center_before_layer_norm(ranges),
+    out_of_range::block_raw_norm_fusion(ranges),
+    out_of_range::sum_integers_by_digits(ranges) for ReduceSum,
+    out_of_range::multiply_integers_by_halves(ranges) for ReduceProd,
+};
 
 /// Other ways to compute what the runtime has no right kernel for. What these build is optimised again.
 pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {

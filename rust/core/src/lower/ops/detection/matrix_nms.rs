@@ -6,8 +6,11 @@ use super::ragged::{best_of_each_image, capped, count, largest, positions_of};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "matrix_nms" => matrix_nms, "equal scores keep their order, where Paddle's depends on its C++ library";
+    "matrix_nms" => matrix_nms;
 };
+
+/// The most pairs of boxes that are compared at once.
+const MOST_PAIRS: i64 = 1 << 20;
 
 /// Loops over the classes that have candidates, so that each one's matrix is only as large as it must be.
 fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
@@ -20,13 +23,17 @@ fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let (busy_lists, all_boxes) = (positions_of(candidates.greater(0)), boxes.reshape(&[-1, 4]));
     let (most_candidates, post_threshold) = (op.attr("nms_top_k")?, op.attr::<f64>("post_threshold")?);
 
+    let is_few = |count: i64| count >= 0 && count.saturating_mul(count) <= MOST_PAIRS;
+    let has_few = is_few(most_candidates) || scores.known_size(2).is_ok_and(is_few);
+
     // The first entries are placeholders, since some runtimes cannot carry an empty tensor into a loop.
     let entries = [g.ints(&[0]), g.vector(scores.dtype(), &[0.0])];
     let found = g.repeat(Some(busy_lists.dim(0)?.scalar(g)), None, &entries, |round, found| {
         let list = busy_lists.gather(0, round);
         let k = capped(Dim::from(candidates.gather(0, list)), most_candidates);
         let [score, position] = largest(lists.gather(0, list), k);
-        let score = score * decay(op, all_boxes.gather(0, list / classes * per_image + position))?;
+        let ranked_boxes = all_boxes.gather(0, list / classes * per_image + position);
+        let score = score * if has_few { decay(op, ranked_boxes)? } else { decay_by_rows(op, ranked_boxes)? };
         let kept = positions_of(score.greater(post_threshold));
         let append = |all: Val<'g>, own: Val<'g>| g.concat(&[all, own.gather(0, kept)], 0);
         Ok((None, vec![append(found[0], list * per_image + position), append(found[1], score)]))
@@ -41,18 +48,60 @@ fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     Ok(detections(foreground.label(list - image * classes), score, all_boxes.gather(0, index), index, counts))
 }
 
-/// The factor for each score, from boxes that come best first. Paddle's comparisons skip a NaN, and so do these.
+/// Some boxes, each compared with all that may be better. Paddle's comparisons skip a NaN, and so do these.
+struct Pairs<'g> {
+    overlap: Val<'g>,
+    is_better: Val<'g>,
+}
+
+impl<'g> Pairs<'g> {
+    /// `rows` are those of `boxes` that have `ranks`.
+    fn new(op: &Op<'g>, rows: Val<'g>, ranks: Val<'g>, boxes: Val<'g>) -> Result<Self> {
+        let is_inclusive = !op.attr::<bool>("normalized")?;
+        let rows = Boxes::new(rows.unsqueeze(&[1]), is_inclusive);
+        let columns = Boxes::new(boxes.unsqueeze(&[0]), is_inclusive);
+        let is_better = op.g.positions(boxes.dim(0)?).less(ranks.unsqueeze(&[1]));
+        Ok(Pairs { overlap: rows.overlap(columns).squeeze(&[2]), is_better })
+    }
+
+    /// Each row's largest overlap with a better box.
+    fn worst(&self) -> Val<'g> {
+        self.is_better.and(self.overlap.greater(0.0)).select(self.overlap, 0.0).reduce(ReduceMax, &[1], false)
+    }
+
+    /// The factor for each row's score, from each column's largest overlap.
+    fn decay(&self, op: &Op<'g>, worst: Val<'g>) -> Result<Val<'g>> {
+        let sigma: f64 = op.attr("gaussian_sigma")?;
+        let factor = if op.attr("use_gaussian")? {
+            ((worst * worst - self.overlap * self.overlap) * sigma).apply(Exp)
+        } else {
+            (1.0 - self.overlap) / (1.0 - worst)
+        };
+        Ok(self.is_better.and(factor.less(1.0)).select(factor, 1.0).reduce(ReduceMin, &[1], false))
+    }
+}
+
+/// The factor for each score, from boxes that come best first.
 fn decay<'g>(op: &Op<'g>, boxes: Val<'g>) -> Result<Val<'g>> {
-    let is_inclusive = !op.attr::<bool>("normalized")?;
-    let [own, others] = [1, 0].map(|axis| Boxes::new(boxes.unsqueeze(&[axis]), is_inclusive));
-    let overlap = own.overlap(others).squeeze(&[2]);
-    let ranks = op.g.positions(boxes.dim(0)?);
-    let is_better = ranks.less(ranks.unsqueeze(&[1]));
-    let worst = is_better.and(overlap.greater(0.0)).select(overlap, 0.0).reduce(ReduceMax, &[1], false);
-    let sigma: f64 = op.attr("gaussian_sigma")?;
-    let factor = match op.attr("use_gaussian")? {
-        true => ((worst * worst - overlap * overlap) * sigma).apply(Exp),
-        false => (1.0 - overlap) / (1.0 - worst),
-    };
-    Ok(is_better.and(factor.less(1.0)).select(factor, 1.0).reduce(ReduceMin, &[1], false))
+    let pairs = Pairs::new(op, boxes, op.g.positions(boxes.dim(0)?), boxes)?;
+    pairs.decay(op, pairs.worst())
+}
+
+/// The same for a few rows at a time, so that memory does not grow with the square of the boxes. A row needs only the
+/// rows before it, and the best box neither overlaps a better one nor decays.
+fn decay_by_rows<'g>(op: &Op<'g>, boxes: Val<'g>) -> Result<Val<'g>> {
+    let g = op.g;
+    let count = boxes.dim(0)?;
+    let rows_at_once = (Dim::Known(MOST_PAIRS) / count.max(1)).max(1);
+    let rounds = (count - 1).max(0).div_ceil(rows_at_once);
+    let of_best = [0.0, 1.0].map(|number| g.vector(boxes.dtype(), &[number]));
+    let found = g.repeat(Some(rounds.scalar(g)), None, &of_best, |round, found| {
+        let start = Dim::from(round) * rows_at_once + 1;
+        let end = start + rows_at_once;
+        let ranks = g.positions(count).slice(0, start, end);
+        let pairs = Pairs::new(op, boxes.slice(0, start, end), ranks, boxes.slice(0, 0, end))?;
+        let worst = g.concat(&[found[0], pairs.worst()], 0);
+        Ok((None, vec![worst, g.concat(&[found[1], pairs.decay(op, worst)?], 0)]))
+    })?;
+    Ok(found[1])
 }

@@ -1,16 +1,16 @@
 //! Non-maximum suppression.
 
 use super::boxes::{Boxes, check_corners, coordinates};
-use super::greedy::{Greedy, box_indices, gather_nd};
+use super::greedy::{Greedy, any, box_indices, gather_nd};
 use super::polygon_rounds::by_rounds;
 use super::polygons::{POLYGON_SIZES, precise_enough};
-use super::ragged::{best_of_each_image, count, image_of_rows, membership, needed_counts, rising_order};
+use super::ragged::{best_of_each_image, count, image_of_rows, membership, needed_counts, positions_of, rising_order};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "multiclass_nms3" => multiclass_nms, "box counts given as LoD are refused; a polygon must not cross itself, and an \
         overlap of two within Paddle's rounding of the threshold may fall on its other side";
-    "nms" => nms, "a negative threshold is refused; float64 boxes are compared as float32";
+    "nms" => nms, "a negative threshold is refused";
 };
 
 /// The scores on `axis` without the background's.
@@ -127,9 +127,6 @@ fn nms<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [boxes] = op.tensors()?;
     let threshold: f64 = op.attr("threshold")?;
     ensure!(threshold >= 0.0, unsupported, "a negative overlap threshold is not converted");
-    if boxes.dtype() == DType::F64 {
-        op.warn("its float64 boxes are compared as float32, so an overlap very near the threshold may fall on the other side");
-    }
     let greedy = Greedy {
         score_threshold: f64::NEG_INFINITY,
         most_candidates: -1,
@@ -141,5 +138,30 @@ fn nms<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     };
     let given = Boxes::new(boxes.unsqueeze(&[0]), false);
     let scores = -op.g.positions(boxes.dim(0)?).cast(DType::F32).unsqueeze(&[0, 1]);
-    Ok(greedy.by_node(Boxes { high: given.high.max(given.low), ..given }.joined(), scores)?.pick(1, 2))
+    let kept = greedy.by_node(Boxes { high: given.high.max(given.low), ..given }.joined(), scores)?.pick(1, 2);
+    if boxes.dtype() != DType::F64 {
+        return Ok(kept);
+    }
+    // `NonMaxSuppression` takes only float32.
+    let exact = nms_by_loop(boxes, threshold)?;
+    Ok(boxes.guard(Hazards::ALWAYS, kept, || exact))
+}
+
+/// Each round keeps the first box that is left, and drops those that overlap it.
+fn nms_by_loop(boxes: Val, threshold: f64) -> Result<Val> {
+    let g = boxes.graph();
+    let upright = |boxes| {
+        let given = Boxes::new(boxes, false);
+        Boxes { high: given.high.max(given.low), ..given }
+    };
+    let positions = g.positions(boxes.dim(0)?);
+    let all = positions.at_least(0);
+    let last = g.repeat(None, Some(any(all)), &[all, !all], |_, carried| {
+        let first = g.node(ArgMax, [carried[0].cast(DType::F32)]).axis(0).keepdims(true).emit();
+        let is_first = positions.equal(first);
+        let overlap = upright(boxes).overlap(upright(boxes.gather(0, first))).squeeze(&[1]);
+        let is_left = carried[0].and(!is_first.or(overlap.greater(threshold)));
+        Ok((Some(any(is_left)), vec![is_left, carried[1].or(is_first)]))
+    })?;
+    Ok(positions_of(last[1]))
 }

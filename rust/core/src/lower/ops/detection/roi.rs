@@ -1,13 +1,14 @@
 //! Pools a feature map over regions.
 
+use super::boxes::halves;
 use super::ragged::{image_of_rows, needed_counts};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "roi_align" => roi_align,
-        "box counts given as LoD are refused; with `aligned` and no `sampling_ratio`, an empty box gives 0, not NaN";
+        "box counts given as LoD are refused";
     "roi_pool" => roi_pool, "box counts given as LoD, and a use of the positions of the maxima, are refused";
-    "psroi_pool" => psroi_pool, "box counts given as LoD are refused; an infinity or NaN spreads to other bins";
+    "psroi_pool" => psroi_pool, "box counts given as LoD are refused";
 };
 
 /// What the three ops share.
@@ -40,15 +41,24 @@ impl<'g> Regions<'g> {
 
 fn roi_align<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let regions = Regions::new(op)?;
-    let node = op.g.node(RoiAlign, [regions.x, regions.boxes, regions.image]).mode(Mode::Average);
-    Ok(node
-        .coordinates(if op.attr("aligned")? { Coordinates::HalfPixel } else { Coordinates::OutputHalfPixel })
+    let is_aligned = op.attr("aligned")?;
+    let sampling_ratio = op.attr::<i64>("sampling_ratio")?.max(0);
+    let pooled = (op.g.node(RoiAlign, [regions.x, regions.boxes, regions.image]).mode(Mode::Average))
+        .coordinates(if is_aligned { Coordinates::HalfPixel } else { Coordinates::OutputHalfPixel })
         .output_height(regions.bins[0])
         .output_width(regions.bins[1])
-        .sampling_ratio(op.attr::<i64>("sampling_ratio")?.max(0))
+        .sampling_ratio(sampling_ratio)
         .spatial_scale(regions.scale)
         .typed(regions.pooled_type()?)
-        .emit())
+        .emit();
+    if !is_aligned || sampling_ratio > 0 {
+        return Ok(pooled);
+    }
+    // An empty box then has no samples. Paddle divides their sum by 0, and ONNX by 1.
+    let [low, high] = halves(regions.boxes * regions.scale - 0.5, 2);
+    let bins = op.g.vector(low.dtype(), &[regions.bins[1] as f64, regions.bins[0] as f64]);
+    let has_samples = ((high - low) / bins).apply(Ceil).apply(Abs).min(1.0).reduce(ReduceMin, &[1], true);
+    Ok(regions.boxes.guard(Hazards::ALWAYS, pooled, || pooled / has_samples.unsqueeze(&[2, 3])))
 }
 
 fn roi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -61,13 +71,27 @@ fn roi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// Each bin averages its own channels, as two products with weights that are 0 outside it.
 fn psroi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let regions = Regions::new(op)?;
-    let (g, x, [rows, columns]) = (op.g, regions.x, regions.bins.map(Dim::Known));
-    let (images, channels) = (x.dim(0)?, Dim::Known(op.attr::<i64>("output_channels")?.max(0)));
-    let is_own = g.positions(images).unsqueeze(&[1]).equal(regions.image).cast(x.dtype()).unsqueeze(&[1, 2, 3]);
+    let x = regions.x;
+    let [rows, columns] = regions.bins.map(Dim::Known);
+    let images = x.dim(0)?;
+    let channels = Dim::Known(op.attr::<i64>("output_channels")?.max(0));
+    let is_in_image = op.g.positions(images).unsqueeze(&[1]).equal(regions.image).cast(x.dtype()).unsqueeze(&[1, 2, 3]);
     let maps = x.reshape_to(&[images, channels, rows, columns, x.dim(2)?, x.dim(3)?]);
-    let by_row = maps.matmul(bin_weights(&regions, 0)?);
-    let weights = is_own * bin_weights(&regions, 1)?.unsqueeze(&[1]);
-    Ok((by_row * weights.unsqueeze(&[1])).reduce(ReduceSum, &[0, 4], false).transpose(&[3, 0, 1, 2]))
+    let column_weights = bin_weights(&regions, 0)?;
+    let row_weights = (is_in_image * bin_weights(&regions, 1)?.unsqueeze(&[1])).unsqueeze(&[1]);
+    let averages = |maps: Val<'g>| {
+        (maps.matmul(column_weights) * row_weights).reduce(ReduceSum, &[0, 4], false).transpose(&[3, 0, 1, 2])
+    };
+    // A weight of 0 would carry a NaN or an infinity into other bins, so those are counted apart. NaN is both infinities.
+    Ok(x.guard(Hazards::NOT_FINITE, averages(maps), || {
+        let is_below_infinity = maps.less(f64::INFINITY);
+        let is_above_minus_infinity = maps.greater(f64::NEG_INFINITY);
+        let in_bins_with =
+            |cells: Val<'g>, infinity: f64| averages(cells.cast(x.dtype())).greater(0.0).select(x.like(infinity), 0.0);
+        averages(is_below_infinity.and(is_above_minus_infinity).select(maps, 0.0))
+            + in_bins_with(!is_below_infinity, f64::INFINITY)
+            + in_bins_with(!is_above_minus_infinity, f64::NEG_INFINITY)
+    }))
 }
 
 /// `[bins, cells, regions]` along x or y: a cell's share in the bin's average.

@@ -1,18 +1,20 @@
 //! Activation functions.
 
 use super::elementary::unary;
+use super::masked_rows::with_masked_rows_even;
 use super::operands::{Along, only};
 use super::random::uniform_like;
 use crate::lower::exact_near_zero::floored_logits;
+use crate::lower::ops::windows::from_lowest_float32;
 use crate::lower::prelude::*;
 
 const STEPS: &str = "under 1e-6, Paddle's result falls to 0 in steps; the file follows them only where a logarithm, a \
     division or the like reads it";
 
 pub const OPS: &[Row] = rows! {
-    "relu" => |op| unary(op, Relu), "NaN stays NaN, where Paddle gives 0";
+    "relu" => |op| only(op).map(relu);
     "relu6" => |op| Ok(only(op)?.clip(0.0, 6.0));
-    "leaky_relu" => |op| with_alpha(op, LeakyRelu, op.attr("negative_slope")?), "with a slope of 0, -inf gives NaN, where Paddle keeps it";
+    "leaky_relu" => leaky_relu;
     "prelu" => prelu;
     "rrelu" => rrelu;
     "thresholded_relu" => thresholded_relu;
@@ -38,9 +40,9 @@ pub const OPS: &[Row] = rows! {
     "softplus" => softplus, STEPS;
     "soft_relu" => soft_relu;
     "softsign" => |op| unary(op, Softsign);
-    "softmax" => |op| shares(op, 1.0, Val::softmax),
-        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it; a row of -inf, or with inf in it, gives NaN, as in Paddle, except where its AVX kernel gives equal shares";
-    "log_softmax" => |op| shares(op, 0.0, log_softmax);
+    "softmax" => |op| shares(op, 1.0, |x, axis| Ok(with_masked_rows_even(x, axis)?.softmax(axis))),
+        "goes down to 0, where Paddle stops at about 1e-28, unless a logarithm, a division or the like reads it; a row with inf or NaN in it gives NaN, as in Paddle's scalar kernel";
+    "log_softmax" => |op| shares(op, 0.0, |x, axis| Ok(log_softmax(x, axis)));
     "maxout" => maxout;
 };
 
@@ -49,6 +51,22 @@ const SOFTPLUS_IS_LINEAR: f64 = 15.0;
 
 fn with_alpha<'g>(op: &Op<'g>, node: OpType, alpha: f64) -> Result<Val<'g>> {
     Ok(op.g.node(node, [only(op)?]).alpha(alpha).emit())
+}
+
+/// Paddle keeps what is greater than 0, so a NaN gives 0. Runtimes fuse only `Relu` into the layer before it.
+pub fn relu(x: Val) -> Val {
+    x.guard(Hazards::NAN, x.apply(Relu), || x.graph().node(ThresholdedRelu, [x]).alpha(0.0).emit())
+}
+
+/// Paddle takes the larger of `x` and `x * slope`, so a slope of 0 leaves minus infinity as it is.
+fn leaky_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    let slope = op.attr("negative_slope")?;
+    let plain = with_alpha(op, LeakyRelu, slope)?;
+    if slope != 0.0 {
+        return Ok(plain);
+    }
+    Ok(x.guard(Hazards::NEG_INF, plain, || x.less(x.dtype().lowest()).select(x, plain)))
 }
 
 fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -165,11 +183,11 @@ fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     ensure!(groups > 0, attribute, "`groups` is {groups}");
     let mut dims = x.dims()?;
     dims.splice(axis as usize..=axis as usize, [x.dim(axis)? / groups, Dim::Known(groups)]);
-    Ok(x.reshape_to(&dims).reduce(ReduceMax, &[axis + 1], false))
+    Ok(from_lowest_float32(x, x.reshape_to(&dims).reduce(ReduceMax, &[axis + 1], false)))
 }
 
 /// Paddle does not read a tensor without axes, so an infinity there gives no NaN.
-fn shares<'g>(op: &Op<'g>, of_scalar: f64, along: fn(Val<'g>, i64) -> Val<'g>) -> Result<Val<'g>> {
+fn shares<'g>(op: &Op<'g>, of_scalar: f64, along: fn(Val<'g>, i64) -> Result<Val<'g>>) -> Result<Val<'g>> {
     let (x, own) = (only(op)?, Along::of(op)?);
-    Ok(if x.rank()? == 0 { x.like(of_scalar) } else { along(own.x, own.axis) })
+    Ok(if x.rank()? == 0 { x.like(of_scalar) } else { along(own.x, own.axis)? })
 }

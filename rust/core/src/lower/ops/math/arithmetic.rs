@@ -10,18 +10,18 @@ pub const OPS: &[Row] = rows! {
     "subtract" => |op| promoted(op).map(|[x, y]| x - y);
     "multiply" => |op| promoted(op).map(|[x, y]| if x.dtype() == DType::Bool { x.and(y) } else { x * y });
     "divide" => |op| promoted(op).map(|[x, y]| x / y);
-    "floor_divide" => floor_divide, "an int32 or int64 within one divisor of its type's bounds may wrap";
+    "floor_divide" => floor_divide;
     "trunc_divide" => |op| promoted(op).map(|[x, y]| truncated(x / y));
     "remainder" => remainder;
     "elementwise_pow" => |op| promoted(op).map(|[x, y]| x.with(Pow, y));
-    "pow" => |op| only(op).and_then(|x| Ok(x.with(Pow, number_like(op, "y", x)?))),
-        "an odd power of -inf is -inf, where Paddle's vector kernel gives inf";
+    "pow" => pow,
+        "a power of -inf follows Paddle's scalar kernel, and its vector kernel gives inf";
     "maximum" => |op| promoted(op).map(|[x, y]| x.max(y));
     "minimum" => |op| promoted(op).map(|[x, y]| x.min(y));
     "fmax" => |op| skipping_nan(op, Max);
     "fmin" => |op| skipping_nan(op, Min);
     "atan2" => atan2, "float64 needs `--fp32`, and so do integers, which give float64";
-    "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply(Abs), y)), "a NaN counts as positive";
+    "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply(Abs), y)), "a NaN counts as positive: no op of ONNX reads its sign";
     "heaviside" => |op| promoted(op).map(|[x, y]| x.equal(0).select(y, x.greater(0).cast(x.dtype())));
     "lerp" => |op| promoted(op).map(|[x, y, weight]| x + weight * (y - x));
     "add_n" => add_n;
@@ -36,17 +36,36 @@ pub fn truncated(x: Val) -> Val {
     if x.dtype().is_float() { x.less(0).select(x.apply(Ceil), x.apply(Floor)) } else { x }
 }
 
-fn holds_sizes(x: Val) -> bool {
-    x.contents().is_some_and(|elements| elements.iter().all(|&element| x.graph().symbols().is_size(element)))
-}
-
 /// Of integers. ONNX's `Div` rounds toward zero, and its `Mod` has the divisor's sign.
 pub fn floored_quotient<'g>(x: Val<'g>, y: Val<'g>) -> Val<'g> {
-    if y.as_int() == Some(1) || holds_sizes(x) && holds_sizes(y) {
+    if y.as_int() == Some(1) || x.holds_sizes() && y.holds_sizes() {
         return x / y;
     }
-    let wide = |own: Val<'g>| if own.dtype().bytes() < 4 { own.cast(DType::I32) } else { own };
-    ((wide(x) - wide(x).with(Mod, wide(y))) / wide(y)).cast(x.dtype())
+    let [dividend, divisor] =
+        [x, y].map(|operand| if operand.dtype().bytes() < 4 { operand.cast(DType::I32) } else { operand });
+    let remainder = dividend.with(Mod, divisor);
+    let multiple = dividend - remainder;
+    // Near the bounds of the type, that multiple of the divisor wraps.
+    let quotient = multiple.guard(Hazards::EXTREME, multiple / divisor, || {
+        let toward_zero = dividend / divisor;
+        toward_zero - (remainder - (dividend - toward_zero * divisor)) / divisor
+    });
+    quotient.cast(x.dtype())
+}
+
+/// Paddle multiplies integers, where runtimes go through float64 for an exponent over 3.
+fn pow<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    let exponent = number_like(op, "y", x)?;
+    let Some(count @ 4..) = exponent.as_int() else { return Ok(x.with(Pow, exponent)) };
+    let mut power = x;
+    for bit in (0..count.ilog2()).rev() {
+        power = power * power;
+        if (count >> bit) & 1 == 1 {
+            power = power * x;
+        }
+    }
+    Ok(power)
 }
 
 /// C's `fmod`, and where its sign is not the divisor's.

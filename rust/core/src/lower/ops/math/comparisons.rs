@@ -4,16 +4,14 @@ use super::operands::{all_axes, float_or, only, widened};
 use super::reductions::all_over;
 use crate::lower::prelude::*;
 
-const EXACT_EQUALITY: &str = "floats less than 1e-15 apart are equal only in Paddle";
-
 pub const OPS: &[Row] = rows! {
-    "equal" => |op| compare(op, Equal), EXACT_EQUALITY;
-    "not_equal" => |op| Ok(!compare(op, Equal)?), EXACT_EQUALITY;
+    "equal" => equal;
+    "not_equal" => |op| Ok(!equal(op)?);
     "less_than" => |op| compare(op, Less);
     "less_equal" => |op| compare(op, LessOrEqual);
     "greater_than" => |op| compare(op, Greater);
     "greater_equal" => |op| compare(op, GreaterOrEqual);
-    "equal_all" => equal_all, EXACT_EQUALITY;
+    "equal_all" => equal_all;
     "isclose" => isclose;
     "allclose" => |op| everywhere(isclose(op)?);
     "isnan" => |op| only(op).map(|x| if x.dtype().is_float() { x.apply(IsNaN) } else { filled(x, false) });
@@ -29,6 +27,36 @@ pub const OPS: &[Row] = rows! {
 
 fn compare<'g>(op: &Op<'g>, relation: OpType) -> Result<Val<'g>> {
     op.tensors().map(|[x, y]| x.with(relation, y))
+}
+
+fn equal<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    op.tensors().map(|[x, y]| are_equal(op, x, y))
+}
+
+/// Paddle takes floats for equal if they differ by less than a tolerance, which was larger in Paddle 1 and 2.
+fn are_equal<'g>(op: &Op<'g>, x: Val<'g>, y: Val<'g>) -> Val<'g> {
+    let tolerance: f64 = if op.is_of_older_format() { 1e-8 } else { 1e-15 };
+    let (epsilon, bound) = match x.dtype() {
+        DType::F64 => (f64::EPSILON, tolerance),
+        DType::F32 if f64::from(tolerance as f32) < tolerance => {
+            (f32::EPSILON.into(), (tolerance as f32).next_up().into())
+        }
+        DType::F32 => (f32::EPSILON.into(), tolerance),
+        _ => return x.equal(y),
+    };
+    let is_constant_where = |holds: &dyn Fn(f64) -> bool| {
+        [x, y].into_iter().filter_map(Val::as_constant).any(|constant| constant.floats().all(holds))
+    };
+    // The neighbours of a large number are further away than the tolerance.
+    if is_constant_where(&|number| number.abs() * epsilon / 4.0 > tolerance) {
+        return x.equal(y);
+    }
+    let difference = x - y;
+    difference.guard(Hazards::FRACTION, x.equal(y), || {
+        let is_near = difference.apply(Abs).less(bound);
+        // The difference of two equal infinities is NaN.
+        if is_constant_where(&f64::is_finite) { is_near } else { is_near.or(x.equal(y)) }
+    })
 }
 
 fn logical<'g>(op: &Op<'g>, connective: OpType) -> Result<Val<'g>> {
@@ -56,7 +84,7 @@ fn equal_all<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     }
     let (x_flat, y_flat) = (x.flatten(), y.flatten());
     let shared = x_flat.dim(0)?.min(y_flat.dim(0)?);
-    let same_elements = x_flat.slice(0, 0, shared).equal(y_flat.slice(0, 0, shared));
+    let same_elements = are_equal(op, x_flat.slice(0, 0, shared), y_flat.slice(0, 0, shared));
     everywhere(op.g.concat(&[x.shape_tensor().equal(y.shape_tensor()), same_elements], 0))
 }
 

@@ -6,7 +6,7 @@ use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "nonzero" => |op| Ok(only(op)?.apply(NonZero).transpose(&[1, 0]));
-    "unique" => unique, "without NaN";
+    "unique" => unique, "NaN has no one answer: Paddle orders two of them by their addresses";
     "unique_consecutive" => unique_consecutive;
     "searchsorted" => searchsorted, "memory grows with the number of values times the length of the sequence";
     "bincount" => bincount;

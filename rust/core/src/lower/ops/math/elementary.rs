@@ -6,8 +6,6 @@ use super::arithmetic::truncated;
 use super::operands::{float_or, only};
 use crate::lower::prelude::*;
 
-const INEXACT_POWERS: &str = "in float64, a power of the base may give a result just beside the whole number";
-
 pub const OPS: &[Row] = rows! {
     "abs" => |op| unary(op, Abs);
     "sign" => |op| unary(op, Sign);
@@ -16,15 +14,15 @@ pub const OPS: &[Row] = rows! {
     "rint" => |op| whole(op, Round);
     "round" => round;
     "trunc" => trunc;
-    "sqrt" => |op| unary(op, Sqrt), "infinity stays, where Paddle's vectorised kernel gives NaN";
+    "sqrt" => |op| unary(op, Sqrt), "infinity stays, as in Paddle's scalar kernel, and its vector kernel gives NaN";
     "rsqrt" => |op| Ok(unary(op, Sqrt)?.apply(Reciprocal));
     "square" => |op| only(op).map(|x| x * x);
     "reciprocal" => |op| unary(op, Reciprocal);
     "exp" => |op| Ok(real(op)?.apply(Exp));
     "expm1" => expm1;
     "log" => |op| Ok(real(op)?.apply(Log));
-    "log2" => |op| logarithm(op, LOG2_E), INEXACT_POWERS;
-    "log10" => |op| logarithm(op, LOG10_E), INEXACT_POWERS;
+    "log2" => |op| logarithm(op, 2.0, LOG2_E);
+    "log10" => |op| logarithm(op, 10.0, LOG10_E);
     "log1p" => |op| real(op).map(log1p);
     "erf" => |op| unary(op, Erf);
     "sin" => |op| unary(op, Sin);
@@ -69,9 +67,17 @@ fn round<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     })
 }
 
-/// In float64, so that a power of the base gives a whole number: models take the floor of it.
-fn logarithm<'g>(op: &Op<'g>, per_natural: f64) -> Result<Val<'g>> {
-    real(op).map(|x| (x.cast(DType::F64).apply(Log) * per_natural).cast(x.dtype()))
+/// A power of the base must give a whole number: models take the floor of it. For float32, float64 has the digits.
+fn logarithm<'g>(op: &Op<'g>, base: f64, per_natural: f64) -> Result<Val<'g>> {
+    let x = real(op)?;
+    let logarithm = (x.cast(DType::F64).apply(Log) * per_natural).cast(x.dtype());
+    if x.dtype() != DType::F64 {
+        return Ok(logarithm);
+    }
+    Ok(x.guard(Hazards::ALWAYS, logarithm, || {
+        let nearest = (logarithm + 0.5).apply(Floor);
+        x.like(base).with(Pow, nearest).equal(x).select(nearest, logarithm)
+    }))
 }
 
 /// Unlike `exp(x) - 1`, this keeps its digits near 0.

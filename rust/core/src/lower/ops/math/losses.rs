@@ -1,6 +1,7 @@
 //! Loss functions, which models also use to score their own output.
 
 use super::activations::log_softmax;
+use super::masked_rows::with_masked_rows_even;
 use super::operands::all_axes;
 use super::order::take;
 use crate::lower::prelude::*;
@@ -33,9 +34,11 @@ fn cross_entropy<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     op.ignore(&["numeric_stable_mode", "ignore_index"]);
     let [x, labels] = op.tensors()?;
     let axis = x.axis(op.attr("axis")?)? as i64;
-    let (chances, logs) = match op.attr("use_softmax")? {
-        true => (x.softmax(axis), log_softmax(x, axis)),
-        false => (x, x.apply(Log).max(LOG_OF_ZERO)),
+    let (chances, logs) = if op.attr("use_softmax")? {
+        let logits = with_masked_rows_even(x, axis)?;
+        (logits.softmax(axis), log_softmax(logits, axis))
+    } else {
+        (x, x.apply(Log).max(LOG_OF_ZERO))
     };
     if op.attr("soft_label")? {
         return Ok([chances, -(labels.cast(x.dtype()) * logs).reduce(ReduceSum, &[axis], true)]);
@@ -94,9 +97,15 @@ fn huber_loss<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     Ok([distance.greater(delta).select((distance - delta / 2.0) * delta, residual * residual * 0.5), residual])
 }
 
+/// Paddle works out the two shares in float32, whatever the labels' type.
 fn label_smooth<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([label, prior], epsilon) = (op.operands()?, op.attr::<f64>("epsilon")?);
+    let [label, prior] = op.operands()?;
     let label = label.tensor()?;
-    let even = 1.0 / label.dim(-1)?.scalar(op.g).cast(label.dtype());
-    Ok(label * (1.0 - epsilon) + prior.optional()?.map_or(even, Val::flatten) * epsilon)
+    let epsilon = op.g.scalar(DType::F32, op.attr("epsilon")?);
+    let kept = label * (1.0 - epsilon).cast(label.dtype());
+    let spread = match prior.optional()? {
+        Some(prior) => prior.flatten() * epsilon.cast(label.dtype()),
+        None => (epsilon / label.dim(-1)?.scalar(op.g).cast(DType::F32)).cast(label.dtype()),
+    };
+    Ok(kept + spread)
 }

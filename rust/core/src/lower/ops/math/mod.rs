@@ -11,6 +11,7 @@ mod elimination;
 mod legacy;
 mod lengths;
 mod losses;
+mod masked_rows;
 mod norms;
 mod operands;
 mod order;

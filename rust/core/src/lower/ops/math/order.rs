@@ -1,31 +1,42 @@
 //! Sorting, and the ops that pick an element by its rank.
 
-use super::operands::{Along, only};
+use super::operands::{Along, only, widened};
 use super::reductions::{any_over, first_extreme, reduced_axes};
 use super::ties::warn_of_ties;
 use crate::lower::prelude::*;
 
-const TIES: &str = "equal elements keep their order, which Paddle leaves open; the place of NaN depends on the runtime";
 const USE_A_STABLE_SORT: &str = "export the model with `argsort(stable=True)` for one order in both";
 
 pub const OPS: &[Row] = rows! {
-    "topk" => topk, TIES;
-    "argsort" => argsort, TIES;
-    "kthvalue" => kthvalue, TIES;
+    "topk" => topk;
+    "argsort" => argsort;
+    "kthvalue" => kthvalue;
     "mode" => mode, "memory grows with the square of the axis";
     "median" => |op| median(op, false);
     "nanmedian" => |op| median(op, true);
 };
 
-/// The first `count` elements in sorted order, and their positions.
+/// The first `count` elements in sorted order, and their positions. As in Paddle, NaN is larger than infinity.
 pub fn top<'g>(x: Val<'g>, axis: i64, count: Dim<'g>, largest: bool) -> [Val<'g>; 2] {
     if count.is(0) {
         // ONNX's checker refuses a `TopK` of nothing.
         let none = x.slice(axis, 0, 0);
         return [none, none.cast(DType::I64)];
     }
-    let node = x.graph().node(TopK, [x, count.vector(x.graph())]).axis(axis);
-    if largest { node } else { node.largest(false) }.emit_n()
+    let top_of = |keys: Val<'g>| -> [Val<'g>; 2] {
+        let node = x.graph().node(TopK, [keys, count.vector(x.graph())]).axis(axis);
+        if largest { node } else { node.largest(false) }.emit_n()
+    };
+    let [values, positions] = top_of(x);
+    if !x.dtype().is_float() {
+        return [values, positions];
+    }
+    // Halving makes room for infinity above the finite numbers, and so for NaN above that.
+    let halves = widened(x) * 0.5;
+    let highest = halves.dtype().highest();
+    let [keys, exact_positions] = top_of(x.apply(IsNaN).select(halves.like(f64::INFINITY), halves.min(highest)));
+    let exact_values = keys.greater(highest).select(keys.like(f64::NAN), keys * 2.0).cast(x.dtype());
+    [x.guard(Hazards::NAN, values, || exact_values), x.guard(Hazards::NAN, positions, || exact_positions)]
 }
 
 pub fn take<'g>(x: Val<'g>, axis: i64, positions: Val<'g>) -> Val<'g> {

@@ -3,28 +3,26 @@
 use super::operands::{all_axes, float_or, only, widened};
 use crate::lower::prelude::*;
 
-const LARGE_INTEGERS: &str = "the runtime may round an integer result beyond 2^53, and wrap none";
 const OF_NUMBERS: &str =
     "gives bools, also where Paddle 3.3 records the type of its input and an empty slice takes that";
-const WITHOUT_NAN: &str = "with NaN among the elements, the result depends on the runtime";
 
 pub const OPS: &[Row] = rows! {
-    "sum" => sum, LARGE_INTEGERS;
-    "mean" => mean, "over an axis that turns out empty at run time, the result depends on the runtime";
-    "nansum" => nansum, LARGE_INTEGERS;
+    "sum" => sum;
+    "mean" => mean;
+    "nansum" => nansum;
     "var" => variance;
     "std" => |op| Ok(variance(op)?.apply(Sqrt));
     "mean_all" => |op| only(op).and_then(|x| mean_over(x, &all_axes(x)?, false));
-    "prod" => |op| by_operand(op, ReduceProd), LARGE_INTEGERS;
-    "max" => |op| by_operand(op, ReduceMax), WITHOUT_NAN;
-    "min" => |op| by_operand(op, ReduceMin), WITHOUT_NAN;
-    "amax" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMax, axes, keep)), WITHOUT_NAN;
-    "amin" => |op| by_attribute(op, |x, axes, keep| x.reduce(ReduceMin, axes, keep)), WITHOUT_NAN;
+    "prod" => |op| by_operand(op, ReduceProd);
+    "max" => |op| extreme(op, ReduceMax);
+    "min" => |op| extreme(op, ReduceMin);
+    "amax" => |op| by_attribute(op, |x, axes, keep| extreme_over(ReduceMax, x, axes, keep));
+    "amin" => |op| by_attribute(op, |x, axes, keep| extreme_over(ReduceMin, x, axes, keep));
     "all" => |op| by_attribute(op, all_over), OF_NUMBERS;
     "any" => |op| by_attribute(op, any_over), OF_NUMBERS;
     "logsumexp" => logsumexp;
-    "argmax" => |op| position_of(op, ArgMax), WITHOUT_NAN;
-    "argmin" => |op| position_of(op, ArgMin), WITHOUT_NAN;
+    "argmax" => |op| position_of(op, ArgMax);
+    "argmin" => |op| position_of(op, ArgMin);
 };
 
 /// Each axis once, counted from the front. None means all.
@@ -60,6 +58,23 @@ fn by_operand<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
 fn by_attribute<'g>(op: &Op<'g>, over: fn(Val<'g>, &[i64], bool) -> Val<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
     Ok(over(x, &reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?, op.attr("keepdim")?))
+}
+
+fn extreme<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
+    let [x, axes] = op.operands()?;
+    let x = x.tensor()?;
+    let plain = by_operand(op, node)?;
+    if !x.dtype().is_float() {
+        return Ok(plain);
+    }
+    let zeros_or_nan = reduce(op, ReduceSum, x.clip(0.0, 0.0), axes, op.attr("keepdim")?)?;
+    Ok(x.guard(Hazards::NAN, plain, || plain + zeros_or_nan))
+}
+
+/// A NaN among the elements is Paddle's result. Runtimes pass over it, but not in a sum.
+fn extreme_over<'g>(node: OpType, x: Val<'g>, axes: &[i64], keep: bool) -> Val<'g> {
+    let plain = x.reduce(node, axes, keep);
+    x.guard(Hazards::NAN, plain, || plain + x.clip(0.0, 0.0).reduce(ReduceSum, axes, keep))
 }
 
 fn sum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -98,7 +113,9 @@ fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
     Ok(match x.dtype() {
         DType::Bool => any_over(x, axes, keep),
         dtype if dtype.is_float() && count(x, axes)?.is(0) => x.reduce(ReduceSum, axes, keep) + f64::NAN,
-        _ => x.reduce(ReduceMean, axes, keep),
+        dtype if dtype.is_float() => x.reduce(ReduceMean, axes, keep),
+        // Paddle averages integers in float32.
+        dtype => x.cast(DType::F32).reduce(ReduceMean, axes, keep).cast(dtype),
     })
 }
 
@@ -139,16 +156,19 @@ pub fn first_extreme<'g>(node: OpType, x: Val<'g>, axis: i64, keep: bool) -> Val
     x.graph().node(node, [x]).axis(axis).keepdims(keep).emit()
 }
 
+/// Paddle passes over a NaN.
 fn position_of<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
     op.ignore(&["dtype"]);
-    let ([x, axis], keep) = (op.operands()?, op.attr::<bool>("keepdims")?);
-    let x = x.tensor()?;
-    let flattens = op.attr::<bool>("flatten")?;
-    let position = match flattens || x.rank()? == 0 {
-        true if !flattens => first_extreme(node, x.flatten(), 0, keep),
-        true if keep => first_extreme(node, x.flatten(), 0, false).reshape(&vec![1; x.rank()?]),
-        true => first_extreme(node, x.flatten(), 0, false),
-        false => first_extreme(node, x, x.axis(axis.int("the axis")?)? as i64, keep),
+    let [x, axis] = op.operands()?;
+    let keep = op.attr::<bool>("keepdims")?;
+    let x = x.tensor()?.without_nan(if node == ArgMax { f64::NEG_INFINITY } else { f64::INFINITY });
+    let position = if op.attr("flatten")? {
+        let position = first_extreme(node, x.flatten(), 0, false);
+        if keep { position.reshape(&vec![1; x.rank()?]) } else { position }
+    } else if x.rank()? == 0 {
+        first_extreme(node, x.flatten(), 0, keep)
+    } else {
+        first_extreme(node, x, x.axis(axis.int("the axis")?)? as i64, keep)
     };
     Ok(position.cast(op.result_dtype(0)?))
 }

@@ -1,13 +1,15 @@
 //! Running sums, products and extremes along an axis.
 
+use std::f64::consts::LN_2;
+
 use super::elementary::log1p;
 use super::operands::{Along, only, widened};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "cumsum" => cumsum;
-    "cumprod" => |op| accumulate(op, Along::new(only(op)?, op.attr("dim")?)?, 1.0, |a, b| a * b);
-    "logcumsumexp" => logcumsumexp, "NaN spreads, where Paddle passes over it";
+    "cumprod" => cumprod;
+    "logcumsumexp" => logcumsumexp;
     "cummax" => |op| running_extreme(op, Greater);
     "cummin" => |op| running_extreme(op, Less);
 };
@@ -57,41 +59,56 @@ fn scan<'g, const N: usize>(
     Ok(std::array::from_fn(|part| last[part].assume_shape(shape.clone())))
 }
 
-/// With `exclusive`, the first result is `neutral`.
+/// Runs a scan in the op's direction. With `exclusive`, the first result is `neutral`.
 fn accumulate<'g>(
     op: &Op<'g>,
-    own: Along<'g>,
+    along: Along<'g>,
     neutral: f64,
-    combine: impl Fn(Val<'g>, Val<'g>) -> Val<'g>,
+    scan_forward: impl Fn(Val<'g>) -> Result<Val<'g>>,
 ) -> Result<Val<'g>> {
-    let (positions, is_reversed) = (op.g.positions(own.size()?), op.attr::<bool>("reverse")?);
-    let backwards = (own.size()? - 1).scalar(op.g) - positions;
-    let directed = |x: Val<'g>| if is_reversed { x.gather(own.axis, backwards) } else { x };
-    let [mut totals] = scan(own, [directed(widened(own.x))], |[earlier], [later]| [combine(earlier, later)])?;
+    let positions = op.g.positions(along.size()?);
+    let is_reversed = op.attr::<bool>("reverse")?;
+    let backwards = (along.size()? - 1).scalar(op.g) - positions;
+    let directed = |x: Val<'g>| if is_reversed { x.gather(along.axis, backwards) } else { x };
+    let mut totals = scan_forward(directed(widened(along.x)))?;
     if op.attr("exclusive")? {
-        totals =
-            own.positions()?.equal(0).select(totals.like(neutral), totals.gather(own.axis, (positions - 1).max(0)));
+        let earlier = totals.gather(along.axis, (positions - 1).max(0));
+        totals = along.positions()?.equal(0).select(totals.like(neutral), earlier);
     }
-    Ok(own.restored(directed(totals).cast(own.x.dtype())))
+    Ok(along.restored(directed(totals).cast(along.x.dtype())))
+}
+
+fn cumprod<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let along = Along::new(only(op)?, op.attr("dim")?)?;
+    accumulate(op, along, 1.0, |x| Ok(scan(along, [x], |[earlier], [later]| [earlier * later])?[0]))
 }
 
 fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let own = Along::new(flattened_if_asked(op, only(op)?)?, op.attr("axis")?)?;
+    let along = Along::new(flattened_if_asked(op, only(op)?)?, op.attr("axis")?)?;
     // Paddle only copies a tensor of one element.
-    if own.x.is_single() {
+    if along.x.is_single() {
         op.ignore(&["exclusive", "reverse"]);
-        return Ok(own.restored(own.x));
+        return Ok(along.restored(along.x));
     }
-    let lowest = own.x.dtype().lowest();
     // Paddle's sum starts from the lowest float.
-    let totals = accumulate(op, own, lowest, |a, b| {
-        let (larger, smaller) = (a.max(b), a.min(b));
-        smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))
+    let lowest = along.x.dtype().lowest();
+    let log_of_sum = |[earlier]: [Val<'g>; 1], [later]: [Val<'g>; 1]| {
+        let larger = earlier.max(later);
+        let smaller = earlier.min(later);
+        [smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))]
+    };
+    let totals = accumulate(op, along, lowest, |x| {
+        // In place of a NaN, Paddle adds the sum to itself.
+        let [doublings] = scan(along, [x.apply(IsNaN).cast(x.dtype())], |[earlier], [later]| [earlier + later])?;
+        let growth = doublings * LN_2;
+        let terms = x.guard(Hazards::NAN, x, || x.without_nan(f64::NEG_INFINITY) - growth);
+        let [totals] = scan(along, [terms], log_of_sum)?;
+        Ok(x.guard(Hazards::NAN, totals, || totals + growth))
     });
     let totals = totals?.max(lowest);
-    Ok(match Dim::product(&own.x.dims()?) {
+    Ok(match Dim::product(&along.x.dims()?) {
         Dim::Known(_) => totals,
-        count => count.scalar(op.g).equal(1).select(own.restored(own.x), totals),
+        count => count.scalar(op.g).equal(1).select(along.restored(along.x), totals),
     })
 }
 

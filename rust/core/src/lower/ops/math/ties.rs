@@ -115,6 +115,7 @@ fn after(op: OpType, operands: &[Val], result: Val, operand: &dyn Fn(usize) -> S
         ArgMax | ArgMin => Spread::between(0.0, reduced() - 1.0),
         ReduceSum => operand(0).with(Spread::between(1.0, reduced()), |a, b| a * b),
         Cast | ReduceMax | ReduceMin => operand(0),
+        Guard => operand(1),
         op if op.is(MOVES) => operand(0),
         _ => Spread::ANY,
     }

@@ -25,9 +25,20 @@ struct Attention<'g> {
 impl<'g> Attention<'g> {
     fn apply(&self, [query, key, value]: [Val<'g>; 3]) -> Result<Val<'g>> {
         let features = query.dim(3)?.scalar(query.graph()).cast(DType::F32);
-        let scale = self.scale.map_or_else(|| (1.0 / features.apply(Sqrt)).cast(query.dtype()), |own| query.like(own));
-        let inputs = [query, key, value, scale].map(Some).into_iter().chain([self.bias, self.sees, self.sees_any]);
-        Ok(query.graph().node(MaskedAttention, inputs).emit())
+        let usual_scale = (1.0 / features.apply(Sqrt)).cast(query.dtype());
+        let scale = self.scale.map_or(usual_scale, |scale| query.like(scale));
+        let attend = |bias: Option<Val<'g>>| {
+            let inputs = [query, key, value, scale].map(Some).into_iter().chain([bias, self.sees, self.sees_any]);
+            query.graph().node(MaskedAttention, inputs).emit()
+        };
+        let plain = attend(self.bias);
+        let Some(bias) = self.bias else { return Ok(plain) };
+        // A query whose keys the bias masks whole sees none either.
+        let visible = self.sees.map_or(bias, |sees| sees.select(bias, f64::NEG_INFINITY));
+        let sees_any = !visible.reduce(ReduceMax, &[-1], true).less(bias.dtype().lowest());
+        let missing_axes = Vec::from_iter(0..4 - sees_any.rank()? as i64);
+        let is_kept = sees_any.cast(query.dtype()).unsqueeze(&missing_axes).transpose(&[0, 2, 1, 3]);
+        Ok(bias.guard(Hazards::NEG_INF, plain, || attend(Some(sees_any.select(bias, 0.0))) * is_kept))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::lower::row::call;
 
 pub const OPS: &[Row] = rows! {
     "complex" => |op| op.tensors().and_then(|[real, imaginary]| Parts { real, imaginary }.broadcast()),
-        "complex values take arithmetic, abs, exp, matmul, sums and rearranging; a complex output is refused; abs squares the parts, which can overflow";
+        "complex values take arithmetic, abs, exp, matmul, sums and rearranging; a complex output is refused";
     "as_complex" => as_complex;
     "as_real" => |op| op.operands().and_then(|[x]| pairs(x));
     "real" => |op| Ok(only(op)?.real);
@@ -69,6 +69,25 @@ impl<'g> Parts<'g> {
         Parts { real: self.real.cast(dtype), imaginary: self.imaginary.cast(dtype) }
     }
 
+    /// A number near the magnitude, by which the parts are divided so that their squares neither overflow nor vanish.
+    fn unit(self) -> Val<'g> {
+        let highest = self.real.dtype().highest();
+        self.real.apply(Abs).max(self.imaginary.apply(Abs)).clip(4.0 / highest, highest)
+    }
+
+    fn over(self, unit: Val<'g>) -> Self {
+        Parts { real: self.real / unit, imaginary: self.imaginary / unit }
+    }
+
+    fn squared_magnitude(self) -> Val<'g> {
+        self.real * self.real + self.imaginary * self.imaginary
+    }
+
+    /// `exact` if the parts may be of any scale.
+    fn guard(self, plain: Val<'g>, exact: Val<'g>) -> Val<'g> {
+        (self.real + self.imaginary).guard(Hazards::RAW | Hazards::EXTREME, plain, || exact)
+    }
+
     fn joined(self) -> Item<'g> {
         Item::Complex(self.real.graph().stack(&[self.real, self.imaginary], -1))
     }
@@ -124,8 +143,9 @@ fn angle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn abs<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let Parts { real, imaginary } = only(op)?;
-    Ok((real * real + imaginary * imaginary).apply(Sqrt))
+    let z = only(op)?;
+    let unit = z.unit();
+    Ok(z.guard(z.squared_magnitude().apply(Sqrt), z.over(unit).squared_magnitude().apply(Sqrt) * unit))
 }
 
 fn exp<'g>(op: &Op<'g>) -> Result<Item<'g>> {
@@ -146,10 +166,16 @@ fn product<'g>(op: &Op<'g>, times: impl Fn(Val<'g>, Val<'g>) -> Result<Val<'g>>)
 }
 
 fn divide<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let quotient = |a: Parts<'g>, b: Parts<'g>| {
+        let real = a.real * b.real + a.imaginary * b.imaginary;
+        let imaginary = a.imaginary * b.real - a.real * b.imaginary;
+        Parts { real, imaginary }.over(b.squared_magnitude())
+    };
     let [a, b] = both(op)?;
-    let norm = b.real * b.real + b.imaginary * b.imaginary;
-    let real = (a.real * b.real + a.imaginary * b.imaginary) / norm;
-    Ok(Parts { real, imaginary: (a.imaginary * b.real - a.real * b.imaginary) / norm }.joined())
+    let unit = b.unit();
+    let plain = quotient(a, b);
+    let exact = quotient(a, b.over(unit)).over(unit);
+    Ok(Parts { real: b.guard(plain.real, exact.real), imaginary: b.guard(plain.imaginary, exact.imaginary) }.joined())
 }
 
 /// The bias is real, so the imaginary part is only scaled.

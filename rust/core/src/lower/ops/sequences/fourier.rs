@@ -104,6 +104,26 @@ impl Transform {
     }
 }
 
+/// A bin that is its own mirror image is real. Any noise left in its imaginary part would give the angle either sign.
+fn with_real_bins<'g>(spectrum: Val<'g>, signal: Val<'g>, axes: &[i64]) -> Result<Val<'g>> {
+    let g = signal.graph();
+    // One matrix has exact zeros there.
+    if matches!(axes, &[axis] if signal.known_size(axis).is_ok_and(|length| length <= LONGEST_BY_MATRIX)) {
+        return Ok(spectrum);
+    }
+    let mut is_zero = g.ints(&[0, 1]).equal(1);
+    for &axis in axes {
+        let is_real = is_own_mirror_image(g.positions(spectrum.dim(axis)?), signal.dim(axis)?);
+        is_zero = is_zero.and(is_real.along_axis_of(spectrum, axis)?);
+    }
+    let exact = is_zero.select(spectrum.like(0.0), spectrum).assume_shape(spectrum.shape()?);
+    Ok(signal.guard(Hazards::ALWAYS, spectrum, || exact))
+}
+
+fn is_own_mirror_image<'g>(bins: Val<'g>, length: Dim<'g>) -> Val<'g> {
+    bins.equal(0).or((bins * 2).equal(length.vector(bins.graph())))
+}
+
 /// The op's axes among `rank`, counted from the front: all but the last, and the last.
 fn axes(op: &Op, rank: usize) -> Result<(Vec<i64>, i64)> {
     let given: Vec<i64> = op.attr("axes")?;
@@ -117,7 +137,8 @@ fn axes(op: &Op, rank: usize) -> Result<(Vec<i64>, i64)> {
 fn fft_r2c<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let ([x], transform) = (op.tensors()?, Transform::new(op)?);
     let (others, last) = axes(op, x.rank()?)?;
-    Ok(Item::Complex(transform.over(transform.of_real(x, last, op.attr("onesided")?)?, &others)?))
+    let spectrum = transform.over(transform.of_real(x, last, op.attr("onesided")?)?, &others)?;
+    Ok(Item::Complex(with_real_bins(spectrum, x, &[others, vec![last]].concat())?))
 }
 
 fn fft_c2c<'g>(op: &Op<'g>) -> Result<Item<'g>> {
@@ -137,7 +158,7 @@ fn fft_c2r<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let length = if given == 0 { (x.dim(last)? - 1) * 2 } else { given.into() };
     let half = transform.over(x, &others)?.slice(last, 0, length / 2 + 1);
     let bins = g.positions(half.dim(last)?);
-    let is_single = bins.equal(0).or((bins * 2).equal(length.vector(g)));
+    let is_single = is_own_mirror_image(bins, length);
     let trailing: Vec<i64> = (1..x.rank()? as i64 - last).collect();
     let weights = (2.0 - is_single.cast(x.dtype())).unsqueeze(&trailing);
     Ok(transform.along(half * weights, last, Extents { length, bins: length, parts: 1 })?.squeeze(&[-1]))
@@ -148,5 +169,6 @@ fn stft<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     ensure!(x.rank()? == 2, shape, "expected signals of rank 2");
     let windowed = frames(x, 1, window_size(op, "n_fft")?, window_size(op, "hop_length")?, true)? * window;
     let transform = Transform { is_forward: true, norm: if op.attr("normalized")? { 0.5 } else { 0.0 } };
-    Ok(Item::Complex(transform.of_real(windowed, 2, op.attr("onesided")?)?.transpose(&[0, 2, 1, 3])))
+    let spectrum = transform.of_real(windowed, 2, op.attr("onesided")?)?;
+    Ok(Item::Complex(with_real_bins(spectrum, windowed, &[2])?.transpose(&[0, 2, 1, 3])))
 }

@@ -46,9 +46,7 @@ impl<'g> AxisBins<'g> {
 
     /// Each bin's cells along a new axis after `axis`. A narrow bin repeats its last cell.
     fn spread(&self, x: Val<'g>, axis: i64) -> Val<'g> {
-        let widest = Dim::from(self.bins.widths().reduce(ReduceMax, &[0], true)).max(1);
-        let cells = self.bins.starts.unsqueeze(&[1]) + x.graph().positions(widest);
-        x.gather(axis, cells.min(self.bins.ends.unsqueeze(&[1]) - 1).max(0))
+        x.gather(axis, self.bins.cells().min(self.bins.ends.unsqueeze(&[1]) - 1).max(0))
     }
 
     /// Gives `y`, the maxima along `axis`, the value that Paddle has for an empty bin.
@@ -65,21 +63,27 @@ fn spatial_axes<'a, 'g>(axes: &'a [AxisBins<'g>]) -> impl Iterator<Item = (i64, 
     axes.iter().enumerate().rev().map(|(axis, bins)| (axis as i64 + 2, bins))
 }
 
-/// A product with an averaging matrix for each axis. One infinity in the input makes the other bins NaN.
-pub fn average<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>], divisor: Divisor) -> Result<Val<'g>> {
-    let (g, last) = (x.graph(), x.rank()? as i64 - 1);
-    for (axis, own) in spatial_axes(axes).filter(|(_, own)| !own.changes_nothing()) {
-        if own.is_whole() {
-            x = x.reduce(ReduceMean, &[axis], true);
+/// A product with an averaging matrix for each axis. Its zeros would carry a NaN or an infinity into the other bins, so
+/// where there may be one, each bin's cells are gathered and summed.
+pub fn average<'g>(x: Val<'g>, axes: &[AxisBins<'g>], divisor: Divisor) -> Result<Val<'g>> {
+    let g = x.graph();
+    let last = x.rank()? as i64 - 1;
+    let mut averages = x;
+    for (axis, along) in spatial_axes(axes).filter(|(_, along)| !along.changes_nothing()) {
+        if along.is_whole() {
+            averages = averages.reduce(ReduceMean, &[axis], true);
             continue;
         }
-        let cells = g.positions(own.size).unsqueeze(&[1]);
-        let covers = (!cells.less(own.bins.starts)).and(cells.less(own.bins.ends));
-        let divisors = own.slide.map_or_else(|| own.bins.widths(), |slide| divisor.along(g, &slide, own.count));
+        let cells = g.positions(along.size).unsqueeze(&[1]);
+        let covers = (!cells.less(along.bins.starts)).and(cells.less(along.bins.ends));
+        let divisors = along.slide.map_or_else(|| along.bins.widths(), |slide| divisor.along(g, &slide, along.count));
         let matrix = covers.cast(x.dtype()) / divisors.cast(x.dtype());
-        x = x.swap_axes(axis, last)?.matmul(matrix).swap_axes(axis, last)?;
+        let by_matrix = averages.swap_axes(axis, last)?.matmul(matrix).swap_axes(axis, last)?;
+        let sums = along.bins.gather_or_zero(averages, axis)?.reduce(ReduceSum, &[axis + 1], false);
+        let by_sums = sums / divisors.cast(x.dtype()).along_axis_of(sums, axis)?;
+        averages = x.guard(Hazards::NOT_FINITE, by_matrix, || by_sums);
     }
-    Ok(x)
+    Ok(averages)
 }
 
 pub fn max<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<Val<'g>> {

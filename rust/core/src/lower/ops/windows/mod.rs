@@ -7,6 +7,8 @@ mod pool;
 mod settings;
 mod sliding;
 
+pub use sliding::from_lowest_float32;
+
 use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[("Windows", conv::OPS), ("Windows", pool::OPS), ("Windows", pad::OPS)];

@@ -2,17 +2,16 @@
 
 use super::bins::{self, AxisBins};
 use super::settings::{Layout, Padding, check_per_axis, per_axis};
-use super::sliding::{Divisor, Windows};
+use super::sliding::{Divisor, Windows, from_lowest_float32};
 use crate::lower::prelude::*;
 use crate::lower::window::Slide;
 
-const POOL_LIMITS: &str = "an uneven adaptive average is exact for finite input only; where an input of unknown size is \
-    smaller than the kernel, older runtimes need the portable profile";
+const POOL_LIMITS: &str = "a maximum over a NaN depends on its place in the window, in Paddle and in each runtime";
 
 pub const OPS: &[Row] = rows! {
     "pool2d" => pool2d, POOL_LIMITS;
     "pool3d" => |op| pool(op, op.tensors::<1>()?[0], stated_kernel(op)?, 3), POOL_LIMITS;
-    "lp_pool2d" => lp_pool2d, "in float64, Paddle rounds the powers to float32; the file does not";
+    "lp_pool2d" => lp_pool2d;
     "max_pool2d_with_index" => |op| max_pool_with_index(op, 2);
     "max_pool3d_with_index" => |op| max_pool_with_index(op, 3);
     "fractional_max_pool2d" => |op| fractional_max_pool(op, 2), "`random_u` must be given";
@@ -82,11 +81,12 @@ fn adaptive<'g>(x: Val<'g>, counts: &[Dim<'g>]) -> Result<Cover<'g>> {
 
 impl<'g> Cover<'g> {
     fn max(&self, x: Val<'g>) -> Result<Val<'g>> {
-        match self {
-            Cover::Whole => Ok(x.apply(GlobalMaxPool)),
-            Cover::Windows(windows) => Ok(windows.max(x)),
-            Cover::Bins(axes) => bins::max(x, axes),
-        }
+        let maxima = match self {
+            Cover::Whole => x.apply(GlobalMaxPool),
+            Cover::Windows(windows) => windows.max(x),
+            Cover::Bins(axes) => bins::max(x, axes)?,
+        };
+        Ok(from_lowest_float32(x, maxima))
     }
 
     fn average(&self, x: Val<'g>, divisor: Divisor) -> Result<Val<'g>> {
@@ -132,10 +132,8 @@ fn pool<'g>(op: &Op<'g>, x: Val<'g>, kernel: Vec<Dim<'g>>, axes: usize) -> Resul
     if is_max && op.attr("adaptive")? && !op.attr::<bool>("global_pooling")? {
         // This kernel ignores `adaptive` except for the output's size, and slides a window of that size.
         let slides = Padding::none(axes).slides(x, &kernel, &per_axis(op, "strides", axes, 1)?)?;
-        return layout.leave(bins::max(
-            x,
-            &slides.iter().map(|slide| AxisBins::sliding(op.g, slide, slide.kernel)).collect::<Vec<_>>(),
-        )?);
+        let axes = slides.iter().map(|slide| AxisBins::sliding(op.g, slide, slide.kernel)).collect();
+        return layout.leave(Cover::Bins(axes).max(x)?);
     }
     layout.leave(if is_max { cover.max(x)? } else { cover.average(x, divisor)? })
 }
@@ -150,8 +148,14 @@ fn lp_pool2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let cover = cover(op, x, &stated_kernel(op)?, || Padding::of(op, 2))?;
     layout.leave(match power {
         f64::INFINITY => cover.max(x)?,
-        _ => cover.average(x.with(Pow, power), Divisor::One)?.with(Pow, power.recip()),
+        _ => raised(cover.average(raised(x, power), Divisor::One)?, power.recip()),
     })
+}
+
+/// Paddle's power is a float32, also of a float64.
+fn raised(x: Val, power: f64) -> Val {
+    let base = if x.dtype() == DType::F64 { x.cast(DType::F32) } else { x };
+    base.with(Pow, power).cast(x.dtype())
 }
 
 fn max_pool_with_index<'g>(op: &Op<'g>, axes: usize) -> Result<[Option<Val<'g>>; 2]> {
@@ -176,11 +180,13 @@ fn fractional_max_pool<'g>(op: &Op<'g>, axes: usize) -> Result<[Option<Val<'g>>;
 }
 
 fn max_and_mask<'g>(op: &Op<'g>, x: Val<'g>, cover: Cover<'g>) -> Result<[Option<Val<'g>>; 2]> {
+    // Unlike `pool2d`, these kernels pass over a NaN.
+    let x = x.without_nan(f64::NEG_INFINITY);
     if !op.is_used(1) {
         return Ok([Some(cover.max(x)?), None]);
     }
     let [maxima, positions] = cover.max_with_positions(x)?;
-    Ok([Some(maxima), Some(positions.cast(DType::I32))])
+    Ok([Some(from_lowest_float32(x, maxima)), Some(positions.cast(DType::I32))])
 }
 
 fn unpool2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {

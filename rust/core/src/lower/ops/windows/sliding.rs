@@ -28,6 +28,12 @@ pub fn empty_maximum(x: Val) -> Val {
     x.like(x.dtype().lowest().max(f32::MIN.into()))
 }
 
+/// Raises maxima of `x` to the number that Paddle starts from, which shows where all their cells are masked with -inf.
+/// A layer's result that may be NaN may also be infinite.
+pub fn from_lowest_float32<'g>(x: Val<'g>, maxima: Val<'g>) -> Val<'g> {
+    x.guard(Hazards::NEG_INF | Hazards::NAN, maxima, || maxima.max(empty_maximum(x)))
+}
+
 pub struct Windows<'g> {
     pub slides: Vec<Slide<'g>>,
     pub ceil_mode: bool,
@@ -76,7 +82,9 @@ impl<'g> Windows<'g> {
     pub fn max_with_positions(&self, x: Val<'g>) -> Option<[Val<'g>; 2]> {
         let [maxima, positions] = self.padding_node(MaxPool, x)?.emit_n();
         let channel = Dim::product(&self.slides.iter().map(|slide| slide.size).collect::<Vec<_>>());
-        Some([maxima, positions.with(Mod, channel.scalar(x.graph()))])
+        let positions = positions.with(Mod, channel.scalar(x.graph()));
+        let is_found = maxima.greater(empty_maximum(x));
+        Some([maxima, x.guard(Hazards::NEG_INF | Hazards::EXTREME, positions, || is_found.select(positions, -1))])
     }
 
     pub fn average(&self, x: Val<'g>, wanted: Divisor) -> Val<'g> {

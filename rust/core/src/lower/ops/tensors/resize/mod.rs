@@ -8,6 +8,9 @@ use super::operands::counted;
 use crate::lower::prelude::*;
 
 const CUBIC_SLOPE: f64 = -0.75;
+/// Up to these sizes of a line and of an image, the last bit of a coordinate does not show in the result.
+const LONGEST_LINE: i64 = 256;
+const LONGEST_SIDE: i64 = 1024;
 const FLOATS: &str = "floats only";
 
 pub const OPS: &[Row] = rows! {
@@ -16,7 +19,7 @@ pub const OPS: &[Row] = rows! {
     "bilinear_interp" => interpolate, FLOATS;
     "trilinear_interp" => interpolate, FLOATS;
     "bicubic_interp" => interpolate, FLOATS;
-    "interp_antialias" => antialias::interpolate, "floats only; an infinity or NaN spreads over its whole channel";
+    "interp_antialias" => antialias::interpolate, FLOATS;
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +65,15 @@ fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     }
     let mut shape = x.shape()?.to_vec();
     resize.axes.iter().for_each(|axis| shape[axis.index] = axis.to.extent());
-    Ok(if resize.suits_one_node() { resize.as_node()? } else { resize.as_samples()? }.assume_shape(shape))
+    if !resize.suits_one_node() {
+        return Ok(resize.as_samples()?.assume_shape(shape));
+    }
+    let node = resize.as_node()?.assume_shape(shape.clone());
+    if !resize.drifts_in_one_node() {
+        return Ok(node);
+    }
+    let samples = resize.as_samples()?.assume_shape(shape);
+    Ok(x.guard(Hazards::ALWAYS, node, || samples))
 }
 
 impl<'g> Resize<'g> {

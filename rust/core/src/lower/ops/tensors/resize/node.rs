@@ -1,6 +1,6 @@
 //! A resize as ONNX's `Resize`.
 
-use super::{Alignment, Axis, CUBIC_SLOPE, Method, Resize, cubic};
+use super::{Alignment, Axis, CUBIC_SLOPE, LONGEST_LINE, LONGEST_SIDE, Method, Resize, cubic};
 use crate::lower::prelude::*;
 
 /// Up to this size, a runtime's rounding is compared with Paddle's on an axis of unknown size.
@@ -75,6 +75,22 @@ impl<'g> Resize<'g> {
         let is_exact = |axis: &Axis| self.method != Method::Nearest || axis.picks_same_cells(self.alignment);
         // Paddle's 64-bit kernels take some steps in float32, which only the samples follow.
         self.x.dtype().bytes() < 8 && self.is_consistent && self.axes.iter().all(is_exact)
+    }
+
+    /// Runtimes round a coordinate otherwise than Paddle does, and far along an axis its last bit moves the result. An
+    /// image of unknown size is taken to be small enough where the ratio is unknown too, as in segmentation: every run
+    /// would pay for gathers.
+    pub(super) fn drifts_in_one_node(&self) -> bool {
+        let longest = if self.axes.len() == 1 { LONGEST_LINE } else { LONGEST_SIDE };
+        let is_signal = self.axes.iter().filter(|axis| axis.from.known().is_none()).count() == 1;
+        let drifts = |axis: &Axis| {
+            let scale = axis.known_scale(self.alignment).filter(|_| self.alignment != Alignment::Corners);
+            let is_exact =
+                axis.from.extent() == axis.to.extent() || scale.is_some_and(|scale| scale.log2().fract() == 0.0);
+            let may_be_long = axis.from.known().map_or(is_signal || scale.is_some(), |size| size > longest);
+            may_be_long && !is_exact
+        };
+        self.method != Method::Nearest && self.axes.iter().any(drifts)
     }
 
     pub(super) fn as_node(&self) -> Result<Val<'g>> {

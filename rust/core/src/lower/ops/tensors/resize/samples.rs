@@ -1,6 +1,6 @@
 //! A resize as gathers along one axis after the other, at coordinates computed as Paddle computes them.
 
-use super::{Alignment, Axis, CUBIC_SLOPE, Method, Resize, cubic};
+use super::{Alignment, Axis, CUBIC_SLOPE, LONGEST_LINE, Method, Resize, cubic};
 use crate::lower::prelude::*;
 
 impl<'g> Resize<'g> {
@@ -20,12 +20,17 @@ impl<'g> Resize<'g> {
         }
         let is_several = (axis.to - 1).min(1).vector(g).cast(DType::F32);
         let ratio = if self.stays_at_start_of_one() { ratio * is_several } else { ratio };
-        let centred = |dtype: DType| (cells.cast(dtype) + 0.5) * ratio.cast(dtype) - 0.5;
-        // Also for float64 data, each of Paddle's kernels takes some of these steps in float32.
+        let centres = |dtype: DType| cells.cast(dtype) + 0.5;
+        let in_float64 = || match dtype {
+            DType::F64 => centres(dtype) * ratio.cast(dtype) - 0.5,
+            _ if axis.from.known().is_some_and(|size| size <= LONGEST_LINE) => centres(dtype) * ratio - 0.5,
+            _ => centres(dtype) * ratio - 0.5 + rounding_error(centres(dtype), ratio),
+        };
+        // Each of Paddle's kernels takes some of these steps in float64 and some in float32, whatever the data's type.
         match (self.method, &self.axes[..]) {
-            (Method::Cubic, _) | (_, [_]) => centred(dtype),
-            (_, [rows, _]) if rows.index == axis.index => centred(dtype).cast(DType::F32).cast(dtype),
-            _ => centred(DType::F32).cast(dtype),
+            (Method::Cubic, _) | (_, [_]) => in_float64(),
+            (_, [rows, _]) if rows.index == axis.index => in_float64().cast(DType::F32).cast(dtype),
+            _ => (centres(DType::F32) * ratio - 0.5).cast(dtype),
         }
     }
 
@@ -49,4 +54,16 @@ impl<'g> Resize<'g> {
         };
         sampled.swap_axes(index as i64, axis.index as i64)
     }
+}
+
+/// What the float32 product of two numbers loses, by Dekker's method: many runtimes have no float64.
+fn rounding_error<'g>(a: Val<'g>, b: Val<'g>) -> Val<'g> {
+    let halves = |number: Val<'g>| {
+        let shifted = number * 4097.0;
+        let high = shifted - (shifted - number);
+        [high, number - high]
+    };
+    let [a_high, a_low] = halves(a);
+    let [b_high, b_low] = halves(b);
+    a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
 }

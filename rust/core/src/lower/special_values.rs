@@ -1,0 +1,94 @@
+//! Keeps Paddle's answer for NaN, infinities and empty axes, in the places where an analysis finds that they can occur.
+
+use crate::analysis::{Emptiness, ValueRange, ValueRanges};
+use crate::rewrite::RuleSet;
+use crate::rewrite::prelude::*;
+use crate::rewrite::rule::{Rule, rules};
+
+const EXACT_FORMS: &[Rule<ValueRanges>] = rules! {
+    self::keep_exact_form(ranges),
+    self::keep_plain_form,
+};
+const MEANS: &[Rule<Emptiness>] = rules! { self::mean_of_nothing_is_nan(emptiness), };
+
+/// Leaves no `Guard`. An input that is quantized has no NaN or infinity.
+pub fn exact_forms<'c>(has_finite_inputs: bool) -> RuleSet<'c> {
+    let inputs = if has_finite_inputs { ValueRange::FINITE.with(Hazards::RAW) } else { ValueRange::ANY };
+    RuleSet::with_analysis(EXACT_FORMS, move |g, body| Ok(ValueRanges::assuming(g, body, inputs)))
+}
+
+/// Leaves no `Guard`, for a runtime whose own arithmetic would undo the exact forms.
+pub fn plain_forms<'c>() -> RuleSet<'c> {
+    const PLAIN_FORMS: &[Rule<()>] = rules! { self::keep_plain_form, };
+    RuleSet::new(PLAIN_FORMS, ())
+}
+
+pub fn means<'c>() -> RuleSet<'c> {
+    RuleSet::with_analysis(MEANS, |g, body| Ok(Emptiness::find(g, body)))
+}
+
+/// Replaces a guard by its exact form, if its subject may hold one of its hazards.
+fn keep_exact_form<'g>(guard: Guard<'g>, ranges: &ValueRanges) -> Planned<'g> {
+    require(ranges.may_hold(guard.subject(), guard.hazards()), "the plain form is exact for what the input may hold")?;
+    plan(move || Ok(guard.exact()))
+}
+
+/// Replaces a guard by its plain form.
+fn keep_plain_form(guard: Guard) -> Planned {
+    plan(move || Ok(guard.plain()))
+}
+
+/// Divides a mean by 0 if it has no terms, and otherwise by 1. ONNX leaves such a mean open, and runtimes give 0.
+fn mean_of_nothing_is_nan<'g>(mean: ReduceMean<'g>, emptiness: &Emptiness) -> Planned<'g> {
+    let x = mean.x();
+    let may_be_empty = |&axis: &i64| x.extent(axis).is_ok_and(|size| emptiness.may_be_zero(size));
+    // Any empty axis will do where the axes are computed: the others leave no result.
+    let axes = mean.axes().as_ints().unwrap_or_else(|| (0..x.rank().unwrap_or(0) as i64).collect());
+    let axes = Vec::from_iter(axes.into_iter().filter(may_be_empty));
+    require(x.dtype().is_float() && !axes.is_empty(), "it always has terms")?;
+    plan(move || {
+        let sizes = axes.iter().map(|&axis| x.dim(axis)).collect::<Result<Vec<_>>>()?;
+        let has_terms = Dim::product(&sizes).scalar(mean.g).cast(DType::F32).min(1.0).cast(x.dtype());
+        Ok(mean.rebuild(mean.args()).typed([mean.result().ty()]).emit() / has_terms)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Block, Graph};
+    use crate::rewrite::testing::*;
+
+    fn relu(x: Val) -> Val {
+        x.guard(Hazards::NAN, x.apply(Relu), || x.graph().node(ThresholdedRelu, [x]).alpha(0.0).emit())
+    }
+
+    fn squashed(g: &Graph) -> Val<'_> {
+        conv(g.input(image(g).ty().with_dtype(DType::U8)).cast(DType::F32)).apply(Tanh)
+    }
+
+    snapshots! {
+        EXACT_FORMS, |g: &Graph, body: &mut Block, _| ValueRanges::find(g, body);
+
+        keep_exact_form {
+            first_of_two: |g| relu(conv(relu(conv(image(g)))));
+            root_of_a_negative: |g| relu(squashed(g).apply(Sqrt));
+            zero_by_zero: |g| relu(squashed(g) / squashed(g));
+            root_of_a_magnitude: |g| relu(squashed(g).apply(Abs).apply(Sqrt))
+                => "the plain form is exact for what the input may hold";
+        }
+        keep_plain_form {
+            any: |g| relu(image(g));
+        }
+    }
+
+    snapshots! {
+        MEANS, |g: &Graph, body: &mut Block, _| Emptiness::find(g, body);
+
+        mean_of_nothing_is_nan {
+            rows: |g| input(g, &[-1, 3]).reduce(ReduceMean, &[0], false);
+            columns: |g| input(g, &[-1, 3]).reduce(ReduceMean, &[1], false) => "it always has terms";
+            map: |g| conv(input(g, &[1, 4, -1, -1])).reduce(ReduceMean, &[2, 3], false) => "it always has terms";
+        }
+    }
+}

@@ -1,7 +1,7 @@
 """Print a table of rust/core/src/targets/: the element types that each op has at each opset.
 
-    python scripts/kernel_table.py > onnx.txt
-    python scripts/kernel_table.py OLD_PYTHON > onnxruntime.txt
+    python scripts/kernel_table.py > onnx.kernels.toml
+    python scripts/kernel_table.py OLD_PYTHON > onnxruntime.kernels.toml
 
 This Python has onnx and the newest ONNX Runtime; OLD_PYTHON has the oldest supported one, 1.20.
 """
@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import onnx.defs
 
@@ -25,7 +26,22 @@ kernels = [k for k in get_all_opkernel_def() if not k.domain and k.provider == "
 print(json.dumps([(k.op_name, *k.version_range, k.type_constraints) for k in kernels]))
 """
 
+HEAD = """\
+# Made by scripts/kernel_table.py. In `inputs` and `outputs`, a T marks those that have the op's main type, and the last
+# mark repeats. `from.N` gives the types from opset N on; only a runtime's newer versions compute those in `newer`."""
+
 Kernel = tuple[str, int, int, dict[str, list[str]]]
+
+
+class Types(NamedTuple):
+    always: tuple[str, ...]
+    newer: tuple[str, ...]
+
+
+class Row(NamedTuple):
+    inputs: str
+    outputs: str
+    steps: tuple[tuple[int, Types], ...]
 
 
 def kernels_of(python: str) -> list[Kernel]:
@@ -56,11 +72,12 @@ def allowed_types(schema: onnx.defs.OpSchema) -> set[str]:
 
 
 def computed_types(schema: onnx.defs.OpSchema, kernels: list[Kernel], newest_opset: int) -> set[str]:
-    name, allowed = main_type(schema), allowed_types(schema)
-    own = [kernel[3] for kernel in kernels if serves(kernel, schema, newest_opset)]
-    found = {kind for types in own for kind in (plain(types[name]) if name in types else allowed)}
+    name = main_type(schema)
+    allowed = allowed_types(schema)
+    constraints = [kernel[3] for kernel in kernels if serves(kernel, schema, newest_opset)]
+    found = {kind for types in constraints for kind in (plain(types[name]) if name in types else allowed)}
     # An op without a kernel runs as its function body, and the runtime casts float16 by itself.
-    found = found if own or not any(getattr(schema, flag) for flag in HAS_BODY) else {"float32"}
+    found = found if constraints or not any(getattr(schema, flag) for flag in HAS_BODY) else {"float32"}
     found -= FAIL_WHEN_RUN.get(schema.name, set())
     return allowed & (found | {"float16"} if "float32" in found else found)
 
@@ -69,40 +86,59 @@ def positions(parameters: Sequence[onnx.defs.OpSchema.FormalParameter], name: st
     return "".join("T" if parameter.type_str == name else "-" for parameter in parameters) or "-"
 
 
-def print_table(note: str, types_of: Callable[[onnx.defs.OpSchema], str]) -> None:
-    print(
-        "# Made by scripts/kernel_table.py. Ops, which inputs and outputs have their main type (the last mark repeats),"
-    )
-    print(f"# then the types from each opset on. {note}")
-    rows: dict[str, list[str]] = {}
+def rows_of(types_of: Callable[[onnx.defs.OpSchema], Types]) -> dict[Row, list[str]]:
+    """Each distinct row, with the ops that have it."""
+    rows: dict[Row, list[str]] = {}
     for op in sorted({schema.name for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain}):
         schemas = {opset: onnx.defs.get_schema(op, opset) for opset in OPSETS if onnx.defs.has(op, opset)}
-        steps: dict[int, str] = {}
+        steps: dict[int, Types] = {}
         for opset, schema in schemas.items():
             if [types := types_of(schema)] != list(steps.values())[-1:]:
                 steps[opset] = types
-        if any(steps.values()):
+        if any(types.always or types.newer for types in steps.values()):
             newest = schemas[max(schemas)]
-            marks = [positions(parameters, main_type(newest)) for parameters in (newest.inputs, newest.outputs)]
-            rows.setdefault(" ".join([*marks, *(f"{opset}:{types}" for opset, types in steps.items())]), []).append(op)
+            inputs = positions(newest.inputs, main_type(newest))
+            outputs = positions(newest.outputs, main_type(newest))
+            rows.setdefault(Row(inputs, outputs, tuple(steps.items())), []).append(op)
+    return rows
+
+
+def render(rows: dict[Row, list[str]]) -> str:
+    lines = [HEAD]
     for row, ops in rows.items():
-        print(",".join(ops), row)
+        lines += [
+            "",
+            "[[kernel]]",
+            f"ops = {json.dumps(ops)}",
+            f'inputs = "{row.inputs}"',
+            f'outputs = "{row.outputs}"',
+        ]
+        for opset, types in row.steps:
+            lines.append(f"from.{opset}.types = {json.dumps(types.always)}")
+            if types.newer:
+                lines.append(f"from.{opset}.newer = {json.dumps(types.newer)}")
+    return "\n".join(lines)
 
 
-def print_standard() -> None:
-    note = "These are all that the specification allows."
-    print_table(note, lambda schema: ",".join(kind for kind in TYPES if kind in allowed_types(schema)))
+def in_order(types: set[str]) -> tuple[str, ...]:
+    return tuple(kind for kind in TYPES if kind in types)
 
 
-def print_computed(old_python: str) -> None:
-    old, new = kernels_of(old_python), kernels_of(sys.executable)
+def standard_rows() -> dict[Row, list[str]]:
+    return rows_of(lambda schema: Types(in_order(allowed_types(schema)), ()))
 
-    def types_of(schema: onnx.defs.OpSchema) -> str:
-        everywhere, newer = computed_types(schema, old, 21), computed_types(schema, new, OPSETS[-1])
-        return ",".join(kind + "+" * (kind not in everywhere) for kind in TYPES if kind in newer)
 
-    print_table("A type with + is computed only by ONNX Runtimes newer than 1.20.", types_of)
+def computed_rows(old_python: str) -> dict[Row, list[str]]:
+    old_kernels = kernels_of(old_python)
+    new_kernels = kernels_of(sys.executable)
+
+    def types_of(schema: onnx.defs.OpSchema) -> Types:
+        old = computed_types(schema, old_kernels, 21)
+        new = computed_types(schema, new_kernels, OPSETS[-1])
+        return Types(in_order(new & old), in_order(new - old))
+
+    return rows_of(types_of)
 
 
 if __name__ == "__main__":
-    print_computed(sys.argv[1]) if sys.argv[1:] else print_standard()
+    print(render(computed_rows(sys.argv[1]) if sys.argv[1:] else standard_rows()))

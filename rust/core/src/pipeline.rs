@@ -101,14 +101,26 @@ pub fn run(
     after_pass: &mut dyn FnMut(&'static str, &Model),
 ) -> Result<Outcome, Problems> {
     let target = Target::named(&config.target)?;
-    let plan = PrecisionPlan::new(config);
-    let runtime = Runtime { precision: plan.default, narrows_float64: config.fp32, ..target.runtime(opset)? };
-    let (mut model, problems) = lower::lower(g, program, config, hooks, opset)?;
+    target.runtime(opset)?;
+    let (model, problems) = lower::lower(g, program, config, hooks, opset)?;
     after_pass(LOWERING, &model);
     problems.into_result()?;
     target.check_input_sizes(&model.inputs(g))?;
-    model.declares_shapes = !target.infers_own_shapes;
+    run_passes(g, model, config, hooks, opset, after_pass)
+}
 
+pub fn run_passes(
+    g: &Graph,
+    mut model: Model,
+    config: &Config,
+    hooks: Hooks,
+    opset: u32,
+    after_pass: &mut dyn FnMut(&'static str, &Model),
+) -> Result<Outcome, Problems> {
+    let target = Target::named(&config.target)?;
+    let plan = PrecisionPlan::new(config);
+    let runtime = Runtime { precision: plan.default, narrows_float64: config.fp32, ..target.runtime(opset)? };
+    model.declares_shapes = !target.infers_own_shapes;
     let mut context = Context { config, hooks, target, runtime, plan, qdq: QdqLayout::default(), layers: Vec::new() };
     let manager = PassManager { g, is_cancelled: hooks.is_cancelled, explains: config.explain };
     let outcome = manager.run(&passes(), &mut model, &mut context, after_pass);

@@ -80,6 +80,11 @@ impl OnnxFile {
         OnnxFile { head: head.encode_to_vec(), graph: encode_graph(g, model), weights: g.weights().cloned() }
     }
 
+    #[cfg(test)]
+    pub fn with_weights(self, weights: Arc<dyn WeightStore>) -> Self {
+        OnnxFile { weights: Some(weights), ..self }
+    }
+
     pub fn node_count(&self) -> usize {
         self.graph.node_count
     }

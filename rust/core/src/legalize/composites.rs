@@ -55,7 +55,7 @@ pub fn decompose_group_norm(node: GroupNorm) -> Planned {
 /// In float32 at least, and in the order that runtimes recognise: `RMSNormalization` needs opset 23.
 pub fn decompose_rms_norm(node: RmsNorm) -> Planned {
     plan(move || {
-        let x = if node.x().dtype().bytes() < 4 { node.x().cast(DType::F32) } else { node.x() };
+        let x = if node.x().dtype().bits() < 32 { node.x().cast(DType::F32) } else { node.x() };
         let mean_square = x.with(Pow, 2.0).reduce(ReduceMean, &Vec::from_iter(node.axis()..x.rank()? as i64), true);
         let normalized = (x / (mean_square + node.epsilon()).apply(Sqrt)).cast(node.result().dtype());
         Ok(node.scale().map_or(normalized, |scale| normalized * scale))

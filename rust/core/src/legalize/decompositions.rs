@@ -116,7 +116,7 @@ fn layer_norm<'g>(node: &LayerNormalization<'g>) -> Result<Val<'g>> {
 
 /// To mean 0 and variance 1 over the axes from `first` on, computed in float32 at least.
 fn standardize(input: Val, first: i64, epsilon: f64) -> Result<Val> {
-    let x = if input.dtype().bytes() < 4 { input.cast(DType::F32) } else { input };
+    let x = if input.dtype().bits() < 32 { input.cast(DType::F32) } else { input };
     let axes: Vec<i64> = (x.axis(first)? as i64..x.rank()? as i64).collect();
     let centred = x - x.reduce(ReduceMean, &axes, true);
     let variance = centred.with(Pow, 2.0).reduce(ReduceMean, &axes, true);

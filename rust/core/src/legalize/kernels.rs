@@ -1,8 +1,10 @@
 //! Which element types a runtime computes each op in, at each opset. A table's head describes its format.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
+use serde::Deserialize;
 
 use super::unsupported::Unsupported;
 use crate::ir::ops::OpType;
@@ -25,10 +27,42 @@ pub struct Kernels {
 
 #[derive(Clone)]
 pub struct Row {
-    inputs: &'static str,
-    outputs: &'static str,
+    inputs: String,
+    outputs: String,
     /// The types from each opset on.
     steps: Vec<(u32, Vec<(DType, Support)>)>,
+}
+
+#[derive(Deserialize)]
+struct Table {
+    kernel: Vec<ListedRow>,
+}
+
+#[derive(Deserialize)]
+struct ListedRow {
+    ops: Vec<String>,
+    inputs: String,
+    outputs: String,
+    from: BTreeMap<u32, ListedTypes>,
+}
+
+#[derive(Deserialize)]
+struct ListedTypes {
+    types: Vec<String>,
+    #[serde(default)]
+    newer: Vec<String>,
+}
+
+impl ListedRow {
+    fn row(&self) -> Row {
+        let with = |names: &[String], support| {
+            Vec::from_iter(names.iter().filter_map(|name| DType::from_name(name)).map(|dtype| (dtype, support)))
+        };
+        let step = |(&opset, listed): (&u32, &ListedTypes)| {
+            (opset, [with(&listed.types, Support::AllVersions), with(&listed.newer, Support::NewerVersions)].concat())
+        };
+        Row { inputs: self.inputs.clone(), outputs: self.outputs.clone(), steps: self.from.iter().map(step).collect() }
+    }
 }
 
 fn is_marked(marks: &str, position: usize) -> bool {
@@ -37,11 +71,11 @@ fn is_marked(marks: &str, position: usize) -> bool {
 
 impl Row {
     pub fn has_main_type_at_input(&self, position: usize) -> bool {
-        is_marked(self.inputs, position)
+        is_marked(&self.inputs, position)
     }
 
     pub fn has_main_type_at_output(&self, position: usize) -> bool {
-        is_marked(self.outputs, position)
+        is_marked(&self.outputs, position)
     }
 
     pub fn first_opset(&self) -> u32 {
@@ -56,23 +90,12 @@ impl Kernels {
         opsets: RangeInclusive<u32>,
         unsupported: &'static [Unsupported],
     ) -> Self {
-        let listed = |name: &str| match name.strip_suffix('+') {
-            Some(name) => Some((DType::from_name(name)?, Support::NewerVersions)),
-            None => Some((DType::from_name(name)?, Support::AllVersions)),
-        };
-        let step = |step: &str| {
-            let (opset, types) = step.split_once(':')?;
-            Some((opset.parse().ok()?, types.split(',').filter_map(listed).collect()))
-        };
-        let rows = |line: &'static str| {
-            let mut fields = line.split(' ');
-            let ops = fields.next()?;
-            let inputs = fields.next()?;
-            let outputs = fields.next()?;
-            let row = Row { inputs, outputs, steps: fields.filter_map(step).collect() };
-            Some(ops.split(',').filter_map(OpType::named).map(move |op| (op, row.clone())))
-        };
-        let mut rows: FxHashMap<_, Row> = table.lines().filter_map(rows).flatten().collect();
+        let table: Table = toml::from_str(table).expect("the table is part of the source");
+        let mut rows = FxHashMap::default();
+        for listed in &table.kernel {
+            let row = listed.row();
+            rows.extend(listed.ops.iter().filter_map(|name| OpType::named(name)).map(|op| (op, row.clone())));
+        }
         for entry in unsupported.iter().filter(|entry| entry.is_plain()) {
             for (&op, row) in &mut rows {
                 row.steps.iter_mut().for_each(|(_, types)| types.retain(|&(dtype, _)| !entry.covers(op, dtype)));

@@ -17,8 +17,9 @@ static UNSUPPORTED: LazyLock<[Unsupported; 3]> = LazyLock::new(|| {
     ];
     rows.map(|row| toml::from_str(row).unwrap())
 });
-static KERNELS: LazyLock<Kernels> =
-    LazyLock::new(|| Kernels::parse("The runtime", include_str!("../targets/onnxruntime.txt"), 9..=24, &*UNSUPPORTED));
+static KERNELS: LazyLock<Kernels> = LazyLock::new(|| {
+    Kernels::parse("The runtime", include_str!("../targets/onnxruntime.kernels.toml"), 9..=24, &*UNSUPPORTED)
+});
 
 #[test]
 fn reads_the_table_of_kernels() {
@@ -239,7 +240,7 @@ snapshots! {
     }
 
     drop_newer_attribute {
-        allowzero @ 13: |g| g.node(Reshape, [image(g), sizes(g, 2)]).allowzero(true).emit();
+        allowzero @ 13: |g| g.node(Reshape, [input(g, &[4]), sizes(g, 2)]).allowzero(true).emit();
         newest: |g| scatter(g).reduction(Reduction::Add).emit() => "the opset has the newest form";
         unset @ 11: |g| scatter(g).emit() => "the attribute is not set";
         needed: |g| scatter(g).reduction(Reduction::Max).emit() => "ScatterElements with `reduction` needs opset 18";

@@ -30,7 +30,7 @@ pub fn drop_cast_and_back(back: Cast) -> Planned {
 
 fn holds_all(wide: DType, narrow: DType) -> bool {
     let is_same_kind = (wide.is_float() && narrow.is_float()) || (wide.is_integer() && narrow.is_integer());
-    narrow == DType::Bool || (is_same_kind && wide.bytes() > narrow.bytes())
+    narrow == DType::Bool || (is_same_kind && wide.bits() > narrow.bits())
 }
 
 /// Joins two slices of different axes into one.

@@ -86,10 +86,11 @@ pub fn unfreeze_layer(layer: NodeRef) -> Planned {
     let (range, quantize, weight) = found.ok_or(Skip("not a product of quantised values and a weight"))?;
     plan(move || {
         let g = layer.g;
-        let scale = g.scalar(DType::F32, QMAX as f64 / range);
+        let per_unit = QMAX as f64 / range;
+        let params = QuantParams::new(weight, weight.like(per_unit * QMAX as f64), None, QMAX as f64)?;
         let mut inputs = layer.args();
         inputs[0] = Some(g.node(FakeQuant, quantize.args()).attrs(&quantize.attrs).emit());
-        inputs[1] = Some(g.node(DequantizeLinear, [weight, scale, weight.like(0)]).typed([weight.ty()]).emit());
+        inputs[1] = Some(params.dequantize(weight)?);
         Ok(layer.rebuild(inputs).emit())
     })
 }

@@ -69,7 +69,7 @@ snapshots! {
     }
 
     unfreeze_layer {
-        frozen: |g| conv(quantize(image(g), 127).emit().cast(F32));
+        frozen: |g| window(Conv, &[quantize(image(g), 127).emit().cast(F32), numbers(g, &[4, 4, 3, 3]).apply(Round)], 0).emit();
         floats: |g| conv(image(g)) => "not a product of quantised values and a weight";
     }
 

@@ -7,6 +7,8 @@ pub mod prelude;
 pub mod rule;
 mod rule_set;
 #[cfg(test)]
+mod test_files;
+#[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;

@@ -1,10 +1,11 @@
-//! Small graphs, and the snapshots that show what a rule makes of them. `tests/` in Python checks the numbers.
+//! Small graphs, and the snapshots that show what a rule makes of them. `tests/passes/` checks the numbers.
 //!
 //! After a change, `INSTA_UPDATE=always cargo test` rewrites the snapshots; read their diff.
 
 use super::driver::Driver;
 use super::rule::Rule;
 use super::rule_set::RuleSet;
+use super::test_files;
 use crate::ir::ops::*;
 use crate::ir::tensor::DType::{F32, I8, I64};
 use crate::ir::{Block, Dim, Extent, Graph, NodeBuilder, Source, Type, Val, ValueId, Weight};
@@ -19,8 +20,11 @@ pub fn image(g: &Graph) -> Val<'_> {
     input(g, &[1, 4, 8, 8])
 }
 
+/// Between the offsets of two weights, so that each has numbers of its own.
+const WEIGHT_SPACING: u64 = 1 << 32;
+
 pub fn weight<'g>(g: &'g Graph, shape: &[usize]) -> Val<'g> {
-    g.weight(Weight::stored("w", F32, shape.to_vec(), None))
+    g.weight(Weight::stored("w", F32, shape.to_vec(), Some(g.value_count() as u64 * WEIGHT_SPACING)))
 }
 
 pub fn sizes(g: &Graph, count: usize) -> Val<'_> {
@@ -120,13 +124,13 @@ pub fn run_to_fixpoint(g: &Graph, body: &mut Block, rule_sets: &[RuleSet]) -> Re
 }
 
 /// Offers the graph to one rule, which must fire unless `expected` gives its reason to decline or to refuse.
-pub fn outcome<C>(g: &Graph, mut body: Block, rule: Rule<C>, context: C, expected: Option<&str>) -> String {
-    let before = g.print(&body);
+pub fn outcome<C>(g: &Graph, body: &mut Block, rule: Rule<C>, context: C, expected: Option<&str>) -> String {
+    let before = g.print(body);
     let mut driver = Driver::new(g, &|| false, true);
     let context = std::cell::Cell::new(Some(context));
     let rules = RuleSet::with_analysis(&[rule], |_, _| Ok(context.take().unwrap()));
-    let result = driver.run_once(&mut body, &rules);
-    let after = g.print(&body);
+    let result = driver.run_once(body, &rules);
+    let after = g.print(body);
     let declined = driver.record.unwrap().remove(0).declined;
     match (result, expected) {
         (Ok(true), None) => format!("{before}fired:\n{after}"),
@@ -138,6 +142,29 @@ pub fn outcome<C>(g: &Graph, mut body: Block, rule: Rule<C>, context: C, expecte
     }
 }
 
+/// Where to write the graphs on which a rule fires, if that is asked for.
+pub fn graphs_folder() -> Option<std::path::PathBuf> {
+    std::env::var_os("P2O_RULE_GRAPHS").map(Into::into)
+}
+
+pub fn write_pair(
+    folder: &std::path::Path,
+    rule: &str,
+    case: &str,
+    opset: u32,
+    before: (&Graph, Block),
+    after: (&Graph, Block),
+) {
+    let is_signature = crate::legalize::SIGNATURES.iter().any(|signature| signature.name == rule);
+    test_files::write(before.0, before.1, None, &folder.join(format!("{rule}.{case}.before.onnx")));
+    test_files::write(
+        after.0,
+        after.1,
+        is_signature.then_some(opset),
+        &folder.join(format!("{rule}.{case}.after.onnx")),
+    );
+}
+
 /// One test and one snapshot for each rule. A case is `name: graph;` if the rule fires, and else
 /// `name: graph => "its reason";`. `name @ 11: ...` sets the opset, which `$context` gets with the graph.
 macro_rules! snapshots {
@@ -147,10 +174,18 @@ macro_rules! snapshots {
             let rule = *$rules.iter().find(|rule| rule.name == stringify!($rule)).unwrap();
             let mut text = String::new();
             $(
+                let opset = [$($opset,)? 17][0];
+                let expected = [$(Some($reason),)? None][0];
                 let g = Graph::new(None, 0);
                 let mut body = built(&g, $build);
-                let context = $context(&g, &mut body, [$($opset,)? 17][0]);
-                let shown = outcome(&g, body, rule, context, [$(Some($reason),)? None][0]);
+                let context = $context(&g, &mut body, opset);
+                let shown = outcome(&g, &mut body, rule, context, expected);
+                if let Some(folder) = graphs_folder().filter(|_| expected.is_none()) {
+                    // Passes change nodes in place, so the graph from before is built again.
+                    let untouched = Graph::new(None, 0);
+                    let before = (&untouched, built(&untouched, $build));
+                    write_pair(&folder, rule.name, stringify!($case), opset, before, (&g, body));
+                }
                 text += &format!("# {}{}\n{shown}\n", stringify!($case), concat!($(" at opset ", $opset)?));
             )+
             insta::with_settings!({ omit_expression => true, prepend_module_to_snapshot => false }, {

@@ -108,7 +108,11 @@ impl Target {
                 Problem::new(Code::BadOption, message).help(format!("use --opset {}", opset.clamp(lowest, highest)))
             );
         }
-        let table = if self.has_standard_types { include_str!("onnx.txt") } else { include_str!("onnxruntime.txt") };
+        let table = if self.has_standard_types {
+            include_str!("onnx.kernels.toml")
+        } else {
+            include_str!("onnxruntime.kernels.toml")
+        };
         let kernels = self.kernels.get_or_init(|| Kernels::parse(title, table, lowest..=highest, &self.unsupported));
         Ok(Runtime { opset, kernels, precision: Precision::Float32, narrows_float64: false })
     }

@@ -367,7 +367,7 @@ snapshots! {
     }
 
     divide_by_one_for_zero {
-        integers: |g| matrix(g).cast(I64) / 0;
+        integers: |g| input(g, &[0, 4]).cast(I64) / 0;
         floats: |g| matrix(g) / 0.0 => "no integer is divided by 0";
     }
 
@@ -424,7 +424,7 @@ snapshots! {
     }
 
     select_without_branches {
-        of_boxes: |g| { let kept = selection(g); either(|| vec![kept.slice(0, 0, 1)], || vec![kept], g) };
+        of_boxes: |g| { let kept = selection(g); either(|| vec![kept.max(0)], || vec![kept], g) };
     }
 
     pad_uneven_pool {

@@ -26,27 +26,27 @@ struct Format {
     pir: &'static str,
     record: i32,
     onnx: i32,
-    bytes: usize,
+    bits: usize,
 }
 
-const fn row(dtype: DType, name: &'static str, pir: &'static str, record: i32, onnx: i32, bytes: usize) -> Format {
-    Format { dtype, name, pir, record, onnx, bytes }
+const fn row(dtype: DType, name: &'static str, pir: &'static str, record: i32, onnx: i32, bits: usize) -> Format {
+    Format { dtype, name, pir, record, onnx, bits }
 }
 
 /// In the order of the enum.
 const FORMATS: [Format; 12] = [
-    row(DType::Bool, "bool", "0.t_bool", 0, 9, 1),
-    row(DType::I8, "int8", "0.t_i8", 21, 3, 1),
-    row(DType::U8, "uint8", "0.t_ui8", 20, 2, 1),
-    row(DType::I16, "int16", "0.t_i16", 1, 5, 2),
-    row(DType::I32, "int32", "0.t_i32", 2, 6, 4),
-    row(DType::I64, "int64", "0.t_i64", 3, 7, 8),
-    row(DType::F16, "float16", "0.t_f16", 4, 10, 2),
-    row(DType::BF16, "bfloat16", "0.t_bf16", 22, 16, 2),
-    row(DType::F32, "float32", "0.t_f32", 5, 1, 4),
-    row(DType::F64, "float64", "0.t_f64", 6, 11, 8),
-    row(DType::Complex64, "complex64", "0.t_c64", 23, 14, 8),
-    row(DType::Complex128, "complex128", "0.t_c128", 24, 15, 16),
+    row(DType::Bool, "bool", "0.t_bool", 0, 9, 8),
+    row(DType::I8, "int8", "0.t_i8", 21, 3, 8),
+    row(DType::U8, "uint8", "0.t_ui8", 20, 2, 8),
+    row(DType::I16, "int16", "0.t_i16", 1, 5, 16),
+    row(DType::I32, "int32", "0.t_i32", 2, 6, 32),
+    row(DType::I64, "int64", "0.t_i64", 3, 7, 64),
+    row(DType::F16, "float16", "0.t_f16", 4, 10, 16),
+    row(DType::BF16, "bfloat16", "0.t_bf16", 22, 16, 16),
+    row(DType::F32, "float32", "0.t_f32", 5, 1, 32),
+    row(DType::F64, "float64", "0.t_f64", 6, 11, 64),
+    row(DType::Complex64, "complex64", "0.t_c64", 23, 14, 64),
+    row(DType::Complex128, "complex128", "0.t_c128", 24, 15, 128),
 ];
 
 fn find(matches: impl Fn(&Format) -> bool) -> Option<DType> {
@@ -80,8 +80,13 @@ impl DType {
         FORMATS[self as usize].onnx
     }
 
+    pub fn bits(self) -> usize {
+        FORMATS[self as usize].bits
+    }
+
+    /// Of one element.
     pub fn bytes(self) -> usize {
-        FORMATS[self as usize].bytes
+        self.bits().div_ceil(8)
     }
 
     pub fn is_float(self) -> bool {
@@ -105,7 +110,7 @@ impl DType {
     pub fn lowest(self) -> f64 {
         match self {
             DType::Bool | DType::U8 => 0.0,
-            _ if self.is_integer() => -(2f64.powi(self.bytes() as i32 * 8 - 1)),
+            _ if self.is_integer() => -(2f64.powi(self.bits() as i32 - 1)),
             _ => -self.highest(),
         }
     }

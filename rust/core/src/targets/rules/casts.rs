@@ -12,7 +12,7 @@ pub fn compare_for_bool(cast: Cast) -> Planned {
 pub fn wrap_before_cast(cast: Cast) -> Planned {
     let x = cast.x();
     let to = cast.result().dtype();
-    let is_narrowed = matches!(x.dtype(), DType::I32 | DType::I64) && to.is_integer() && to.bytes() < 4;
+    let is_narrowed = matches!(x.dtype(), DType::I32 | DType::I64) && to.is_integer() && to.bits() < 32;
     require(is_narrowed, "the cast does not narrow an integer")?;
     plan(move || Ok(((x - to.lowest()).with(Mod, to.highest() - to.lowest() + 1.0) + to.lowest()).cast(to)))
 }

@@ -8,8 +8,6 @@ from support import cases, paddle2
 from support.cases import IS_PADDLE2
 
 NOT_COMPARED = {
-    "test_arithmetic[special-": "its maximum of NaN and a number is the number, which p2o does not follow",
-    "test_special[digamma_at_poles-": "its digamma of 0 is NaN, which p2o does not follow",
     "test_scatters[put_along_axis-": "it writes to other memory for a negative index",
     "test_copies[repeat-": "it crashes on a negative axis",
     "test_gathers[take_along_axis_broadcast-": "it reads other memory for a negative index",

@@ -121,6 +121,13 @@ def at(index):
     return paddle.full([1], index, "int64")
 
 
+def out_of_order(x):
+    array = T.create_array("float32")
+    for index in (2, 0, 1):
+        T.array_write(x + index, at(index), array)
+    return array
+
+
 test_arrays = table(
     read=case(lambda x: T.array_read(listed(x, x + 1), at(1)), X, op="array_read"),
     copied=case(lambda x: T.array_read(paddle.assign(listed(x, -x)), at(1)), X, op="assign_array"),
@@ -129,6 +136,8 @@ test_arrays = table(
     stack=case(lambda x: joined(listed(x, x + 1), axis=1, use_stack=True)[0], X),
     appended_in_a_loop=looping(lambda x, n: joined(filled(x, n), axis=0, use_stack=True)[0], op="array_write"),
     overwritten_in_a_loop=looping(lambda x, n: joined(filled(x, n, lambda i: i.reshape([1])), axis=0)[0]),
+    written_backwards=case(lambda x, n: joined(filled(x, n, lambda i: (n - i).reshape([1])), axis=0)[0], X, count(3)),
+    written_past_the_end=case(lambda x: joined(out_of_order(x), axis=0)[0], X),
     length=looping(lambda x, n: T.array_length(filled(x, n)), op="array_length"),
     last=looping(lambda x, n: filled(x, n)[-1], op="slice_array_dense"),
     sliced=case(lambda x: joined(listed(x, x + 1, x + 2)[1:3], axis=0)[0], X, op="slice_array"),

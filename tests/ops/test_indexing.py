@@ -1,8 +1,10 @@
 import numpy as np
+import onnxruntime
+import p2o
 import paddle
 import paddle.nn.functional as F
 from paddle import _C_ops
-from support.cases import bools, case, fixed, floats, ints, table, weight
+from support.cases import assert_same, bools, case, feed, fixed, floats, ints, save, table, weight
 
 X = floats(3, 4, 5)
 LARGER = floats(4, 6, 7)
@@ -112,6 +114,18 @@ test_scatters = table(
         index(2, -1, 2, dtype="int32"),
         floats(3, 3),
     ),
+    repeated_constant_indices=case(
+        lambda x, v: [
+            x.scatter(paddle.assign(np.array([1, 0, 1])), v),
+            x.index_put((paddle.assign(np.array([3, -1, 0])),), v),
+            put(x, paddle.assign(np.array([[1, 0, 2], [1, 1, 2], [0, 1, 2]])), v, "assign"),
+        ],
+        MATRIX,
+        floats(3, 3),
+    ),
+    index_put_overwrites=case(
+        lambda x, i, j, v: x.index_put((i, j), v), MATRIX, index(1, -3, 0, 1), index(2, -1, 0, 1), floats(4)
+    ),
     scatter_spare_rows=case(paddle.scatter, ints(4, 2), index(1), ints(3, 2)),
     scatter_nd_add=case(
         lambda x, i, v: [x.scatter_nd_add(i, v), x.scatter_nd_add(i[0], v[0])],
@@ -182,3 +196,13 @@ test_assignments = table(
     advanced=case(lambda x, i: [written(x, key, 3.0) for key in (S[i], S[1:, i], S[i, :, i], x > 0)], X, index(2, 0)),
     of_a_constant=case(lambda x: x + written(paddle.zeros([3, 4, 5]), S[1:, :2, 3], 4.0), X),
 )
+
+
+def test_the_last_write_stays_with_many_threads(tmp_path):
+    inputs = floats(4, 64), ints(20000, low=0, high=4), floats(20000, 64)
+    model, (wanted,) = save(paddle.scatter, inputs, tmp_path, feeds=[feed(inputs)])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 4
+    session = onnxruntime.InferenceSession(p2o.to_onnx(model).SerializeToString(), options)
+    for _ in range(10):
+        assert_same(session.run(None, feed(inputs)), wanted)

@@ -48,17 +48,39 @@ test_distributions = table(
 )
 
 
-@pytest.mark.parametrize("mode", ["upscale_in_train", "downscale_in_infer"])
-def test_dropout_in_training_mode(mode, tmp_path):
-    ones = np.ones_like(MANY)
-    model, _ = save(lambda x: F.dropout(x, 0.3, mode=mode), [ones], tmp_path, dynamic=True)
-    # Saving for inference has switched the op off.
+def back_to_training(model):
+    """Saving for inference has switched the op off."""
     saved = json.loads(model.read_text())
     for op in saved["program"]["regions"][0]["blocks"][0]["ops"]:
         for attribute in op["A"]:
             if attribute["N"] == "is_test":
                 attribute["AT"]["D"] = False
     model.write_text(json.dumps(saved))
+
+
+@pytest.mark.parametrize("mode", ["upscale_in_train", "downscale_in_infer"])
+def test_dropout_in_training_mode(mode, tmp_path):
+    ones = np.ones_like(MANY)
+    model, _ = save(lambda x: F.dropout(x, 0.3, mode=mode), [ones], tmp_path, dynamic=True)
+    back_to_training(model)
     same_distribution(
         run(p2o.to_onnx(model), feed([ones])), [F.dropout(paddle.to_tensor(ones), 0.3, mode=mode).numpy()]
     )
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("randint", lambda x: x[paddle.randint(0, 2, [3])]),
+        ("dropout", lambda x: F.dropout(x, 0.5, training=True)),
+        ("rrelu", lambda x: F.rrelu(x, training=True)),
+        ("gaussian", lambda x: paddle.static.nn.cond(x.sum() > 0, lambda: paddle.randn([2, 3]), lambda: x)),
+        (None, lambda x: F.dropout(x, 0.5, training=False)),
+    ],
+)
+def test_a_random_op_gets_a_note(op, function, tmp_path):
+    model, _ = save(function, [floats(2, 3)], tmp_path)
+    if op:
+        back_to_training(model)
+    notes = p2o.convert(model, tmp_path / "out.onnx").notes
+    assert [note.split("`")[1] for note in notes if "random" in note] == ([op] if op else [])

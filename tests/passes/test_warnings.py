@@ -4,11 +4,9 @@ import numpy as np
 import p2o
 import paddle
 import pytest
-from paddle import _C_ops
 from support.cases import feed, floats, run, save
 
 X = floats(2, 40)
-TWICE = np.array([1, 0, 1])
 
 
 def mask(x):
@@ -32,12 +30,6 @@ def warnings_of(function, folder):
         ("argsort", lambda x: x.argmax(0).argsort()),
         ("argsort", lambda x: mask(x).sum(0).argsort()),
         ("topk", lambda x: mask(x).topk(3)[1]),
-        ("scatter", lambda x: x.scatter(paddle.assign(TWICE), x[[0, 1, 0]])),
-        ("index_put", lambda x: x.index_put((paddle.assign(TWICE),), x[[0, 1, 0]])),
-        (
-            "put_along_axis",
-            lambda x: _C_ops.put_along_axis(x, paddle.assign(TWICE[None]), x[:1, :3], 1, "assign", True),
-        ),
         ("print", lambda x: paddle.static.Print(x) * 2),
     ],
 )
@@ -54,8 +46,6 @@ def test_a_limit_that_is_sure_to_be_hit(op, function, tmp_path):
         lambda x: mask(x).argsort(stable=True),
         lambda x: mask(x).sort(),
         lambda x: mask(x)[:, :16].argsort(),
-        lambda x: x.scatter(paddle.assign(TWICE[:2]), x),
-        lambda x: _C_ops.put_along_axis(x, paddle.assign(TWICE[::2, None]), x[:, :1], 1, "assign", True),
     ],
 )
 def test_a_near_miss_gives_no_warning_and_paddles_answer(function, tmp_path):

@@ -74,6 +74,7 @@ class Case:
     newest_opset: int = 24  # lower where ONNX Runtime lacks a kernel for the newest form of a node
     options: dict | None = None  # for each conversion
     compare: object = None  # replaces `assert_same` on the lists of outputs
+    varies_in_rank: bool = False  # whether the inputs decide the rank of an output, of which ONNX declares one
 
 
 def case(function, *inputs, **options):
@@ -155,7 +156,7 @@ def save_as_case(one, folder, dynamic):
         np.savez(folder / "ref.npz", **arrays, **{f"out/{i}": array for i, array in enumerate(answer)})
 
 
-def run(proto, inputs):
+def run(proto, inputs, varies_in_rank=False):
     """Check an ONNX model strictly, then run it in ONNX Runtime."""
     onnx.checker.check_model(proto, full_check=True)
     options = onnxruntime.SessionOptions()
@@ -166,6 +167,8 @@ def run(proto, inputs):
     for declared, output in zip(proto.graph.output, outputs, strict=True):
         sizes = declared.type.tensor_type.shape.dim
         stated = [size.dim_value if size.HasField("dim_value") else None for size in sizes]
+        if varies_in_rank and not any(stated):
+            continue
         assert all(size in (None, real) for size, real in zip(stated, output.shape, strict=True)), "false shape"
     return outputs
 
@@ -226,7 +229,7 @@ def check(one, folder, *, dynamic=False, **options):
     for description, proto in protos.items():
         for inputs, wanted in zip(feeds if proto else (), answers, strict=False):
             try:
-                (one.compare or assert_same)(run(proto, inputs), wanted)
+                (one.compare or assert_same)(run(proto, inputs, one.varies_in_rank), wanted)
             except Exception as error:
                 raise AssertionError(f"at {description}:\n{onnx.printer.to_text(proto)[:4000]}") from error
     return protos["the default opset"]

@@ -135,7 +135,7 @@ impl Graph {
     }
 
     /// How many blocks lie round the one being built.
-    pub(super) fn depth(&self) -> usize {
+    pub fn depth(&self) -> usize {
         self.open_blocks.get().saturating_sub(1)
     }
 

@@ -246,6 +246,10 @@ impl<'g> NodeBuilder<'g> {
         }
         types.truncate(count);
         types.iter_mut().try_for_each(|ty| shapes::check_type(g, ty))?;
+        if node.op == Conv && !g.is_nested() {
+            // A convolution fails where its kernel does not fit, so only its batch can be empty.
+            types[0].shape.iter().flat_map(|shape| &shape[2..]).for_each(|&size| g.symbols().declare_positive(size));
+        }
         let (true, [ty]) = (is_inferred, types.as_slice()) else {
             return g.push_node(node.node, types);
         };

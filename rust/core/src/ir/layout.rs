@@ -4,7 +4,7 @@ use super::arena::Graph;
 use super::dim::Dim;
 use super::node::{Extents, Type};
 use super::ops::*;
-use super::sizes::{along, expanded};
+use super::sizes::{along, expanded, is_positive, may_be_empty, reshaped};
 use super::symbols::Extent;
 use super::val::Val;
 use crate::ir::limits;
@@ -14,7 +14,9 @@ use crate::problem::{Problem, Result};
 impl<'g> Val<'g> {
     /// The shape as an int64 vector.
     pub fn shape_tensor(self) -> Val<'g> {
-        self.apply(Shape)
+        // Reading the target instead may leave a tensor of varying rank without users.
+        let reshape = self.made_by::<Reshape>().filter(|reshape| reshape.allowzero() && self.rank().is_err());
+        reshape.map_or_else(|| self.apply(Shape), |reshape| reshape.target())
     }
 
     pub fn dim(self, axis: i64) -> Result<Dim<'g>> {
@@ -42,22 +44,27 @@ impl<'g> Val<'g> {
         Ok((0..length).map(|at| Dim::from(flat.slice(0, at, at + 1))).collect())
     }
 
-    /// As in ONNX, a 0 copies the input's size on that axis and a -1 takes the rest.
+    /// As in ONNX, a 0 copies the input's size on that axis and a -1 takes the rest, but also of an empty tensor.
     pub fn reshape(self, shape: &[i64]) -> Val<'g> {
+        if shape.contains(&0) && shape.contains(&-1) && may_be_empty(self) {
+            let entry = |(axis, &size): (i64, &i64)| if size == 0 { self.dim(axis) } else { Ok(Dim::Known(size)) };
+            if let Ok(dims) = (0..).zip(shape).map(entry).collect::<Result<Vec<_>>>() {
+                return reshaped(self, &dims);
+            }
+        }
         self.with(Reshape, self.graph().ints(shape))
     }
 
     /// Reshapes to exactly these sizes: a size of 0 is 0, also at run time. One of them may be a known -1.
     pub fn reshape_to(self, dims: &[Dim<'g>]) -> Val<'g> {
-        let target = self.graph().sizes(dims);
-        let (own, wanted) = (self.ty().shape.unwrap_or_default(), target.contents().unwrap_or_default());
+        let input_shape = self.ty().shape.unwrap_or_default();
         let may_copy_wrongly =
-            |(axis, size): (usize, &Extent)| size.known().is_none_or(|size| size == 0) && own.get(axis) != Some(size);
-        let node = self.graph().node(Reshape, [self, target]);
-        match wanted.iter().enumerate().any(may_copy_wrongly) && !wanted.contains(&Extent::Known(-1)) {
-            true => node.allowzero(true).emit(),
-            false => node.emit(),
+            |(axis, &dim): (usize, &Dim)| !is_positive(dim) && input_shape.get(axis) != Some(&dim.extent());
+        let node = self.graph().node(Reshape, [self, self.graph().sizes(dims)]);
+        if dims.iter().enumerate().any(may_copy_wrongly) && !dims.contains(&Dim::Known(-1)) {
+            return node.allowzero(true).emit();
         }
+        node.emit()
     }
 
     pub fn flatten(self) -> Val<'g> {

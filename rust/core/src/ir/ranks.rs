@@ -9,16 +9,15 @@ impl Ranks {
     pub const NONE: Ranks = Ranks(0);
     pub const ANY: Ranks = Ranks(u32::MAX);
     /// More than these count as any, so that a rank which grows with each iteration reaches a fixpoint.
-    const MOST: u32 = 4;
+    const MOST: u32 = 8;
 
     pub fn only(rank: usize) -> Ranks {
         1u32.checked_shl(rank as u32).map_or(Ranks::ANY, Ranks)
     }
 
-    /// A rank, and up to `steps` below it, as far as there is room.
+    /// A rank, and up to `steps` below it.
     pub fn down_from(rank: usize, steps: usize) -> Ranks {
-        let lower = (rank.saturating_sub(steps)..rank).rev().take(Ranks::MOST as usize - 1);
-        lower.fold(Ranks::only(rank), |ranks, rank| ranks.or(Ranks::only(rank)))
+        (rank.saturating_sub(steps)..rank).fold(Ranks::only(rank), |ranks, rank| ranks.or(Ranks::only(rank)))
     }
 
     pub fn or(self, other: Ranks) -> Ranks {

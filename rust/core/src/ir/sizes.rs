@@ -17,66 +17,114 @@ pub fn is_size(dim: Dim) -> bool {
     }
 }
 
-/// Reshapes to exactly `dims`, one of which may be -1. The target is a constant wherever that is as good.
+/// Whether a number is certain to be at least 1.
+pub fn is_positive(dim: Dim) -> bool {
+    match dim {
+        Dim::Known(size) => size > 0,
+        Dim::Computed(val) => {
+            let extent = dim.extent();
+            val.graph().symbols().is_positive(extent)
+        }
+    }
+}
+
+/// Whether a tensor can turn out to have no elements.
+pub fn may_be_empty(x: Val) -> bool {
+    x.ty().shape.is_none_or(|shape| !shape.iter().all(|&size| x.graph().symbols().is_positive(size)))
+}
+
+/// Reshapes to exactly `dims`, one of which may be -1, also if the tensor turns out empty. As few sizes as possible
+/// are computed.
 pub fn reshaped<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Val<'g> {
     let dims = with_rest_resolved(x, dims);
-    match constant_target(x, &dims) {
-        // Beside a copied size that turns out to be 0, a -1 has no value.
-        Some(target) if !(target.contains(&0) && target.contains(&-1)) || dims.contains(&Dim::Known(-1)) => {
-            x.reshape(&target)
-        }
-        // A number from the data may be a 0 that copies a size, or a -1.
-        _ if dims.iter().any(|&dim| !is_size(dim)) => x.with(Reshape, x.graph().sizes(&dims)),
-        _ => x.reshape_to(&dims),
-    }
-}
-
-/// There is one if at most one unknown size is not the input's own on that axis.
-fn constant_target<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Option<Vec<i64>> {
-    let own = x.ty().shape.unwrap_or_default();
-    let entry = |(axis, &dim): (usize, &Dim)| match (dim, own.get(axis) == Some(&dim.extent())) {
-        (Dim::Known(0), false) => None,
-        (Dim::Known(size), _) => Some(size),
-        (_, true) => Some(0),
-        _ => is_size(dim).then_some(-1),
+    let input_shape = x.ty().shape.unwrap_or_default();
+    let may_be_zero = |axis: usize| may_be_empty(x) && !dims[axis].is(-1) && !is_positive(dims[axis]);
+    let is_copied = |axis: usize| dims[axis].known() < Some(1) && input_shape.get(axis) == Some(&dims[axis].extent());
+    let is_stated = |axis: usize| is_copied(axis) || dims[axis].known().is_some_and(|size| size != 0);
+    let zeros = Vec::from_iter((0..dims.len()).filter(|&axis| may_be_zero(axis)));
+    let computed = Vec::from_iter((0..dims.len()).filter(|&axis| !is_stated(axis)));
+    // A -1 stands for a size only if no other size is 0. A computed 0 would be taken for a copy; and beside a copied one,
+    // a runtime may put a -1 of its own for a lone computed size.
+    let rest = match (&zeros[..], &computed[..]) {
+        (_, []) => None,
+        _ if dims.iter().any(|dim| dim.is(-1)) => None,
+        (_, &[axis]) if zeros.iter().all(|&zero| zero == axis) && !dims[axis].is(0) => Some(axis),
+        ([], _) => None,
+        (&[axis], _) if !dims[axis].is(0) && has_same_product(x, &dims) => Some(axis),
+        _ => return x.reshape_to(&dims),
     };
-    let target: Vec<_> = dims.iter().enumerate().map(entry).collect::<Option<_>>()?;
-    (target.iter().filter(|&&size| size == -1).count() < 2).then_some(target)
+    let entry = |axis: usize| match axis {
+        _ if Some(axis) == rest => Dim::Known(-1),
+        _ if is_copied(axis) => Dim::Known(0),
+        _ => dims[axis],
+    };
+    x.with(Reshape, x.graph().sizes(&Vec::from_iter((0..dims.len()).map(entry))))
 }
 
-/// Runtimes cannot work out a -1 for an empty tensor, so it becomes a number wherever that is known.
-fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
-    let Ok(own) = x.shape() else { return dims.to_vec() };
-    if own.contains(&Extent::Known(0)) {
-        return sizes_of_nothing(&x.dims().unwrap_or_default(), dims);
-    }
-    let others = Vec::from_iter(dims.iter().filter(|dim| !dim.is(-1)).map(|dim| dim.extent()));
+/// Whether the shape rules can tell any one of `dims` from the others.
+fn has_same_product(x: Val, dims: &[Dim]) -> bool {
+    let extents = Vec::from_iter(dims.iter().map(|dim| dim.extent()));
+    let Ok(shape) = x.shape() else { return false };
     let mut symbols = x.graph().symbols();
-    let [total, given] = [&own[..], &others[..]].map(|sizes| symbols.product(sizes));
-    let rest = symbols.exact_div(total, given);
-    drop(symbols);
-    // A computed target may hold a 0, beside which a -1 has no value.
-    let axis = own.iter().position(|&size| Some(size) == rest).filter(|_| constant_target(x, dims).is_none());
-    let rest =
-        axis.and_then(|axis| x.dim(axis as i64).ok()).unwrap_or(rest.and_then(Extent::known).unwrap_or(-1).into());
+    symbols.product(&shape) == symbols.product(&extents)
+}
+
+/// A -1 becomes a number where that is known, and is computed where it stands beside a size that may be 0.
+fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
+    let (Ok(input_shape), Ok(input_dims)) = (x.shape(), x.dims()) else { return dims.to_vec() };
+    let others = Vec::from_iter(dims.iter().copied().filter(|dim| !dim.is(-1)));
+    if others.len() + 1 != dims.len() {
+        return dims.to_vec();
+    }
+    let extents = Vec::from_iter(others.iter().map(|dim| dim.extent()));
+    let quotient = {
+        let mut symbols = x.graph().symbols();
+        let [total, given] = [&input_shape[..], &extents[..]].map(|sizes| symbols.product(sizes));
+        symbols.exact_div(total, given)
+    };
+    let is_safe = !may_be_empty(x) || others.iter().all(|&dim| is_positive(dim));
+    let rest = match quotient.and_then(Extent::known) {
+        Some(size) => Dim::Known(size),
+        None if is_safe => Dim::Known(-1),
+        None => rest_beside(&input_dims, &others),
+    };
     dims.iter().map(|&dim| if dim.is(-1) { rest } else { dim }).collect()
 }
 
-/// An empty tensor's target as true sizes. Any entry that comes from the data may be the -1.
-fn sizes_of_nothing<'g>(own: &[Dim<'g>], dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
-    if dims.iter().all(|&dim| is_size(dim)) {
-        return dims.to_vec();
+/// What a -1 stands for beside the sizes `others`. If one of them is 0, Paddle leaves the zeros out of both products.
+pub fn rest_beside<'g>(input_dims: &[Dim<'g>], others: &[Dim<'g>]) -> Dim<'g> {
+    let mut factors = input_dims.to_vec();
+    let mut divisors = Vec::new();
+    for &dim in others {
+        match factors.iter().position(|factor| factor.extent() == dim.extent()) {
+            Some(at) => _ = factors.remove(at),
+            None => divisors.push(dim),
+        }
     }
-    let is_rest = |dim: Dim<'g>| (Dim::Known(0) - dim).max(0).min(1);
-    let rest = rest_of_nothing(own, &Vec::from_iter(dims.iter().map(|&dim| dim.max(0) + is_rest(dim))));
-    dims.iter().map(|&dim| if is_size(dim) { dim } else { (dim.max(0) + is_rest(dim) * rest).max(0) }).collect()
+    if divisors.iter().all(|&dim| is_positive(dim)) {
+        return exact_quotient(&factors, &divisors);
+    }
+    // A zero of the input counts as 1 only if a zero of the target cancels it.
+    let least = Dim::Known(1) - Dim::product(&divisors).min(1);
+    let at_least = |dims: &[Dim<'g>], least: Dim<'g>| {
+        Vec::from_iter(dims.iter().map(|&dim| if is_positive(dim) { dim } else { dim.max(least) }))
+    };
+    exact_quotient(&at_least(&factors, least), &at_least(&divisors, Dim::Known(1)))
 }
 
-/// Paddle cancels the zeros on the two sides against each other. If the input has more, the rest is one of them.
-fn rest_of_nothing<'g>(own: &[Dim<'g>], others: &[Dim<'g>]) -> Dim<'g> {
-    let zeros = |dims: &[Dim<'g>]| dims.iter().fold(Dim::Known(0), |count, dim| count + 1 - dim.min(1));
-    let product = |dims: &[Dim<'g>]| Dim::product(&Vec::from_iter(dims.iter().map(|dim| dim.max(1))));
-    (zeros(others) - zeros(own) + 1).min(1).max(0) * (product(own) / product(others))
+/// Divides one product by another, with no node for what the known sizes settle.
+fn exact_quotient<'g>(factors: &[Dim<'g>], divisors: &[Dim<'g>]) -> Dim<'g> {
+    let parts = |dims: &[Dim<'g>]| {
+        let known = dims.iter().filter_map(|dim| dim.known()).fold(1, i64::saturating_mul);
+        let computed = Vec::from_iter(dims.iter().copied().filter(|dim| dim.known().is_none()));
+        (known, Dim::product(&computed))
+    };
+    let (known_factor, factor) = parts(factors);
+    let (known_divisor, divisor) = parts(divisors);
+    if known_factor.checked_rem(known_divisor) == Some(0) {
+        return factor * (known_factor / known_divisor) / divisor;
+    }
+    factor * known_factor / (divisor * known_divisor)
 }
 
 /// Broadcasts to `dims`. An unknown size that the input is certain to have already is not computed.

@@ -40,6 +40,8 @@ struct Facts {
     form: Form,
     /// Never negative. An element of a shape tensor may instead be the -1 of a reshape.
     is_size: bool,
+    /// At least 1 in every run that does not fail.
+    is_positive: bool,
     /// A multiple of a batch size that was fixed in the model and is freed now.
     is_freed_batch: bool,
 }
@@ -56,8 +58,19 @@ impl Symbols {
     fn push(&mut self, form: Form, is_size: bool) -> Symbol {
         let is_freed_batch =
             matches!(&form, Form::Product(_, factors) if factors.iter().any(|&f| self.of(f).is_freed_batch));
-        self.facts.push(Facts { form, is_size, is_freed_batch });
+        let is_positive = is_size && self.keeps_above_zero(&form);
+        self.facts.push(Facts { form, is_size, is_positive, is_freed_batch });
         Symbol(self.facts.len() as u32 - 1)
+    }
+
+    /// For a form that is not negative.
+    fn keeps_above_zero(&self, form: &Form) -> bool {
+        match *form {
+            Form::Offset(_, offset) => offset > 0,
+            Form::Opaque("+" | "max", a, b) => self.is_positive(a) || self.is_positive(b),
+            Form::Opaque("broadcast", a, b) => self.is_positive(a) && self.is_positive(b),
+            _ => false,
+        }
     }
 
     fn intern(&mut self, form: Form, is_size: bool) -> Extent {
@@ -102,6 +115,19 @@ impl Symbols {
     pub fn declare_size(&mut self, extent: Extent) {
         if let Extent::Unknown(symbol) = extent {
             self.facts[symbol.0 as usize].is_size = true;
+        }
+    }
+
+    pub fn is_positive(&self, extent: Extent) -> bool {
+        let (coefficient, factors) = self.factors(extent);
+        coefficient > 0 && factors.iter().all(|&factor| self.of(factor).is_positive)
+    }
+
+    /// Notes that every run fails unless the size `extent` is at least 1.
+    pub fn declare_positive(&mut self, extent: Extent) {
+        for factor in self.factors(extent).1 {
+            let facts = &mut self.facts[factor.0 as usize];
+            facts.is_positive |= facts.is_size;
         }
     }
 

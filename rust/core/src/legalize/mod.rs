@@ -45,7 +45,7 @@ pub const DECOMPOSITIONS: &[Rule<Runtime>] = rules! {
     scatters::scatter_by_mask(runtime),
     narrower_ops::softmax_on_last_axis(runtime),
     narrower_ops::split_as_slices(runtime),
-    narrower_ops::reshape_to_empty(runtime),
+    narrower_ops::reshape_without_allowzero(runtime),
     narrower_ops::clip_as_max_and_min(runtime),
     narrower_ops::cast_exponent(runtime),
     narrower_ops::depth_to_space_as_reshapes(runtime),
@@ -72,7 +72,7 @@ pub const BLOCK_OUTPUTS: &[Rule<Runtime>] = rules! {
 pub const SIGNATURES: &[Rule<Runtime>] = rules! {
     signatures::operands_as_attributes(runtime) for op if signatures::takes_operands_from(op).is_some(),
     signatures::resize_in_old_form(runtime),
-    signatures::drop_newer_attribute(runtime) for Reshape | ScatterND | ScatterElements | RoiAlign | QuantizeLinear | DequantizeLinear,
+    signatures::drop_newer_attribute(runtime) for ScatterND | ScatterElements | RoiAlign | QuantizeLinear | DequantizeLinear,
     signatures::name_bilinear(runtime),
     signatures::refuse_newer_types(runtime) for If | Loop | Identity | Cast | ConstantOfShape,
 };

@@ -37,14 +37,26 @@ pub fn split_as_slices<'g>(node: Split<'g>, runtime: &Runtime) -> Planned<'g> {
     })
 }
 
-/// Writes a reshape of an empty tensor as a new empty tensor.
-///
-/// Without `allowzero`, a size of 0 cannot be stated; but an empty tensor has no elements to keep.
-pub fn reshape_to_empty<'g>(node: Reshape<'g>, runtime: &Runtime) -> Planned<'g> {
+/// Writes a `Reshape` that may state a size of 0 without `allowzero`. The smallest size becomes a -1, any other 0
+/// becomes a 1, and an `Expand` makes those 0 again.
+pub fn reshape_without_allowzero<'g>(node: Reshape<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_before(14)?;
+    require(node.allowzero(), "the target states no size of 0")?;
+    let g = node.g;
+    let target = node.target();
     let is_empty = |val: Val| val.shape().is_ok_and(|shape| shape.contains(&Extent::Known(0)));
-    require(node.allowzero() && (is_empty(node.x()) || is_empty(node.result())), "the target states no size of 0")?;
-    plan(move || Ok(node.g.fill(node.target(), node.x().like(0))))
+    if is_empty(node.x()) || is_empty(node.result()) {
+        return plan(move || Ok(g.fill(target, node.x().like(0))));
+    }
+    plan(move || {
+        // The last element gives the shape of a scalar a minimum too.
+        let sizes = g.concat(&[target, g.ints(&[i32::MAX.into()])], 0).cast(DType::F32);
+        let smallest = g.node(ArgMin, [sizes]).axis(0).keepdims(true).emit();
+        let is_rest = g.positions(target.dim(0)?).equal(smallest);
+        let nonzero = is_rest.select(g.int(-1), target.max(1));
+        let filled = node.x().with(Reshape, nonzero);
+        Ok(g.node(Expand, [filled, target]).typed([node.result().ty()]).emit())
+    })
 }
 
 /// Writes a `Clip` with computed bounds as `Max` and `Min`.

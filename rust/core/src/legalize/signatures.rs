@@ -141,7 +141,6 @@ fn scales_for_sizes(node: &NodeRef) -> Option<Vec<f64>> {
 pub fn drop_newer_attribute<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     let attrs = &node.attrs;
     match (node.op, attrs.get(key::reduction)) {
-        (Reshape, _) => without(&node, key::allowzero, 14, true, runtime),
         (RoiAlign, _) => without(
             &node,
             key::coordinates,

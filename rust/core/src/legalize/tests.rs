@@ -137,8 +137,9 @@ snapshots! {
         constant @ 11: |g| image(g).split(1, &[1.into(), 3.into()]) => "the old form can state the settings";
     }
 
-    reshape_to_empty {
+    reshape_without_allowzero {
         empty @ 13: |g| input(g, &[2, 0]).reshape_to(&[0.into(), 3.into()]);
+        maybe_empty @ 13: |g| { let x = input(g, &[-1, -1]); x.reshape_to(&[x.dim(1).unwrap(), x.dim(0).unwrap()]) };
         newest: |g| input(g, &[2, 0]).reshape_to(&[0.into(), 3.into()]) => "the opset has the newest form";
         full @ 13: |g| image(g).reshape(&[4, 64]) => "the target states no size of 0";
     }
@@ -240,7 +241,6 @@ snapshots! {
     }
 
     drop_newer_attribute {
-        allowzero @ 13: |g| g.node(Reshape, [input(g, &[4]), sizes(g, 2)]).allowzero(true).emit();
         newest: |g| scatter(g).reduction(Reduction::Add).emit() => "the opset has the newest form";
         unset @ 11: |g| scatter(g).emit() => "the attribute is not set";
         needed: |g| scatter(g).reduction(Reduction::Max).emit() => "ScatterElements with `reduction` needs opset 18";

@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::ranks::tensors;
 use super::{Item, Op};
 use crate::ir::ops::*;
 use crate::ir::{Dim, Extent, Val};
@@ -22,15 +23,6 @@ pub struct FreedBatch {
 pub enum Change {
     Target(Vec<i64>),
     CopyFirst,
-}
-
-fn tensors<'g>(items: &[Item<'g>]) -> Vec<Val<'g>> {
-    let one = |item: &Item<'g>| match item {
-        Item::Tensor(val) | Item::Complex(val) => vec![*val],
-        Item::List(items) => tensors(items),
-        _ => Vec::new(),
-    };
-    items.iter().flat_map(one).collect()
 }
 
 fn batch_axes(val: Val) -> Vec<usize> {

@@ -93,8 +93,7 @@ impl Selection {
                 return Err(Problem::new(Code::BadOption, format!("--outputs names `{}` twice", twice.1)));
             }
         }
-        let wanted: Vec<_> = outputs.iter().map(|output| (output.position, output.id)).collect();
-        let needed = (config.no_nms || config.outputs.is_some()).then(|| aliases.needed_ops(body, &wanted));
+        let needed = (config.no_nms || config.outputs.is_some()).then(|| needed_ops(body, aliases, &outputs));
         if outputs.is_empty() {
             return Err(Problem::new(Code::BadGraph, "the model has no outputs")
                 .help("save it with paddle.jit.save and an input_spec"));
@@ -114,6 +113,11 @@ impl Selection {
     pub fn outputs_at(&self, position: usize) -> impl Iterator<Item = (usize, &Output)> {
         self.slots.get(&position).into_iter().flatten().map(|&slot| (slot, &self.outputs[slot]))
     }
+}
+
+/// For each op of the body, whether the outputs depend on it.
+pub fn needed_ops(body: &Block, aliases: &Aliases, outputs: &[Output]) -> Vec<bool> {
+    aliases.needed_ops(body, &Vec::from_iter(outputs.iter().map(|output| (output.position, output.id))))
 }
 
 fn find_output(body: &Block, outputs: &[Output], name: &str) -> Result<Output> {

@@ -16,11 +16,14 @@ mod pixels;
 mod prelude;
 mod ranks;
 mod row;
+mod shared_memory;
 pub mod special_values;
 mod table;
 mod walk;
 mod warnings;
 pub mod window;
+
+use rustc_hash::FxHashSet;
 
 use aliases::Aliases;
 pub use hooks::Hooks;
@@ -31,13 +34,16 @@ pub use table::supported_ops;
 
 use crate::config::Config;
 use crate::ir::model::{InnerValue, Model};
+use crate::ir::ops::RANDOM;
 use crate::ir::{Block, Graph, Val};
 use crate::paddle::{self, Program};
 use crate::problem::{Problem, Problems};
 use freed_batch::FreedBatch;
 use interface::{Output, Selection};
 use pixels::Image;
+use ranks::VaryingRanks;
 use walk::Walk;
+use warnings::Warnings;
 
 /// Fails at once for options that do not suit the model, and otherwise goes on to collect every op's problem.
 /// The model is whole only if there is none.
@@ -50,13 +56,50 @@ pub fn lower(
 ) -> Result<(Model, Problems), Problem> {
     let mut aliases = Aliases::new(&program.body);
     let selection = Selection::new(&program.body, &mut aliases, config)?;
-    let mut walk = Walk::new(g, &aliases, config, hooks, opset);
-    let lowered = lower_body(&mut walk, &program.body, &selection)?;
+    let writes = shared_memory::check(&program.body, &aliases, &selection);
+    // A squeeze of an unknown size may keep its axis, until a walk shows that the ops after it could not go on then.
+    let mut certain = FxHashSet::default();
+    loop {
+        let mut walk = Walk::new(g, &aliases, config, hooks, opset, VaryingRanks::new(certain.clone()));
+        let lowered = lower_at_wanted_batch(&mut walk, &program.body, &selection);
+        let mut settled = walk.ranks.decided_squeezes();
+        if settled.is_empty() && !lowered.as_ref().is_ok_and(|(_, problems)| problems.is_empty()) {
+            // A file that stops at a size other than 1 serves better than none.
+            settled = walk.ranks.open_squeezes();
+        }
+        if settled.is_empty() {
+            let (model, mut problems) = lowered?;
+            writes.into_iter().for_each(|problem| problems.add(problem));
+            return Ok((model, problems));
+        }
+        certain.extend(settled);
+    }
+}
+
+fn lower_at_wanted_batch<'g>(
+    walk: &mut Walk<'g>,
+    body: &'g paddle::Block,
+    selection: &Selection,
+) -> Result<(Model, Problems), Problem> {
+    let lowered = lower_body(walk, body, selection)?;
     walk.freed_batch = walk.freed_batch.take().and_then(FreedBatch::settle);
     if walk.freed_batch.is_some() && walk.problems.is_empty() {
-        return lower_body(&mut walk, &program.body, &selection);
+        return lower_body(walk, body, selection);
     }
     Ok(lowered)
+}
+
+/// Names the Paddle ops that draw random numbers.
+fn random_notes(g: &Graph, body: &Block) -> Vec<String> {
+    let mut notes = Warnings::default();
+    g.walk(body, &mut |node| {
+        if node.op.is(RANDOM) {
+            let text =
+                "it draws random numbers, so the outputs differ from Paddle's and from run to run, whatever the seed";
+            notes.add(text.to_owned(), g.location(node.location).clone());
+        }
+    });
+    notes.sentences()
 }
 
 fn lower_body<'g>(
@@ -110,6 +153,7 @@ fn lower_body<'g>(
         .unzip();
     let (input_names, inputs) = inputs.into_iter().map(|(name, val)| (name, val.id())).unzip();
     let body = Block { inputs, nodes, outputs };
+    let notes = [selection.notes.clone(), random_notes(g, &body)].concat();
     let mut model = Model {
         body,
         input_names,
@@ -118,7 +162,7 @@ fn lower_body<'g>(
         domains: walk.domains.clone(),
         declares_shapes: true,
         metadata,
-        notes: selection.notes.clone(),
+        notes,
         warnings: walk.warnings.sentences(),
     };
     if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {

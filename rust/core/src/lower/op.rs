@@ -1,9 +1,11 @@
 //! One Paddle op as a lowering sees it. Reading an attribute marks it, and one left unmarked refuses the op.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use super::Item;
 use super::aliases::Aliases;
+use super::ranks::VaryingRanks;
 use crate::ir::tensor::DType;
 use crate::ir::{Graph, Val};
 use crate::paddle::{self, Attribute, Recorded};
@@ -42,7 +44,8 @@ pub struct Op<'g> {
     pub(super) raw: &'g paddle::Op<'g>,
     pub(super) operands: Vec<Item<'g>>,
     aliases: &'g Aliases,
-    /// The op's own, on real operands.
+    pub(super) ranks: Rc<VaryingRanks<'g>>,
+    /// For real operands.
     pub(super) lowering: Option<Lowering>,
     /// A bit for each attribute that has been read.
     read: Cell<u64>,
@@ -57,15 +60,29 @@ impl<'g> Op<'g> {
         raw: &'g paddle::Op<'g>,
         operands: Vec<Item<'g>>,
         aliases: &'g Aliases,
+        ranks: Rc<VaryingRanks<'g>>,
         lowering: Option<Lowering>,
     ) -> Self {
-        Op { g, raw, operands, aliases, lowering, read: Cell::new(0), is_on_parts: false, warnings: RefCell::default() }
+        Op {
+            g,
+            raw,
+            operands,
+            aliases,
+            ranks,
+            lowering,
+            read: Cell::new(0),
+            is_on_parts: false,
+            warnings: RefCell::default(),
+        }
     }
 
     /// Runs the op's own lowering on real operands, in place of complex ones.
     pub fn lower_on(&self, operands: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
         let lowering = self.lowering.ok_or_else(|| Problem::operand("the op has no lowering"))?;
-        let other = Op { is_on_parts: true, ..Op::new(self.g, self.raw, operands, self.aliases, self.lowering) };
+        let other = Op {
+            is_on_parts: true,
+            ..Op::new(self.g, self.raw, operands, self.aliases, self.ranks.clone(), self.lowering)
+        };
         let results = lowering(&other);
         self.read.set(self.read.get() | other.read.get());
         results

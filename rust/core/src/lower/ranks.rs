@@ -1,29 +1,205 @@
-//! Ops on a value whose rank depends on the path taken, such as a sum that starts as `zeros([1])` and grows round a loop.
-//! Paddle records one of its ranks. The op is lowered for each, and an `If` chooses.
+//! Ops on a value whose rank depends on the inputs: a sum that starts as `zeros([1])` and grows round a loop, or what
+//! is left when an unknown size is squeezed. Paddle records one of its ranks. The op is lowered for each, and an `If`
+//! chooses.
+
+use std::cell::RefCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Item;
 use crate::ir::ops::*;
-use crate::ir::{Block, Graph, Val};
+use crate::ir::{Block, Dim, Extent, Graph, Ranks, Type, Val, ValueId};
 use crate::problem::{Code, Result};
 
 type Lower<'g, 'l> = &'l mut dyn FnMut(&[Item<'g>]) -> Result<Vec<Item<'g>>>;
 
-pub fn at_each_rank<'g>(g: &'g Graph, operands: &[Item<'g>], lower: Lower<'g, '_>) -> Result<Vec<Item<'g>>> {
-    let undecided = |val: Val<'g>| Some((val, val.ty().ranks.listed().filter(|ranks| ranks.len() > 1)?));
-    let Some((x, ranks)) = tensors(operands).into_iter().find_map(undecided) else { return lower(operands) };
-    let (nodes, unranked) = g.capture(|| checked(g, lower(operands)));
-    if unranked.is_ok_and(|results| nodes.is_empty() || matches!(results[..], [Item::Array(_)])) {
-        // The op only passes the value on.
-        return lower(operands);
+/// The sizes that are known at one rank.
+type KnownSizes = Vec<Option<i64>>;
+
+/// A `squeeze`, by the index of its op, and the depth of the block that has its result.
+type Origin = (usize, usize);
+
+/// What one walk over the graph knows of the values whose rank varies.
+#[derive(Default)]
+pub struct VaryingRanks<'g> {
+    /// The squeezes that an earlier walk has found to be of sizes of 1.
+    certain: FxHashSet<usize>,
+    found: RefCell<Found<'g>>,
+}
+
+#[derive(Default)]
+struct Found<'g> {
+    /// The squeezes that were lowered so that they may keep an axis.
+    open: Vec<usize>,
+    /// Those of them after which some op stops unless they drop every axis.
+    decided: Vec<usize>,
+    origins: FxHashMap<ValueId, Vec<Origin>>,
+    shapes: FxHashMap<ValueId, Vec<KnownSizes>>,
+    /// For the result of a squeeze: its operand, and the axes that it may drop.
+    sources: FxHashMap<ValueId, (Val<'g>, Vec<i64>)>,
+}
+
+impl<'g> VaryingRanks<'g> {
+    pub fn new(certain: FxHashSet<usize>) -> Self {
+        VaryingRanks { certain, found: RefCell::default() }
     }
-    let mut at_rank = |rank: usize| {
-        let ranked = x.assume_rank(rank);
-        checked(g, at_each_rank(g, &mapped(operands, &mut |val| if val == x { ranked } else { val }), lower))
-    };
-    // With a rank that does not suit the op, Paddle stops too.
-    let suits = |&rank: &usize| !g.capture(|| at_rank(rank)).1.is_err_and(|problem| problem.code == Code::BadShape);
-    let suitable = Vec::from_iter(ranks.iter().copied().filter(suits));
-    choose(x, if suitable.is_empty() { &ranks[..1] } else { &suitable }, &mut at_rank)
+
+    pub fn must_drop_its_axes(&self, squeeze: usize) -> bool {
+        self.certain.contains(&squeeze)
+    }
+
+    pub fn open_squeezes(&self) -> Vec<usize> {
+        self.found.borrow().open.clone()
+    }
+
+    pub fn decided_squeezes(&self) -> Vec<usize> {
+        self.found.borrow().decided.clone()
+    }
+
+    /// Drops those of the `axes` whose size turns out to be 1.
+    pub fn squeeze(&self, index: usize, x: Val<'g>, axes: Vec<i64>) -> Result<Val<'g>> {
+        let g = x.graph();
+        let entry = |(axis, dim): (i64, Dim<'g>)| {
+            let size = dim.vector(g);
+            if axes.contains(&axis) { size.slice(0, size.equal(1), 1) } else { size }
+        };
+        let target = g.concat(&Vec::from_iter((0..).zip(x.dims()?).map(entry)), 0);
+        let ty = Type { ranks: Ranks::down_from(x.rank()?, axes.len()), ..Type::unranked(x.dtype()) };
+        let squeezed = g.node(Reshape, [x, target]).allowzero(true).typed([ty]).emit();
+
+        let mut shapes = vec![KnownSizes::new()];
+        for (axis, size) in (0..).zip(x.shape()?.iter()) {
+            let without = if axes.contains(&axis) { shapes.clone() } else { Vec::new() };
+            shapes.iter_mut().for_each(|shape| shape.push(size.known()));
+            shapes = one_for_each_rank(shapes.into_iter().chain(without));
+        }
+        let mut found = self.found.borrow_mut();
+        found.open.push(index);
+        found.shapes.insert(squeezed.id(), shapes);
+        found.sources.insert(squeezed.id(), (x, axes));
+        Ok(squeezed)
+    }
+
+    /// Lowers an op that has no blocks.
+    pub fn at_each_rank(&self, g: &'g Graph, operands: &[Item<'g>], lower: Lower<'g, '_>) -> Result<Vec<Item<'g>>> {
+        self.at_ranks(g, g.depth(), operands, lower)
+    }
+
+    /// Runs `lower`, and notes the squeezes on which the ranks of its results depend.
+    pub fn following_origins(
+        &self,
+        g: &'g Graph,
+        operands: &[Item<'g>],
+        lower: impl FnOnce() -> Result<Vec<Item<'g>>>,
+    ) -> Result<Vec<Item<'g>>> {
+        let earlier = self.found.borrow().open.len();
+        let results = lower()?;
+        let mut found = self.found.borrow_mut();
+        if found.open.is_empty() {
+            return Ok(results);
+        }
+        let mut origins = Vec::from_iter(found.open[earlier..].iter().map(|&index| (index, g.depth())));
+        origins.extend(tensors(operands).iter().filter_map(|val| found.origins.get(&val.id())).flatten());
+        origins.sort_by_key(|&(index, _)| index);
+        origins.dedup();
+        for result in tensors(&results).into_iter().filter(|result| result.rank().is_err()) {
+            found.origins.entry(result.id()).or_insert_with(|| origins.clone());
+        }
+        Ok(results)
+    }
+
+    fn at_ranks(
+        &self,
+        g: &'g Graph,
+        depth: usize,
+        operands: &[Item<'g>],
+        lower: Lower<'g, '_>,
+    ) -> Result<Vec<Item<'g>>> {
+        let undecided = |val: Val<'g>| Some((val, val.ty().ranks.listed().filter(|ranks| ranks.len() > 1)?));
+        let Some((x, ranks)) = tensors(operands).into_iter().find_map(undecided) else { return lower(operands) };
+        let (nodes, unranked) = g.capture(|| checked(g, lower(operands)));
+        let mut reads_varying = false;
+        g.walk(&Block { nodes, ..Block::default() }, &mut |node| {
+            reads_varying |= node.inputs.iter().flatten().any(|&input| g.val(input).rank().is_err());
+        });
+        let keeps_ranks = |results: &[Item]| tensors(results).iter().all(|val| val.ty().ranks != Ranks::ANY);
+        if unranked
+            .is_ok_and(|results| !reads_varying && keeps_ranks(&results) || matches!(results[..], [Item::Array(_)]))
+        {
+            // The op only passes the value on, or reads its shape.
+            return lower(operands);
+        }
+        let mut at_rank = |rank: usize| {
+            let ranked = self.with_rank(x, rank);
+            let operands = mapped(operands, &mut |val| if val == x { ranked } else { val });
+            checked(g, self.at_ranks(g, depth, &operands, lower))
+        };
+        // With a rank that does not suit the op, Paddle stops too.
+        let mut suitable = Vec::new();
+        let mut result_types = Vec::new();
+        for &rank in &ranks {
+            match g.capture(|| at_rank(rank)).1 {
+                Err(problem) if problem.code == Code::BadShape => continue,
+                Err(_) => {}
+                Ok(results) => result_types.push(Vec::from_iter(tensors(&results).into_iter().map(Val::ty))),
+            }
+            suitable.push(rank);
+        }
+        if suitable.iter().all(|&rank| rank == ranks[0]) {
+            self.decide(x, depth);
+            return at_rank(ranks[0]);
+        }
+        let results = choose(x, &suitable, &mut at_rank)?;
+        self.note_shapes(&results, &result_types);
+        Ok(results)
+    }
+
+    /// `x`, on a path where it has this rank.
+    fn with_rank(&self, x: Val<'g>, rank: usize) -> Val<'g> {
+        let found = self.found.borrow();
+        if let Some((source, axes)) = found.sources.get(&x.id()) {
+            match source.rank().map(|full| full - rank) {
+                Ok(0) => return *source,
+                Ok(dropped) if dropped == axes.len() => return source.squeeze(axes),
+                _ => {}
+            }
+        }
+        let known = found.shapes.get(&x.id()).into_iter().flatten().find(|shape| shape.len() == rank);
+        let Some(known) = known else { return x.assume_rank(rank) };
+        let extent = |size: &Option<i64>| size.map_or_else(|| x.graph().fresh_size(), Extent::Known);
+        x.assume_shape(Vec::from_iter(known.iter().map(extent)))
+    }
+
+    /// An op at this depth takes `x` only at its lowest rank.
+    fn decide(&self, x: Val<'g>, depth: usize) {
+        let found = &mut *self.found.borrow_mut();
+        let origins = found.origins.get(&x.id()).into_iter().flatten();
+        found.decided.extend(origins.filter(|origin| origin.1 == depth).map(|&(index, _)| index));
+    }
+
+    /// `types` lists the types of the results once for each rank of the operand.
+    fn note_shapes(&self, results: &[Item<'g>], types: &[Vec<Type>]) {
+        for (position, result) in tensors(results).into_iter().enumerate().filter(|(_, val)| val.rank().is_err()) {
+            let known = |types: &Vec<Type>| {
+                Some(types.get(position)?.shape.as_ref()?.iter().map(|size| size.known()).collect())
+            };
+            if let Some(shapes) = types.iter().map(known).collect::<Option<Vec<KnownSizes>>>() {
+                self.found.borrow_mut().shapes.entry(result.id()).or_insert(one_for_each_rank(shapes));
+            }
+        }
+    }
+}
+
+/// Of the shapes of one rank, keeps the sizes on which they agree.
+fn one_for_each_rank(shapes: impl IntoIterator<Item = KnownSizes>) -> Vec<KnownSizes> {
+    let mut merged: Vec<KnownSizes> = Vec::new();
+    for shape in shapes {
+        match merged.iter_mut().find(|other| other.len() == shape.len()) {
+            Some(other) => other.iter_mut().zip(shape).for_each(|(kept, size)| *kept = kept.filter(|_| *kept == size)),
+            None => merged.push(shape),
+        }
+    }
+    merged
 }
 
 fn checked<T>(g: &Graph, lowered: Result<T>) -> Result<T> {
@@ -35,7 +211,8 @@ fn choose<'g>(
     ranks: &[usize],
     at_rank: &mut dyn FnMut(usize) -> Result<Vec<Item<'g>>>,
 ) -> Result<Vec<Item<'g>>> {
-    let (g, (first, others)) = (x.graph(), ranks.split_at(1));
+    let g = x.graph();
+    let (first, others) = ranks.split_at(1);
     if others.is_empty() {
         return at_rank(first[0]);
     }
@@ -46,13 +223,14 @@ fn choose<'g>(
             (Block { inputs: Vec::new(), nodes, outputs }, results)
         })
     };
-    let ((lowest, results), (higher, _)) = (block(first)?, block(others)?);
+    let (lowest, results) = block(first)?;
+    let (higher, _) = block(others)?;
     // Before opset 13, ONNX takes a result's rank from the first branch if the second states none.
     let mut chosen = g.if_node(x.shape_tensor().apply(Size).greater(first[0] as i64), higher, lowest)?.into_iter();
     Ok(mapped(&results, &mut |val| chosen.next().unwrap_or(val)))
 }
 
-fn tensors<'g>(items: &[Item<'g>]) -> Vec<Val<'g>> {
+pub fn tensors<'g>(items: &[Item<'g>]) -> Vec<Val<'g>> {
     let mut found = Vec::new();
     for item in items {
         match item {

@@ -1,10 +1,12 @@
 //! Lowers op after op, keeping what each Paddle variable holds.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use super::freed_batch::FreedBatch;
 use super::hooks::Hooks;
-use super::ranks::at_each_rank;
+use super::ranks::VaryingRanks;
 use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
 use crate::config::Config;
@@ -27,13 +29,21 @@ pub struct Walk<'g> {
     /// Refuses a change to a fixed size, unless some op objects to it and so says more.
     pub baked_size: Option<Problem>,
     pub warnings: Warnings,
+    pub ranks: Rc<VaryingRanks<'g>>,
     variables: FxHashMap<Id, Item<'g>>,
     /// Counts a loop's ops each time that its body is lowered again.
     steps: u64,
 }
 
 impl<'g> Walk<'g> {
-    pub fn new(g: &'g Graph, aliases: &'g Aliases, config: &'g Config, hooks: Hooks<'g>, opset: u32) -> Self {
+    pub fn new(
+        g: &'g Graph,
+        aliases: &'g Aliases,
+        config: &'g Config,
+        hooks: Hooks<'g>,
+        opset: u32,
+        ranks: VaryingRanks<'g>,
+    ) -> Self {
         Walk {
             g,
             aliases,
@@ -45,6 +55,7 @@ impl<'g> Walk<'g> {
             freed_batch: None,
             baked_size: None,
             warnings: Warnings::default(),
+            ranks: Rc::new(ranks),
             variables: FxHashMap::default(),
             steps: 0,
         }
@@ -72,15 +83,20 @@ impl<'g> Walk<'g> {
             )?;
         }
         let location = self.g.enter(raw.location());
-        let (g, operands) = (self.g, Vec::from_iter(raw.operands.iter().map(|&id| self.item(id))));
+        let g = self.g;
+        let ranks = self.ranks.clone();
+        let operands = Vec::from_iter(raw.operands.iter().map(|&id| self.item(id)));
         let mut lower = |operands: &[Item<'g>]| {
-            let op = Op::new(g, raw, operands.to_vec(), self.aliases, table::find(raw.name().trim_end_matches('_')));
+            let lowering = table::find(raw.name().trim_end_matches('_'));
+            let op = Op::new(g, raw, operands.to_vec(), self.aliases, ranks.clone(), lowering);
             let lowered = self.lower(&op);
             g.reenter(location);
             op.warnings.take().into_iter().for_each(|text| self.warnings.add(text, raw.location()));
             lowered.and_then(|results| self.check(&op, results))
         };
-        let checked = if raw.blocks.is_empty() { at_each_rank(g, &operands, &mut lower) } else { lower(&operands) };
+        let checked = ranks.following_origins(g, &operands, || {
+            if raw.blocks.is_empty() { ranks.at_each_rank(g, &operands, &mut lower) } else { lower(&operands) }
+        });
         let results = match self.g.take_problem().map_or(checked, Err) {
             Ok(results) => results,
             Err(problem) if matches!(problem.code, Code::Cancelled | Code::PastLimit) => {
@@ -173,7 +189,7 @@ impl<'g> Walk<'g> {
     pub fn output(&mut self, raw: &paddle::Op, id: Id) -> Option<Val<'g>> {
         let val = match self.item(id) {
             Item::Tensor(val) if val.rank().is_ok() => return Some(val),
-            Item::Tensor(val) => match val.ty().ranks.listed().and_then(|ranks| ranks.last().copied()) {
+            Item::Tensor(val) => match val.ty().ranks.listed().and_then(|ranks| declared_rank(raw, id, &ranks)) {
                 Some(rank) => {
                     let text = format!("the inputs decide this output's rank, and ONNX can declare only one: {rank}");
                     self.warnings.add(text, raw.location());
@@ -188,4 +204,13 @@ impl<'g> Walk<'g> {
         self.report(Problem::unsupported(format!("an output is {val}")), raw);
         None
     }
+}
+
+/// The rank that Paddle recorded, or else the highest. Never 0, whose shape a runtime would take for known.
+fn declared_rank(raw: &paddle::Op, id: Id, ranks: &[usize]) -> Option<usize> {
+    let recorded = raw.results.iter().find_map(|result| match &result.recorded {
+        Recorded::Tensor(_, dims) if result.id == id && !dims.is_empty() => Some(dims.len()),
+        _ => None,
+    });
+    recorded.filter(|rank| ranks.contains(rank)).or(ranks.last().copied())
 }

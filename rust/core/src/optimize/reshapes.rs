@@ -4,12 +4,14 @@ use crate::rewrite::prelude::*;
 
 /// An `Identity` states a type, and a `Squeeze` without axes decides its rank at run time.
 fn only_reshapes(node: &NodeRef) -> bool {
-    node.op.is(RESHAPES) && node.op != Identity && node.view::<Squeeze>().is_none_or(|own| own.axes().is_some())
+    node.op.is(RESHAPES) && node.op != Identity && node.view::<Squeeze>().is_none_or(|squeeze| squeeze.axes().is_some())
 }
 
 /// Joins a reshape with the one before it, or gives it a constant target.
 pub fn simplify_reshape(node: NodeRef) -> Planned {
-    let (x, wanted, reshape) = (node.x(), node.result().ty(), node.view::<Reshape>());
+    let x = node.x();
+    let wanted = node.result().ty();
+    let reshape = node.view::<Reshape>();
     let shape =
         wanted.shape.as_deref().filter(|_| only_reshapes(&node)).ok_or(Skip("the rank is decided at run time"))?;
     let earlier = x.producer().filter(only_reshapes).map(|earlier| earlier.x());
@@ -39,17 +41,16 @@ pub fn simplify_reshape(node: NodeRef) -> Planned {
 
 /// A target in which 0 copies a size and -1 takes the rest.
 fn constant_target(x: Val, shape: &[Extent]) -> Checked<Vec<i64>> {
-    let own = x.ty().shape.unwrap_or_default();
+    let input_shape = x.ty().shape.unwrap_or_default();
     require(!shape.contains(&Extent::Known(0)), "a 0 in the target would copy a size")?;
-    let stated =
-        |(axis, size): (usize, &Extent)| size.known().unwrap_or(if own.get(axis) == Some(size) { 0 } else { -1 });
+    let stated = |(axis, size): (usize, &Extent)| {
+        size.known().unwrap_or(if input_shape.get(axis) == Some(size) { 0 } else { -1 })
+    };
     let target: Vec<i64> = shape.iter().enumerate().map(stated).collect();
     let rests = target.iter().filter(|&&size| size == -1).count();
     require(rests <= 1, "more than one size is computed")?;
-    // No runtime can work out the rest of an empty tensor; an input's own size is taken not to be 0.
-    let is_input_size =
-        |size: &Extent| matches!(size, Extent::Unknown(symbol) if x.graph().symbols().name(*symbol).is_some());
-    let copies_are_safe = target.iter().zip(shape).all(|(&stated, size)| stated != 0 || is_input_size(size));
-    require(rests == 0 || copies_are_safe, "a copied size may be 0")?;
+    // No runtime can work out the rest beside a size that turns out to be 0.
+    let is_safe = |(&stated, &size): (&i64, &Extent)| stated != 0 || x.graph().symbols().is_positive(size);
+    require(rests == 0 || target.iter().zip(shape).all(is_safe), "a copied size may be 0")?;
     Ok(target)
 }

@@ -48,9 +48,15 @@ fn selection_over<'g>(g: &'g Graph, least: Val<'g>) -> Val<'g> {
 }
 
 fn recurrent<'g>(g: &'g Graph, state: Option<Val<'g>>) -> Val<'g> {
-    let operands = [input(g, &[5, 2, 3]), weight(g, &[1, 12, 3]), weight(g, &[1, 12, 4]), weight(g, &[1, 24])];
+    recurrent_on(input(g, &[5, 2, 3]), state)
+}
+
+fn recurrent_on<'g>(x: Val<'g>, state: Option<Val<'g>>) -> Val<'g> {
+    let g = x.graph();
+    let shape = [x.extent(0).unwrap(), Extent::Known(1), x.extent(1).unwrap(), Extent::Known(4)];
+    let operands = [x, weight(g, &[1, 12, 3]), weight(g, &[1, 12, 4]), weight(g, &[1, 24])];
     let node = g.node(GRU, operands.map(Some).into_iter().chain([None, state]));
-    node.hidden_size(4).direction(Direction::Forward).typed([Type::fixed(F32, &[5, 1, 2, 4])]).emit()
+    node.hidden_size(4).direction(Direction::Forward).typed([Type::tensor(F32, shape)]).emit()
 }
 
 fn rows_added(g: &Graph) -> Vec<Val<'_>> {
@@ -584,6 +590,11 @@ snapshots! {
     crop_to_indices {
         smaller: |g| g.node(GatherElements, [matrix(g), g.input(Type::fixed(I64, &[2, 3]))]).axis(0).emit();
         whole: |g| g.node(GatherElements, [matrix(g), g.input(Type::fixed(I64, &[2, 4]))]).axis(0).emit() => "the indices span the other axes";
+    }
+
+    pad_empty_sequences {
+        unknown_sizes: |g| recurrent_on(input(g, &[-1, -1, 3]), Some(input(g, &[1, -1, 4])));
+        fixed_sizes: |g| recurrent(g, None) => "the input cannot be empty";
     }
 
     state_from_zeros {

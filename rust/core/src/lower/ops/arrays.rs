@@ -7,7 +7,7 @@ pub const OPS: &[Row] = rows! {
     "create_array_like" => create_like;
     "array_length" => |op| op.operands().and_then(|[array]| Ok(array.array()?.length().vector(op.g)));
     "array_read" => read;
-    "array_write" => write, "at most one place past the end";
+    "array_write" => write;
     "array_to_tensor" => to_tensor, "the sizes that it also returns need an array that no loop or branch changes";
     "slice_array_dense" => read;
     "slice_array" => slice;
@@ -76,18 +76,13 @@ fn write<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [array, x, index] = op.operands()?;
     let (g, array, x, index) = (op.g, array.array()?, x.tensor()?, single(index)?);
     if let (Array::Listed(_, items), Dim::Known(index)) = (&array, index) {
-        ensure!(
-            (0..=items.len() as i64).contains(&index),
-            unsupported,
-            "writing element {index} of an array of {} leaves a gap",
-            items.len()
-        );
-        crate::ir::limits::within(index, 1 << 12, "the length of an array outside any loop")?;
-        let (before, after) = items.split_at(index as usize);
-        return Ok(Item::Array(Array::Listed(
-            x.dtype(),
-            [before, &[x], after.get(1..).unwrap_or_default()].concat().into(),
-        )));
+        ensure!(index >= 0, shape, "an array has no element {index} to write");
+        let index = limits::within(index, 1 << 12, "the length of an array outside any loop")?;
+        // Paddle leaves the elements in a gap undefined, so copies of this one will do.
+        let mut items = items.to_vec();
+        items.resize(items.len().max(index + 1), x);
+        items[index] = x;
+        return Ok(Item::Array(Array::Listed(x.dtype(), items.into())));
     }
     let sequence = match &array {
         Array::Listed(_, items) if items.is_empty() => Array::Listed(x.dtype(), items.clone()).sequence(g),
@@ -100,14 +95,18 @@ fn write<'g>(op: &Op<'g>) -> Result<Item<'g>> {
         sequence.dtype(),
         x.dtype()
     );
-    let append = || Ok(vec![sequence.with(SequenceInsert, x)]);
-    let replace =
-        || Ok(vec![g.node(SequenceInsert, [sequence.with(SequenceErase, index.scalar(g)), x, index.scalar(g)]).emit()]);
-    let written = match is_length_of(index, sequence) {
-        true => append()?,
-        false => g.branch(index.scalar(g).less(sequence.apply(SequenceLength)), replace, append)?,
+    if is_length_of(index, sequence) {
+        return Ok(Item::Array(Array::Sequence(sequence.with(SequenceInsert, x))));
+    }
+    let index = index.scalar(g);
+    let length = sequence.apply(SequenceLength);
+    let replace = || Ok(vec![g.node(SequenceInsert, [sequence.with(SequenceErase, index), x, index]).emit()]);
+    let extend = || {
+        g.repeat(Some(index - length + 1), None, &[sequence], |_, grown| {
+            Ok((None, vec![grown[0].with(SequenceInsert, x)]))
+        })
     };
-    Ok(Item::Array(Array::Sequence(written[0])))
+    Ok(Item::Array(Array::Sequence(g.branch(index.less(length), replace, extend)?[0])))
 }
 
 /// Python's `append` is saved as a write at the array's length.

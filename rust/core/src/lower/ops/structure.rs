@@ -11,7 +11,7 @@ const fn row(name: &'static str, limits: &'static str) -> Row {
 /// The walk over the graph lowers these itself.
 pub const CONTROL_FLOW: &[Row] = &[
     row("if", ""),
-    row("while", "a carried value keeps its element type, and has one of at most four ranks"),
+    row("while", "a carried value keeps its element type, and has one of at most eight ranks"),
     row("pylayer", ""),
     row("yield", ""),
     row("array_pop", ""),

@@ -92,6 +92,7 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
     pads::plain_pad,
     resizes::resize_line_as_image,
     resizes::crop_scaled_size,
+    recurrent::pad_empty_sequences for LSTM | GRU,
     gathers::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
     fusions::block_attention_transpose_fusion,
     fusions::repeat_shared_sigmoid,

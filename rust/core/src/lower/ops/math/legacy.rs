@@ -1,11 +1,15 @@
 //! Elementwise ops as Paddle 1 and 2 computed them.
 
 use super::operands::only;
+use super::special;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "legacy_align" => align;
     "legacy_round" => |op| only(op).map(|x| if x.dtype().is_float() { x.round_ties_away() } else { x });
+    "legacy_digamma" => digamma;
+    "legacy_maximum" => |op| extreme(op, Max, Greater);
+    "legacy_minimum" => |op| extreme(op, Min, Less);
     "legacy_hardshrink" => hardshrink;
     "legacy_hardswish" => hardswish;
     "legacy_weighted_cross_entropy" => weighted_cross_entropy;
@@ -23,6 +27,19 @@ fn align<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // Paddle 1 drops the trailing axes of size 1 that do not fit.
     let fitting = full - start;
     Ok(x.squeeze(&(fitting..rank).collect::<Vec<_>>()).unsqueeze(&(rank..fitting).collect::<Vec<_>>()))
+}
+
+/// 0 is a pole like the others.
+fn digamma<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let x = only(op)?;
+    Ok(x.equal(0).select(x.like(f64::NAN), special::in_float64(op, special::digamma)?))
+}
+
+/// The left operand only where it wins the comparison, which a NaN never does.
+fn extreme<'g>(op: &Op<'g>, plain: OpType, comparison: OpType) -> Result<Val<'g>> {
+    let [left, right] = op.tensors()?;
+    let is_number = !left.dtype().is_float() || left.as_float().is_some_and(|value| !value.is_nan());
+    Ok(if is_number { left.with(plain, right) } else { left.with(comparison, right).select(left, right) })
 }
 
 /// The threshold itself becomes 0.

@@ -21,7 +21,7 @@ pub const OPS: &[Row] = rows! {
     "i1e" => |op| in_float64(op, scaled_i1), DIGITS;
 };
 
-fn in_float64<'g>(op: &Op<'g>, function: impl Fn(Val<'g>) -> Val<'g>) -> Result<Val<'g>> {
+pub fn in_float64<'g>(op: &Op<'g>, function: impl Fn(Val<'g>) -> Val<'g>) -> Result<Val<'g>> {
     let x = float_or(only(op)?, DType::F32);
     Ok(function(x.cast(DType::F64)).cast(x.dtype()))
 }
@@ -65,7 +65,7 @@ fn log_gamma(x: Val) -> Val {
 }
 
 /// As in Paddle, it is infinite at 0, and NaN at the other poles.
-fn digamma(x: Val) -> Val {
+pub fn digamma(x: Val) -> Val {
     let is_negative = x.less(0);
     let positive = is_negative.select(1.0 - x, x);
     let skipped = steps_after(positive).fold(positive.apply(Reciprocal), |sum, step| sum + step.apply(Reciprocal));

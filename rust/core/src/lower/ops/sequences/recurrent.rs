@@ -3,7 +3,7 @@
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "rnn" => rnn, "float64, and dropout between layers in training mode, are refused; a runtime's gates may be off by 1e-7, so a tiny state has few correct digits";
+    "rnn" => rnn, "float64, and dropout between layers in training mode, are refused";
     "sequence_mask" => sequence_mask;
 };
 

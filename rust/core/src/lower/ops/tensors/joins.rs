@@ -6,7 +6,7 @@ use crate::lower::prelude::*;
 pub const OPS: &[Row] = rows! {
     "concat" => concat, "a constant axis";
     "stack" => stack;
-    "split" => split, "a constant axis; a computed section cannot be -1";
+    "split" => split, "a constant axis";
     "split_with_num" => split_with_num, "a constant axis";
     "unbind" => unbind;
     "unstack" => unbind;
@@ -34,6 +34,12 @@ fn split<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     if let Some(rest) = sections.iter().position(|section| section.is(-1)) {
         let given = sections.iter().filter(|section| !section.is(-1)).fold(Dim::Known(0), |sum, &size| sum + size);
         sections[rest] = x.val.dim(axis)? - given;
+    } else if !sections.iter().all(|&section| is_size(section)) {
+        // Any computed section may be the -1, which the sum then counts.
+        let missing = x.val.dim(axis)? - sections.iter().fold(Dim::Known(0), |sum, &size| sum + size);
+        for section in sections.iter_mut().filter(|section| !is_size(**section)) {
+            *section = *section - section.min(0) * missing;
+        }
     }
     Ok(x.results(x.val.split(axis, &sections)))
 }

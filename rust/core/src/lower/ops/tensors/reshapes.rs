@@ -2,19 +2,18 @@
 
 use super::operands::Moved;
 use crate::ir::Ranks;
+use crate::ir::sizes::{may_be_empty, rest_beside};
 use crate::lower::prelude::*;
 
-const EMPTY: &str = "with two or more unknown sizes, an input that turns out empty can fail at run time";
-const EMPTY_COPY: &str = "an input that turns out empty can fail at run time if two or more sizes are unknown; a 0 in \
-    its shape still copies a size, where Paddle then gives 0, and a -1 beside a product of sizes is what it is for any other \
-    input, where Paddle then leaves that product out";
+const EMPTY_RESULT: &str = "for an empty input, a 0 in the shape copies a size as in Paddle 2 and in the graph's record, \
+    where the kernel of 3.3 gives 0; and a -1 that is one number for every other input stays that number";
 
 pub const OPS: &[Row] = rows! {
-    "reshape" => reshape, EMPTY_COPY;
-    "legacy_reshape" => reshape, EMPTY_COPY;
-    "view_shape" => view_shape, EMPTY_COPY;
-    "flatten" => flatten, EMPTY;
-    "squeeze" => squeeze, "constant axes; an unknown size must be 1 if its axis is named; without axes, at most three unknown sizes may turn out to be 1";
+    "reshape" => reshape, EMPTY_RESULT;
+    "legacy_reshape" => reshape, EMPTY_RESULT;
+    "view_shape" => view_shape, EMPTY_RESULT;
+    "flatten" => flatten;
+    "squeeze" => squeeze, "constant axes";
     "unsqueeze" => unsqueeze, "constant axes";
     "transpose" => transpose;
     "numel" => numel;
@@ -31,48 +30,98 @@ fn view_shape<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     reshape_as_paddle(Moved::new(x)?, op.attr::<Vec<i64>>("dims")?.into_iter().map(Dim::Known).collect())
 }
 
-/// A 0 copies the input's size, unless the input is empty.
+/// A 0 copies the input's size, unless the input is known to be empty.
 fn reshape_as_paddle<'g>(x: Moved<'g>, mut dims: Vec<Dim<'g>>) -> Result<Item<'g>> {
     limits::within(dims.len(), limits::RANK, "a tensor's rank")?;
     if dims.iter().any(|dim| dim.is(0)) && !x.val.shape()?.contains(&Extent::Known(0)) {
-        dims.iter_mut().zip(x.dims()?).filter(|(dim, _)| dim.is(0)).for_each(|(dim, own)| *dim = own);
+        dims.iter_mut().zip(x.dims()?).filter(|(dim, _)| dim.is(0)).for_each(|(dim, copied)| *dim = copied);
     }
-    Ok(x.result(reshaped(x.val, &x.and_parts(dims, 2))))
+    let dims = x.and_parts(dims, 2);
+    if !dims.iter().any(|&dim| is_from_data(dim)) {
+        return Ok(x.result(reshaped(x.val, &dims)));
+    }
+    if !may_be_empty(x.val) {
+        return Ok(x.result(x.val.with(Reshape, x.val.graph().sizes(&dims))));
+    }
+    Ok(x.result(x.val.reshape_to(&true_sizes(&x.val.dims()?, &dims))))
+}
+
+/// Whether an entry of a shape may turn out to be the -1, or a 0 that copies.
+fn is_from_data(dim: Dim) -> bool {
+    dim.known().is_none() && !is_size(dim)
+}
+
+/// The sizes that a shape stands for, if some of its entries come from the data.
+fn true_sizes<'g>(input_dims: &[Dim<'g>], dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
+    let has_elements = Dim::product(input_dims).min(1);
+    let copying = |(axis, &dim): (usize, &Dim<'g>)| match (dim, input_dims.get(axis)) {
+        (Dim::Computed(entry), Some(&size)) if is_from_data(dim) => {
+            entry.equal(0).select((size * has_elements).vector(entry.graph()), entry).into()
+        }
+        _ => dim,
+    };
+    let dims = Vec::from_iter(dims.iter().enumerate().map(copying));
+    let magnitude = |&dim: &Dim<'g>| match dim {
+        Dim::Computed(entry) if is_from_data(dim) => entry.apply(Abs).into(),
+        Dim::Known(-1) => Dim::Known(1),
+        _ => dim,
+    };
+    let rest = rest_beside(input_dims, &Vec::from_iter(dims.iter().map(magnitude)));
+    let has_rest = dims.iter().any(|dim| dim.is(-1));
+    let resolved = |&dim: &Dim<'g>| match dim {
+        Dim::Computed(entry) if is_from_data(dim) && !has_rest => {
+            entry.less(0).select(rest.vector(entry.graph()), entry).into()
+        }
+        Dim::Known(-1) => rest,
+        _ => dim,
+    };
+    dims.iter().map(resolved).collect()
 }
 
 fn flatten<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([x], first, last) = (op.operands()?, op.attr("start_axis")?, op.attr("stop_axis")?);
+    let [x] = op.operands()?;
     let x = Moved::new(x)?;
+    let first = op.attr("start_axis")?;
+    let last = op.attr("stop_axis")?;
     if x.rank()? == 0 {
         return Ok(x.result(x.val.unsqueeze(&[0])));
     }
-    let (dims, first, last) = (x.val.dims()?, x.axis(first)? as usize, x.axis(last)? as usize);
+    let dims = x.val.dims()?;
+    let first = x.axis(first)? as usize;
+    let last = x.axis(last)? as usize;
     ensure!(first <= last, attribute, "`start_axis` comes after `stop_axis`");
-    if (first, last) == (1, dims.len() - 1) {
+    if first == 1 && last == dims.len() - 1 {
         return Ok(x.result(op.g.node(Flatten, [x.val]).axis(1).emit()));
     }
     Ok(x.result(reshaped(x.val, &[&dims[..first], &[Dim::product(&dims[first..=last])], &dims[last + 1..]].concat())))
 }
 
-/// A named axis of another size than 1 stays.
+/// A named axis of another size than 1 stays, so an unknown size can decide the result's rank.
 fn squeeze<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x, axes] = op.operands()?;
-    let (x, axes) = (Moved::new(x)?, axes.ints("the axes to squeeze")?);
+    let x = Moved::new(x)?;
+    let axes = axes.ints("the axes to squeeze")?;
     let named = if x.rank()? == 0 { Vec::new() } else { x.axes(&axes)? };
-    let is_dropped = |(axis, dim): &(i64, Dim)| match dim {
-        Dim::Known(size) => *size == 1 && (named.is_empty() || named.contains(axis)),
-        Dim::Computed(_) => named.contains(axis),
-    };
-    let dropped: Vec<_> = (0..).zip(x.dims()?).filter(is_dropped).map(|(axis, _)| axis).collect();
-    let squeezed = x.val.squeeze(&dropped);
-    if axes.is_empty() && squeezed.fixed_shape().is_none() {
-        // Paddle also drops an unknown size that turns out to be 1, though its graph states the rank without that.
-        let shape = squeezed.shape()?;
-        let unknown = shape.iter().filter(|size| size.known().is_none()).count();
-        let ty = Type { ranks: Ranks::down_from(shape.len(), unknown), ..Type::unranked(squeezed.dtype()) };
+    let is_named = |axis: &i64| named.is_empty() || named.contains(axis);
+    let dims = x.dims()?;
+    let candidates = Vec::from_iter((0..dims.len() as i64).filter(is_named));
+    let ones = Vec::from_iter(candidates.iter().copied().filter(|&axis| dims[axis as usize].is(1)));
+    let unknown = Vec::from_iter(candidates.iter().copied().filter(|&axis| dims[axis as usize].known().is_none()));
+    if unknown.is_empty() {
+        return Ok(x.result(x.val.squeeze(&ones)));
+    }
+    if named.is_empty() {
+        let ranks = Ranks::down_from(x.val.rank()? - ones.len(), unknown.len());
+        let ty = Type { ranks, ..Type::unranked(x.val.dtype()) };
         return Ok(x.result(op.g.node(Squeeze, [x.val]).typed([ty]).emit()));
     }
-    Ok(x.result(squeezed))
+    if op.ranks.must_drop_its_axes(op.raw.index) {
+        let dropped = candidates.iter().copied().filter(|axis| ones.contains(axis) || unknown.contains(axis));
+        return Ok(x.result(x.val.squeeze(&Vec::from_iter(dropped))));
+    }
+    let without_ones = |&axis: &i64| axis - ones.iter().filter(|&&one| one < axis).count() as i64;
+    let unknown = Vec::from_iter(unknown.iter().map(without_ones));
+    Ok(x.result(op.ranks.squeeze(op.raw.index, x.val.squeeze(&ones), unknown)?))
 }
 
 /// Paddle inserts one axis after the other, while ONNX counts them all in the result.

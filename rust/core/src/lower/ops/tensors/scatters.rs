@@ -1,9 +1,12 @@
 //! Ops that write into a tensor at positions which another tensor holds.
 
+use rustc_hash::FxHashMap;
+
 use super::gathers::without_column;
 use crate::lower::prelude::*;
 
-const REPEATED: &str = "the runtime decides which of several writes to one place stays";
+const REPEATED: &str = "of several writes to a place that is computed, the last stays if the runtime's `ScatterElements` \
+    writes in order, as those for CPUs do; Paddle's own GPU kernels leave that open";
 
 pub const OPS: &[Row] = rows! {
     "scatter" => scatter, REPEATED;
@@ -13,12 +16,44 @@ pub const OPS: &[Row] = rows! {
     "put_along_axis" => put_along_axis, REPEATED;
 };
 
-/// `places` has `depth` numbers for each write, if they are known.
-fn warn_of_repeats(op: &Op, places: Option<Vec<i64>>, depth: usize) {
-    let mut seen = rustc_hash::FxHashSet::default();
-    if places.as_ref().is_some_and(|places| !places.chunks(depth.max(1)).all(|place| seen.insert(place))) {
-        op.warn(format!("its indices name one place twice, and {REPEATED}"));
+/// For each write, the last one to the same place. `places` has `depth` numbers for each. `None` if no place repeats.
+fn last_writes(places: &[i64], depth: usize) -> Option<Vec<i64>> {
+    let writes = || places.chunks(depth.max(1));
+    let last = FxHashMap::from_iter(writes().zip(0..));
+    (last.len() < writes().len()).then(|| writes().map(|place| last[place]).collect())
+}
+
+/// Writes slices of `values` at the coordinates on the last axis of `index`. Threads may do that in any order, so all
+/// the writes to one place get the values of the last.
+fn overwrite_at<'g>(x: Val<'g>, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
+    let g = x.graph();
+    let scattered = |values| g.node(ScatterND, [x, index, values]).emit();
+    let depth = index.known_size(-1)? as usize;
+    let last_axis = index.axis(-1)?;
+    let count = Dim::product(&index.dims()?[..last_axis]);
+    if count.known().is_some_and(|count| count < 2) {
+        return Ok(scattered(values));
     }
+    let dims = x.dims()?;
+    let (indexed, slice_dims) = dims.split_at(depth);
+    let from_front = index.from_front(g.sizes(indexed));
+    let is_from_front = |places: &Vec<i64>| places.iter().all(|&place| place >= 0);
+    let winners = if let Some(places) = index.as_ints().filter(is_from_front).or_else(|| from_front.as_ints()) {
+        let Some(winners) = last_writes(&places, depth) else { return Ok(scattered(values)) };
+        g.ints(&winners)
+    } else {
+        let strides = Vec::from_iter((1..=depth).map(|after| Dim::product(&indexed[after..])));
+        let places = if depth == 1 {
+            index
+        } else {
+            (from_front * g.sizes(&strides)).reduce(ReduceSum, &[last_axis as i64], false)
+        };
+        let places = places.flatten();
+        let table = g.fill(Dim::product(indexed).vector(g), g.scalar(DType::I32, 0.0));
+        scatter_elements(table, 0, places, g.positions(count).cast(DType::I32), None).gather(0, places)
+    };
+    let slices = reshaped(values, &[&[count], slice_dims].concat());
+    Ok(scattered(reshaped(slices.gather(0, winners), &values.dims()?)))
 }
 
 /// For each element of a constant index along `axis`: the line that it lies in, and its position there.
@@ -60,12 +95,12 @@ fn scatter<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let values = if index.rank()? == 0 && values.rank()? < x.rank()? { values.unsqueeze(&[0]) } else { values };
     let index = without_column(index)?.flatten();
     let values = trimmed(values, &[index.dim(0)?]);
-    let overwrite = |values| op.g.node(ScatterND, [x, index.cast(DType::I64).unsqueeze(&[1]), values]).emit();
+    let column = index.cast(DType::I64).unsqueeze(&[1]);
     if op.attr("overwrite")? {
-        warn_of_repeats(op, index.as_ints(), 1);
-        return Ok(overwrite(values));
+        return overwrite_at(x, column, values);
     }
-    overwrite(op.g.fill(values.shape_tensor(), x.like(0))).add_slices(0, index, values)
+    let zeros = op.g.fill(values.shape_tensor(), x.like(0));
+    op.g.node(ScatterND, [x, column, zeros]).emit().add_slices(0, index, values)
 }
 
 fn scatter_nd_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -88,12 +123,14 @@ fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     }
     let index = coordinates(&indices)?;
     let depth = limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of indices")?;
+    // A mask names no place twice, and the order of equal writes does not matter.
+    let has_mask = indices.iter().any(|index| index.dtype() == DType::Bool);
+    let is_order_free = has_mask && indices.len() == 1 || values.rank()? + depth <= x.rank()? || values.is_single();
     let values = expanded(values, &[&index.dims()?[..index.axis(-1)?], &x.dims()?[depth..]].concat())?;
     if accumulates {
         return add_at(x, index, values);
     }
-    warn_of_repeats(op, index.as_ints(), depth);
-    Ok(op.g.node(ScatterND, [x, index, values]).emit())
+    if is_order_free { Ok(op.g.node(ScatterND, [x, index, values]).emit()) } else { overwrite_at(x, index, values) }
 }
 
 /// The index as a condition on `x`, if it is a mask and all the places that it picks get the same values.
@@ -150,7 +187,12 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let truncates = op.optional_attr("mean_truncates")? == Some(true);
     let keeps_own = op.optional_attr("include_self")?.unwrap_or(true);
     let Some((how, neutral)) = op.choice("reduce", &reductions)? else {
-        warn_of_repeats(op, places(index, axis), 2);
+        let size = x.dim(axis as i64)?.scalar(op.g).cast(index.dtype());
+        let known = places(index.from_front(size), axis).or_else(|| places(index, axis));
+        let values = match known.and_then(|places| last_writes(&places, 2)) {
+            Some(winners) => reshaped(values.flatten().gather(0, op.g.ints(&winners)), &index.dims()?),
+            None => values,
+        };
         return Ok(scatter_elements(x, axis, index, values, None));
     };
     let filled = |like: Val<'g>, number: f64| op.g.fill(like.shape_tensor(), x.like(number));

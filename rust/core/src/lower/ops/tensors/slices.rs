@@ -9,7 +9,7 @@ pub const OPS: &[Row] = rows! {
     "strided_slice" => strided_slice;
     "crop" => crop;
     "index_select_strided" => index_select_strided;
-    "as_strided" => as_strided, "a copy: later writes do not reach the input";
+    "as_strided" => as_strided, "a later write to the view or to its input is refused";
 };
 
 /// Python's `start:end:step` on one axis.

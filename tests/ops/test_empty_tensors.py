@@ -1,0 +1,77 @@
+"""Tensors that turn out to have no elements, in files for unknown sizes."""
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import nn
+from support.cases import case, fixed, floats, table, weight
+
+
+def size(x, axis):
+    return paddle.shape(x)[axis]
+
+
+def on_shapes(function, *shapes, known=(), **options):
+    """One file for all the shapes. Only the axes in `known` have a fixed size in it."""
+    first = fixed(floats(*shapes[0]), *known) if known else floats(*shapes[0])
+    return case(function, first, more=[(floats(*shape),) for shape in shapes[1:]], **options)
+
+
+def convolved(x):
+    return F.conv2d(x, weight(floats(4, 3, 3, 3)), stride=2, padding=1)
+
+
+IMAGES = (2, 3, 4, 5), (0, 3, 4, 5), (2, 3, 0, 5), (0, 3, 4, 0), (0, 3, 0, 0)
+ONE_ZERO = (2, 3, 4), (0, 3, 4), (2, 0, 4)
+
+test_reshapes = table(
+    flatten_pixels=on_shapes(lambda x: x.flatten(2), *IMAGES, known=[1]),
+    flatten_middle=on_shapes(lambda x: x.flatten(1, 2), *IMAGES),
+    flatten_front=on_shapes(lambda x: x.flatten(0, 2), *IMAGES),
+    flatten_features=on_shapes(lambda x: convolved(x).flatten(2), *IMAGES[:2], known=[1]),
+    boxes=on_shapes(lambda x: convolved(x).transpose([0, 2, 3, 1]).reshape([0, -1, 2]), *IMAGES[:2], known=[1]),
+    rest_beside_a_copy=on_shapes(lambda x: x.reshape([0, -1]), *ONE_ZERO[:2]),
+    rest_beside_a_size=on_shapes(lambda x: x.reshape([size(x, 0), -1, 2]), *ONE_ZERO),
+    rest_beside_a_moved_size=on_shapes(lambda x: x.reshape([-1, size(x, 0)]), *ONE_ZERO),
+    rest_beside_a_product=on_shapes(lambda x: x.reshape([size(x, 0) * size(x, 1), -1]), *ONE_ZERO),
+    swapped_sizes=on_shapes(lambda x: x.reshape([size(x, 1), size(x, 0), 2, 2]), *ONE_ZERO, (0, 0, 4), known=[2]),
+    chain=on_shapes(lambda x: x.unsqueeze(1).flatten(3).flatten(0, 1), *IMAGES),
+    size_of_another=case(
+        lambda x, y: x.reshape([size(y, 0), -1]), floats(6, 2), floats(3), more=[(floats(0, 2), floats(0))]
+    ),
+    sizes_from_data=case(
+        paddle.reshape,
+        floats(2, 3),
+        fixed(np.array([0, -1])),
+        more=[
+            (floats(*shape), np.array(target))
+            for shape, target in [((0, 3), [0, -1]), ((3, 0), [0, 5]), ((3, 0), [-1, 2]), ((2, 3), [-1, 0])]
+        ],
+    ),
+)
+
+test_other_moves = table(
+    split=on_shapes(lambda x: [x.split(2, 2), x.split([1, -1], -1)], *ONE_ZERO),
+    roll=on_shapes(lambda x: x.roll(1), *ONE_ZERO),
+    repeat=on_shapes(lambda x: x.repeat_interleave(2, 1), *ONE_ZERO),
+    diagonal=on_shapes(lambda x: x.diagonal(0, 1, 2), *ONE_ZERO),
+)
+
+
+def recurrent(kind, **settings):
+    """Paddle gives no final state for an empty batch."""
+
+    def outputs(x):
+        layer = kind(3, 4, **settings)
+        layer.eval()
+        return layer(x)[0]
+
+    return on_shapes(outputs, (2, 5, 3), (0, 5, 3), known=[2])
+
+
+test_recurrent = table(
+    lstm=recurrent(nn.LSTM),
+    lstm_deep=recurrent(nn.LSTM, num_layers=2),
+    gru=recurrent(nn.GRU),
+    tanh=recurrent(nn.SimpleRNN),
+)

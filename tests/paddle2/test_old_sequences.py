@@ -76,13 +76,9 @@ test_sequences = table(
     crf=for_each_image(tags, 4),
     crf_padded=case(lambda x, n: tags(x, Length=n), fixed(floats(4, 6, 4), 2), np.int64([5, 1, 0, 3])),
     ctc_padded=case(aligned, ints(3, 9, low=0, high=3), np.int64([[9], [0], [6]])),
-    ragged=case(
-        lambda images: old_op("sequence_reverse", "Y", X=columns(images, 2)), IMAGES, refused=r"ragged \(LoD\) batch"
-    ),
-    ragged_rows=case(
-        lambda images: tags(paddle.tile(decoded(columns(images, 3), 0).astype("float32"), [1, 4])),
-        IMAGES,
-        refused=r"ragged \(LoD\) batch",
+    reverse=for_each_image(lambda x: old_op("sequence_reverse", "Y", X=x), 2),
+    ragged_rows=for_each_image(
+        lambda x: tags(old_op("mul", X=decoded(x, 0).astype("float32"), Y=weight(floats(1, 4)))), 3
     ),
 )
 

@@ -37,7 +37,7 @@ def loop(block):
         ([op("matmul", {"X": "x", "Y": "x"}, {"Out": "y"}, alpha=1.0, head_number=2)], [], "unsupported-use", "only 1"),
         # Paddle 3 has an op of this name, which means something else.
         ([op("max", {"X": "x"}, {"Out": "y"})], [], "unsupported-op", "`max` is not supported"),
-        ([op("sequence_pool", {"X": "x"}, {"Out": "y"})], [], "unsupported-use", "ragged (LoD) batch"),
+        ([op("beam_search", {"X": "x"}, {"Out": "y"})], [], "unsupported-use", "ragged (LoD) batch"),
         ([RELU, loop(0)], [], "bad-graph", "block 0 is missing, or two ops share it"),
         ([RELU, loop(1), loop(1)], [[]], "bad-graph", "block 1"),
         ([RELU, loop(-1)], [], "bad-graph", "block -1"),

@@ -32,6 +32,11 @@ NOT_DRAWN = {
         anchor_generator crf_decoding ctc_align density_prior_box gru legacy_align legacy_around_axis legacy_flatten
         legacy_hardshrink legacy_hardswish legacy_mark_empty legacy_nearest_cells legacy_round legacy_scaled_sizes
         legacy_slice_bounds legacy_swish legacy_weighted_cross_entropy lstm pad2d
+        add_position_encoding box_clip box_decoder_and_assign cos_sim cvm data_norm fused_embedding_seq_pool
+        legacy_even_lengths legacy_lengths legacy_lengths_between lod_reset lstmp match_matrix_tensor partial_concat
+        partial_sum polygon_box_transform retinanet_detection_output row_conv sequence_concat sequence_conv
+        sequence_enumerate sequence_erase sequence_expand sequence_expand_as sequence_pad sequence_pool sequence_reshape
+        sequence_reverse sequence_scatter sequence_slice sequence_softmax sequence_topk_avg_pooling sequence_unpad
     """,
     "Paddle runs them rightly only in eager mode": "as_strided dequantize_linear index_select_strided view_shape",
 }

@@ -193,6 +193,9 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
     let mut shape = Vec::new();
     for (axis, &saved) in dims.iter().enumerate() {
         let extent = match request.as_ref().map_or(&Size::Fixed(saved), |sizes| &sizes[axis]) {
+            Size::Fixed(..0) if axis == 0 && op.attribute("is_one_sequence").is_some() => {
+                walk.g.symbols().named(&format!("{name}.rows_of_one_sequence"))
+            }
             Size::Fixed(..0) => walk.g.symbols().named(&format!("{name}.{axis}")),
             Size::Fixed(size) => Extent::Known(*size),
             Size::Named(own) => walk.g.symbols().named(own),

@@ -3,6 +3,7 @@
 mod arrays;
 mod constants;
 mod detection;
+mod lod;
 mod math;
 mod sequences;
 mod structure;
@@ -20,5 +21,12 @@ const BASIC: Families = &[
     ("Shapes and constants", constants::OPS),
 ];
 
-pub const ALL: &[Families] =
-    &[BASIC, tensors::FAMILIES, math::FAMILIES, windows::FAMILIES, detection::FAMILIES, sequences::FAMILIES];
+pub const ALL: &[Families] = &[
+    BASIC,
+    tensors::FAMILIES,
+    math::FAMILIES,
+    windows::FAMILIES,
+    detection::FAMILIES,
+    sequences::FAMILIES,
+    lod::FAMILIES,
+];

@@ -44,8 +44,17 @@ impl<'s> Call<'s> {
     }
 
     pub fn set_input(&mut self, slot: &'s str, id: Id) {
+        self.set_list(slot, vec![id]);
+    }
+
+    /// All values in a slot.
+    pub fn list(&self, slot: &str) -> Vec<Id> {
+        self.inputs.iter().find(|(name, _)| *name == slot).map_or(Vec::new(), |(_, ids)| ids.clone())
+    }
+
+    pub fn set_list(&mut self, slot: &'s str, ids: Vec<Id>) {
         self.take_input(slot);
-        self.inputs.push((slot, vec![id]));
+        self.inputs.push((slot, ids));
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute<'static>> {

@@ -1,8 +1,9 @@
 //! Branches and loops. Their blocks write to outer variables, which become the results of an `if` or a `while`.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::saved::{SavedBlock, SavedOp};
+use super::sequences::lost_lod;
 use super::values::{Draft, Lod, Scope, Target, Values};
 use crate::ir::tensor::DType;
 use crate::paddle::{Attribute, Block, Definition, Id, Op, Recorded};
@@ -40,11 +41,15 @@ fn held_or_placeholder(values: &mut Values, name: &str) -> Id {
 /// Adds an op that writes each variable with one of the values that its blocks yield.
 fn finish<'s>(values: &mut Values<'s>, draft: Draft<'s>, names: &[&'s str], blocks: Vec<Block<'static>>) {
     let results: Vec<_> = names.iter().map(|name| values.write(name)).collect();
-    for yielded in blocks.iter().filter_map(|block| block.ops.last()) {
-        for (id, result) in yielded.operands.iter().rev().zip(results.iter().rev()) {
-            if values.lods.contains_key(id) {
-                values.lods.insert(result.id, Lod::Ragged);
-            }
+    let inner: FxHashSet<Id> =
+        blocks.iter().flat_map(|block| &block.ops).flat_map(|op| &op.results).map(|result| result.id).collect();
+    for (from_back, result) in results.iter().rev().enumerate() {
+        // A loop that never runs gives its entries.
+        let entries = draft.operands.get(1..).unwrap_or_default();
+        let yielded = blocks.iter().filter_map(|block| Some(&block.ops.last()?.operands[..])).chain([entries]);
+        if let Some(lod) = values.common_lod(yielded.filter_map(|ids| ids.iter().rev().nth(from_back).copied())) {
+            let is_hidden = lod.lengths().any(|lengths| inner.contains(&lengths));
+            values.lods.insert(result.id, if is_hidden { Lod::Lost } else { lod });
         }
     }
     values.push(Op { blocks, ..draft.into_op(results, names.iter().map(|&name| name.to_owned()).collect()) });
@@ -58,9 +63,21 @@ pub fn repeat<'s>(
 ) -> Result<()> {
     let condition_name = only(op, "Condition")?;
     let condition = values.read(condition_name)?;
+    let lod_reads = values.lod_reads;
     let scope = translate(values, body)?;
     let (names, next): (Vec<&str>, Vec<Id>) = scope.outer_writes().into_iter().unzip();
     let goes_on = names.iter().position(|&name| name == condition_name).map_or(condition, |at| next[at]);
+    // The body was read with the LoD of its first round.
+    let changes_lod = |(name, next): (&&str, &Id)| {
+        let has_lengths =
+            |id: &Id| values.lods.get(id).is_some_and(|lod| *lod == Lod::Lost || lod.lengths().count() > 0);
+        values.held(name).is_some_and(|entry| {
+            values.lods.get(&entry) != values.lods.get(next) && (has_lengths(&entry) || has_lengths(next))
+        })
+    };
+    if values.lod_reads > lod_reads && names.iter().zip(&next).any(changes_lod) {
+        return Err(lost_lod());
+    }
     let entries: Vec<_> = names.iter().map(|name| held_or_placeholder(values, name)).collect();
     let arguments: Vec<_> = names.iter().map(|name| values.fresh(values.declared(name))).collect();
     // No two variables hold the same value, so a read of an entry is a read of its variable.
@@ -135,9 +152,11 @@ pub fn select<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
         return Err(Problem::unsupported("only a choice between two values is converted"));
     };
     let (mask, options) = (values.read(only(op, "Mask")?)?, [values.read(if_true)?, values.read(if_false)?]);
+    let lod = values.common_lod(options);
     let Some((position, chosen)) = within_branch(values, mask, options) else {
         let draft = Draft::new("1.select_input", [mask, options[1], options[0]]);
-        values.finish(Draft { targets: vec![Target::One(name)], ..draft });
+        let results = values.finish(Draft { targets: vec![Target::One(name)], ..draft });
+        values.lods.extend(lod.map(|lod| (results[0], lod)));
         return Ok(());
     };
     let result = values.fresh(values.declared(name));
@@ -147,7 +166,8 @@ pub fn select<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
     for (block, id) in branch.blocks.iter_mut().zip(chosen) {
         block.ops.last_mut().into_iter().for_each(|yielded| yielded.operands.push(id));
     }
-    values.finish(Draft { targets: vec![Target::One(name)], ..Draft::new("1.assign", [id]) });
+    let results = values.finish(Draft { targets: vec![Target::One(name)], ..Draft::new("1.assign", [id]) });
+    values.lods.extend(lod.map(|lod| (results[0], lod)));
     Ok(())
 }
 

@@ -59,6 +59,8 @@ impl VarType {
 pub struct LodTensorDesc {
     #[prost(message, required, tag = 1)]
     pub tensor: TensorDesc,
+    #[prost(int32, tag = 2)]
+    pub lod_level: i32,
 }
 
 #[derive(Message)]

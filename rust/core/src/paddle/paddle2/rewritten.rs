@@ -1,7 +1,7 @@
 //! The ops that meant something which no row can say. Each changes the op before its row reads it, or adds a step.
 
 use super::call::Call;
-use super::values::{Draft, Values};
+use super::values::{Draft, Target, Values};
 use super::{quantized, table};
 use crate::ir::tensor::DType;
 use crate::paddle::{ABSENT, Attribute, Id, Recorded};
@@ -183,8 +183,10 @@ fn image_to_sequence<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draf
 }
 
 fn multiclass_nms<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'s>> {
-    let detections = table::draft(values, call)?;
-    Ok(values.then(detections, "1.legacy_mark_empty", &[]))
+    let mut detections = table::draft(values, call)?;
+    let targets = std::mem::replace(&mut detections.targets, vec![Target::Inner, Target::Unused, Target::Inner]);
+    let results = values.finish(detections);
+    Ok(Draft { targets, ..Draft::new("1.legacy_mark_empty", [results[0], results[2]]) })
 }
 
 /// The ids end in an axis of size 1, which the classes replace.

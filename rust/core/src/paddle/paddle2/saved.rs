@@ -17,6 +17,8 @@ pub struct SavedProgram {
     pub body: SavedBlock,
     /// The persistable tensors of all blocks.
     pub weights: BTreeMap<String, Recorded>,
+    /// How deep the sequences nest, for each variable that declares a LoD.
+    pub lod_levels: FxHashMap<String, usize>,
     /// 2006002 for Paddle 2.6.2. A build from source writes 0.
     pub version: i64,
 }
@@ -59,7 +61,8 @@ pub fn decode(bytes: Bytes) -> Result<SavedProgram> {
     limits::within(program.blocks.len(), limits::OPS, "the number of blocks")?;
     program.blocks.into_iter().try_for_each(|block| decoder.declare(message(block)?))?;
     let body = decoder.block(0, 0)?;
-    Ok(SavedProgram { body, weights: decoder.weights, version: program.version.map_or(0, |own| own.number) })
+    let version = program.version.map_or(0, |version| version.number);
+    Ok(SavedProgram { body, weights: decoder.weights, lod_levels: decoder.lod_levels, version })
 }
 
 fn message<M: Message + Default>(bytes: Bytes) -> Result<M> {
@@ -81,6 +84,7 @@ struct Decoder {
     /// Each is taken once, so that blocks can neither form a cycle nor multiply.
     blocks: Vec<Option<Declared>>,
     weights: BTreeMap<String, Recorded>,
+    lod_levels: FxHashMap<String, usize>,
     ops: usize,
 }
 
@@ -90,6 +94,9 @@ impl Decoder {
         let mut variables = FxHashMap::default();
         for bytes in block.variables {
             let VarDesc { name, ty, persistable } = message(bytes)?;
+            if let Some(depth) = ty.tensor.as_ref().map(|tensor| tensor.lod_level).filter(|&depth| depth > 0) {
+                self.lod_levels.insert(name.clone(), limits::within(depth, limits::RANK, "the depth of a LoD")?);
+            }
             if persistable && ty.kind == VarType::TENSOR {
                 self.weights.entry(name).or_insert(recorded(ty)?);
             } else {

@@ -20,7 +20,9 @@ pub fn translate(program: &SavedProgram) -> Result<(Block<'static>, Vec<String>)
         values.push(op);
     }
     translate_ops(&mut values, &program.body.ops)?;
-    let mut body = Block { arguments: Vec::new(), ops: values.scope.ops };
+    let mut body = Block { arguments: Vec::new(), ops: std::mem::take(&mut values.scope.ops) };
+    let one_sequence = sequences::mark_inputs(&values, &mut body);
+    values.warnings.splice(..0, one_sequence);
     forget_types_of_unread_weights(&mut body);
     Ok((body, values.warnings))
 }
@@ -78,11 +80,10 @@ fn translate_op<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
         return Err(sequences::refusal(&op.kind).unwrap_or_else(unknown));
     }
     let mut call = Call::new(values, op)?;
-    let lod = sequences::follow(values, &mut call)?;
+    let outcome = sequences::prepare(values, &mut call)?;
     let first = values.count();
     let draft = rewritten::draft(values, call)?;
-    values.finish(draft);
-    values.lods.extend((first..values.count()).filter_map(|id| Some((id as i64, lod?))));
+    sequences::finish(values, draft, outcome, first);
     Ok(())
 }
 
@@ -98,7 +99,8 @@ fn port<'s>(kind: &'static str, name: &str, op: &SavedOp) -> Draft<'s> {
 
 fn feed<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
     let name = only(op.output("Out"), op)?;
-    values.finish(Draft { targets: vec![Target::One(name)], ..port("1.feed", name, op) });
+    let results = values.finish(Draft { targets: vec![Target::One(name)], ..port("1.feed", name, op) });
+    sequences::declare_input(values, name, results[0]);
     Ok(())
 }
 

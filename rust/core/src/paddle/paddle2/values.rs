@@ -25,6 +25,8 @@ pub struct Draft<'s> {
 #[derive(Clone, Copy)]
 pub enum Target<'s> {
     Unused,
+    /// No variable, but later steps read it.
+    Inner,
     One(&'s str),
     List(&'s [String]),
 }
@@ -37,6 +39,14 @@ impl<'s> Draft<'s> {
     pub fn with(mut self, name: &'static str, value: impl Into<Attribute<'static>>) -> Self {
         self.attributes.push((name.into(), value.into()));
         self
+    }
+
+    /// Has the op give a result that the file may have no variable for.
+    pub fn keep_result(&mut self, position: usize) {
+        self.targets.resize(self.targets.len().max(position + 1), Target::Unused);
+        if matches!(self.targets[position], Target::Unused | Target::List([])) {
+            self.targets[position] = Target::Inner;
+        }
     }
 
     pub fn into_op(self, results: Vec<Definition>, names: Vec<String>) -> Op<'static> {
@@ -54,12 +64,34 @@ impl<'s> Draft<'s> {
     }
 }
 
-/// How a value's rows divide into sequences. Without one, they are a single sequence.
-#[derive(Clone, Copy, PartialEq)]
+/// How a value's rows divide into sequences.
+#[derive(Clone, PartialEq)]
 pub enum Lod {
-    /// Sequences of one length, as many as this value has rows.
-    EvenAs(Id),
-    Ragged,
+    /// The last level divides the rows, and each other one the sequences of the next.
+    Levels(Vec<Level>),
+    /// It differs between the sides of a branch, the rounds of a loop or the elements of an array.
+    Lost,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Level {
+    /// One sequence, as in an input of the ONNX file.
+    Whole,
+    /// A value holds the lengths, which are all the same.
+    Even(Id),
+    /// A value holds the lengths.
+    Ragged(Id),
+}
+
+impl Lod {
+    /// The values that hold its lengths.
+    pub fn lengths(&self) -> impl Iterator<Item = Id> {
+        let levels = if let Lod::Levels(levels) = self { &levels[..] } else { &[] };
+        levels.iter().filter_map(|level| match level {
+            Level::Even(lengths) | Level::Ragged(lengths) => Some(*lengths),
+            Level::Whole => None,
+        })
+    }
 }
 
 /// A block that is being translated.
@@ -88,6 +120,12 @@ pub struct Values<'s> {
     /// By id.
     types: Vec<Recorded>,
     pub lods: FxHashMap<Id, Lod>,
+    /// How many ops have needed a LoD so far.
+    pub lod_reads: usize,
+    /// Whether one of them has taken an input as one sequence.
+    pub takes_one_sequence: bool,
+    /// Whether inputs were joined into a batch, each as one sequence.
+    pub joins_inputs: bool,
     pub warnings: Vec<String>,
     /// The variable that the op at hand writes. The values on the way there are named after it.
     pub goal: &'s str,
@@ -105,6 +143,9 @@ impl<'s> Values<'s> {
             scope: empty_scope(&program.body),
             types: vec![Recorded::Other],
             lods: FxHashMap::default(),
+            lod_reads: 0,
+            takes_one_sequence: false,
+            joins_inputs: false,
             warnings: Vec::new(),
             goal: "",
         }
@@ -203,13 +244,29 @@ impl<'s> Values<'s> {
         self.position_of(id).map(|position| &self.scope.ops[position])
     }
 
-    /// Adds the op, and writes its results to their variables.
-    pub fn finish(&mut self, mut draft: Draft<'s>) {
-        let (mut results, mut names, mut lists) = (Vec::new(), Vec::new(), Vec::new());
+    /// Whether a variable of this block holds the value.
+    pub fn is_variable(&self, id: Id) -> bool {
+        let Some(op) = self.made_by(id) else { return false };
+        let mut named = op.results.iter().zip(op.paddle2.iter().flat_map(|older| &older.names));
+        named.any(|(result, name)| result.id == id && self.held(name) == Some(id))
+    }
+
+    /// The LoD of a value that may be any of these.
+    pub fn common_lod(&self, ids: impl IntoIterator<Item = Id>) -> Option<Lod> {
+        let lods = ids.into_iter().filter_map(|id| self.lods.get(&id).cloned());
+        lods.reduce(|first, second| if first == second { first } else { Lod::Lost })
+    }
+
+    /// Adds the op, writes its results to their variables, and gives their ids.
+    pub fn finish(&mut self, mut draft: Draft<'s>) -> Vec<Id> {
+        let mut results = Vec::new();
+        let mut names = Vec::new();
+        let mut lists = Vec::new();
         for target in std::mem::take(&mut draft.targets) {
             names.push(if let Target::One(name) = target { name.to_owned() } else { self.step_name(&draft) });
             results.push(match target {
                 Target::Unused => Definition { id: ABSENT, recorded: Recorded::Other },
+                Target::Inner => self.fresh(Recorded::Other),
                 Target::One(name) => self.write(name),
                 Target::List(members) => {
                     let list = self.fresh(Recorded::List(members.iter().map(|name| self.declared(name)).collect()));
@@ -218,11 +275,13 @@ impl<'s> Values<'s> {
                 }
             });
         }
+        let ids = results.iter().map(|result| result.id).collect();
         self.push(draft.into_op(results, names));
         for (list, members) in lists {
             let targets = members.iter().map(|name| Target::One(name)).collect();
             self.finish(Draft { targets, ..Draft::new("0.split", [list]) });
         }
+        ids
     }
 
     fn step_name(&self, draft: &Draft) -> String {

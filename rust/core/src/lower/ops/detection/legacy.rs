@@ -5,7 +5,7 @@ use crate::lower::prelude::*;
 pub const OPS: &[Row] = rows! {
     "anchor_generator" => anchor_generator;
     "density_prior_box" => density_prior_box;
-    "legacy_mark_empty" => |op| op.tensors().and_then(|[rows]| or_minus_one(rows));
+    "legacy_mark_empty" => mark_empty;
 };
 
 /// Paddle 1 had no empty tensors, and gave `[[-1]]` for a matrix without rows.
@@ -14,6 +14,14 @@ pub fn or_minus_one(rows: Val) -> Result<Val> {
     let has_any = count.min(1);
     let padded = rows.pad(&[none; 2], &[Dim::Known(1) - has_any, none], rows.like(-1));
     Ok(if columns.is(1) { padded } else { padded.slice(1, 0, (columns - 1) * has_any + 1) })
+}
+
+/// The mark counts as a row of the first image.
+fn mark_empty<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 3]> {
+    let [rows, counts] = op.tensors()?;
+    let is_first = op.g.positions(counts.dim(0)?).equal(0).cast(DType::I64);
+    let marks = is_first * (Dim::Known(1) - rows.dim(0)?.min(1)).vector(op.g);
+    Ok([Some(or_minus_one(rows)?), None, Some(counts.cast(DType::I64) + marks)])
 }
 
 /// `[rows, columns, 1, 4]`: each cell's `x, y, x, y`, from a vector for each axis.

@@ -5,6 +5,7 @@ mod boxes;
 mod deformable_conv;
 mod greedy;
 mod legacy;
+mod legacy_regions;
 mod matrix_nms;
 mod nms;
 mod polygon_rounds;
@@ -27,4 +28,5 @@ pub const FAMILIES: Families = &[
     ("Detection", roi::OPS),
     ("Detection", deformable_conv::OPS),
     ("Paddle 1 and 2", legacy::OPS),
+    ("Paddle 1 and 2", legacy_regions::OPS),
 ];

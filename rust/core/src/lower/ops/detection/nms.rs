@@ -8,7 +8,7 @@ use super::ragged::{best_of_each_image, count, image_of_rows, membership, needed
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "multiclass_nms3" => multiclass_nms, "box counts given as LoD are refused; a polygon must not cross itself, and an \
+    "multiclass_nms3" => multiclass_nms, "a polygon must not cross itself, and an \
         overlap of two within Paddle's rounding of the threshold may fall on its other side";
     "nms" => nms, "a negative threshold is refused";
 };

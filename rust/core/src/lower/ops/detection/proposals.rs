@@ -8,8 +8,8 @@ use crate::lower::prelude::*;
 pub const OPS: &[Row] = rows! {
     "generate_proposals" => generate_proposals,
         "equal scores keep their order, and without NMS the best come first; Paddle leaves both to its C++ library";
-    "distribute_fpn_proposals" => distribute_fpn_proposals, "box counts given as LoD are refused";
-    "collect_fpn_proposals" => collect_fpn_proposals, "box counts given as LoD are refused";
+    "distribute_fpn_proposals" => distribute_fpn_proposals;
+    "collect_fpn_proposals" => collect_fpn_proposals;
 };
 
 /// Paddle lets a box grow to at most this many times its anchor's size.
@@ -31,7 +31,11 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let last = if is_inclusive { image - 1.0 } else { image };
     let [low, high] = [moved.low, moved.high].map(|corner| corner.min(last).max(0.0));
     let boxes = Boxes { low, high, is_inclusive };
-    let is_large = boxes.size().at_least(op.attr::<f64>("min_size")?.max(1.0));
+    // Paddle 1 measures a box in the image as it was before scaling.
+    let scale = op.optional_attr("has_scale")?.unwrap_or(false).then(|| image_shape.slice(1, 2, 3).unsqueeze(&[1]));
+    let is_large = scale
+        .map_or_else(|| boxes.size(), |scale| (high - low) / scale + 1.0)
+        .at_least(op.attr::<f64>("min_size")?.max(1.0));
     let [fits_x, fits_y] = halves(if is_inclusive { is_large.and(boxes.centre().at_most(image)) } else { is_large }, 1);
     let fits = fits_x.and(fits_y).squeeze(&[2]);
 

@@ -5,10 +5,9 @@ use super::ragged::{image_of_rows, needed_counts};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "roi_align" => roi_align,
-        "box counts given as LoD are refused";
-    "roi_pool" => roi_pool, "box counts given as LoD, and a use of the positions of the maxima, are refused";
-    "psroi_pool" => psroi_pool, "box counts given as LoD are refused";
+    "roi_align" => roi_align;
+    "roi_pool" => roi_pool, "a use of the positions of the maxima is refused";
+    "psroi_pool" => psroi_pool;
 };
 
 /// What the three ops share.

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from p2o import _options
-from p2o._declaring import declared
+from p2o._options import declared
 
 
 def table(marker: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """Unpacks an archive, and checks all of it. Only plain files are written, and only inside the given folder."""
 
 import errno
+import io
 import lzma
 import os
 import posixpath
@@ -13,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any, NamedTuple
 
+from . import _core
 from ._errors import NO_ROOM, refusal
-from ._model_folder import belongs_to_a_model
 
 _MOST_BYTES = 16 << 30
 _MOST_MEMBERS = 20_000
@@ -32,13 +33,13 @@ class _Member(NamedTuple):
     mode: int = 0
 
 
-def unpack(archive: str, folder: str) -> None:
+def unpack(given: str | bytes, folder: str) -> None:
+    archive = given if isinstance(given, str) else "<the model's bytes>"
     room = shutil.disk_usage(folder).free
     links = {}
     total = 0
     try:
-        members = _zip_members(archive) if _is_zip(archive) else _tar_members(archive)
-        for count, member in enumerate(members, 1):
+        for count, member in enumerate(_members(given), 1):
             total += member.size
             if total > _MOST_BYTES or count > _MOST_MEMBERS:
                 limit = f"{_MOST_BYTES >> 30} GiB" if total > _MOST_BYTES else f"{_MOST_MEMBERS} files"
@@ -86,18 +87,20 @@ def _place_link(archive: str, folder: str, path: PurePosixPath, links: dict[Pure
         Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
         Path(folder, path).unlink(missing_ok=True)
         os.link(Path(folder, target), Path(folder, path))
-    elif belongs_to_a_model(path.name):
+    elif _core.is_side_file(path.name) or path.suffix in (".json", ".pdmodel", ".pdiparams"):
         message = f"in the archive {archive}, `{path}` is a link to `{links[path]}`, which the archive does not hold"
         raise refusal("bad-archive", message, "pack it again with the files themselves, as `tar -h` does", file=archive)
 
 
-def _is_zip(archive: str) -> bool:
-    with open(archive, "rb") as file:
-        return file.read(4) == b"PK\x03\x04"
+def _members(given: str | bytes) -> Iterator[_Member]:
+    with open(given, "rb") if isinstance(given, str) else io.BytesIO(given) as file:
+        is_zip = file.read(4) == b"PK\x03\x04"
+        file.seek(0)
+        yield from _zip_members(file) if is_zip else _tar_members(file)
 
 
-def _zip_members(archive: str) -> Iterator[_Member]:
-    with zipfile.ZipFile(archive) as zipped:
+def _zip_members(file: IO[bytes]) -> Iterator[_Member]:
+    with zipfile.ZipFile(file) as zipped:
         for entry in zipped.infolist():
             name = entry.filename.replace("\\", "/")
             mode = entry.external_attr >> 16
@@ -120,10 +123,11 @@ class _CheckedHeader(tarfile.TarInfo):
             raise tarfile.ReadError(f"{error} at byte {tar.offset}") from None
 
 
-def _tar_members(archive: str) -> Iterator[_Member]:
-    if not tarfile.is_tarfile(archive):
+def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
+    if not tarfile.is_tarfile(file):
         raise ValueError("it is neither a whole .zip nor a .tar, plain or compressed")
-    with tarfile.open(archive, tarinfo=_CheckedHeader) as tar:
+    file.seek(0)
+    with tarfile.open(fileobj=file, tarinfo=_CheckedHeader) as tar:
         for entry in tar:
             if entry.issym() or entry.islnk():
                 start = posixpath.dirname(entry.name) if entry.issym() else ""

@@ -1,4 +1,4 @@
-"""The Rust core. Private: the package's own modules are its only callers."""
+"""The Rust core. Private: the package's own modules are its only callers. A refusal is a `p2o.ConversionError`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -8,6 +8,7 @@ __version__: str
 LOWEST_OPSET: int
 HIGHEST_OPSET: int
 TARGETS: list[str]  # the first is the default
+MODEL_IN_FOLDER: str
 
 class ProblemFields(TypedDict):
     code: str  # such as "unsupported-op", "not-a-model", "bad-weights", "opset-too-low", "bad-option"
@@ -19,9 +20,6 @@ class ProblemFields(TypedDict):
     layer: str | None
     count: int  # how many ops share the problem
     lowest_opset: int | None  # for "opset-too-low"
-
-class Refusal(Exception):
-    """`args[0]` is a `list[ProblemFields]`."""
 
 class TensorFields(TypedDict):
     name: str
@@ -36,7 +34,7 @@ class InnerValue(TensorFields):
     layer: str | None
     fetched_as: str | None  # a graph output bears this name instead
 
-class Survey(TypedDict):
+class Inspection(TypedDict):
     inputs: list[TensorFields]
     outputs: list[TensorFields]
     values: list[InnerValue]  # in the order of execution
@@ -47,8 +45,6 @@ class Survey(TypedDict):
     lowest_opset: int | None  # None when the model is refused
     problems: list[ProblemFields]
     warnings: list[str]
-
-Inspection = Survey
 
 class Origin(TypedDict):
     op: str
@@ -120,12 +116,18 @@ class CustomAnswer(TypedDict):
     results: list[TensorFields | None]  # one for each of the op's results
     domains: dict[str, int]  # the version of each domain other than ONNX's own
 
-@final
-class HalfLayer(TypedDict):
+class Layer(TypedDict):
     name: str
-    aliases: set[str]
-    size: int
+    size: int  # the elements of its weights
+    stays_fp32: bool
 
+class FolderPlan(TypedDict):
+    copies: list[str]  # the files to copy into the folder
+    stale: list[str]  # what an earlier conversion put there for another model
+    checksums: dict[str, int]  # for the option `side_files`
+    warnings: list[str]
+
+@final
 class Plan:
     """A converted model whose weights are still in Paddle's file."""
 
@@ -140,7 +142,9 @@ class Plan:
     @property
     def rules(self) -> list[RuleFields]: ...
     @property
-    def half_layers(self) -> list[HalfLayer]: ...
+    def layers(self) -> list[Layer]:
+        """Empty unless single layers may stay in float32."""
+
     @property
     def notes(self) -> list[str]: ...
     @property
@@ -165,25 +169,39 @@ class Plan:
 
     def to_bytes(self) -> bytes: ...
 
+@final
 class Model:
-    """A Paddle model, parsed once. Bytes are a file's content, and a string is its path."""
+    """A Paddle model, parsed once. Bytes are a file's content, and a string is any path that `MODEL` may be."""
 
-    def __init__(self, graph: str | bytes, weights: str | bytes | None = None) -> None:
-        """Raises Refusal if the weights are not this model's. Without them, it can only be inspected."""
+    def __init__(
+        self, model: str | bytes, weights: str | bytes | None = None, *, reads_weights: bool = True
+    ) -> None: ...
+    @property
+    def graph_path(self) -> str | None: ...
+    @property
+    def weights_path(self) -> str | None: ...
+    @property
+    def is_paddle2(self) -> bool: ...
+    def side_files(self) -> list[str]: ...
+    def plan_folder(self, options: Mapping[str, object], folder: str, /) -> FolderPlan: ...
+    def compile(self, options: Mapping[str, object], /) -> Plan:
+        """The core picks the fields of its `Config` from `options`, which is a dict; None is the default.
 
-    def compile(self, options: dict[str, object], /) -> Plan:
-        """Convert, or raise Refusal. The core picks the fields of its `Config` from `options`; None is the default.
-
-        `custom_ops` holds functions from a `CustomCall` to a `CustomAnswer`. An exception from one passes through.
+        Each function in `custom_ops` is called through `_custom.lower`, and its exceptions pass through.
         """
 
-    def inspect(self, options: Mapping[str, object], /) -> Survey:
-        """Describe the model without its weights. Raises Refusal only for a shape that cannot be used."""
+    def inspect(self, options: Mapping[str, object], /) -> Inspection:
+        """Describe the model without its weights. Refuses only a shape that cannot be used."""
 
     def flow(self) -> Flow: ...
     def probing(self, values: Sequence[int], /) -> str:
         """A graph that Paddle can run on a CPU, and whose outputs are these values."""
 
+def check_options(options: Mapping[str, object], /) -> dict[str, object]:
+    """Those of `Config`'s fields that are given, in their plain forms."""
+
+def is_archive(file: str | bytes, /) -> bool: ...
+def is_side_file(name: str, /) -> bool: ...
 def target(name: str, /) -> TargetFields: ...
 def supported_ops() -> list[OpFields]: ...
 def unconverted_ops() -> list[UnconvertedFields]: ...

@@ -1,4 +1,4 @@
-"""Lets a Python function emit the nodes for an op that p2o lacks."""
+"""Lets a Python function emit the nodes for an op that p2o does not support."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ._errors import ConversionError, Problem
+from ._errors import ConversionError, Problem, quoted
 from ._results import Tensor
-from ._text import quoted
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -113,7 +112,10 @@ class CustomOp:
     def _make_node(
         self, op_type: str, domain: str, inputs: Sequence[Tensor | None], attributes: dict[str, Any]
     ) -> onnx.NodeProto:
-        names = ["" if given is None else self._own(given, f"an input of its {op_type} node").name for given in inputs]
+        names = [
+            "" if given is None else self._known_tensor(given, f"an input of its {op_type} node").name
+            for given in inputs
+        ]
         node = helper.make_node(op_type, names, [], domain=domain)
         for key, value in sorted(attributes.items()):
             value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
@@ -124,7 +126,7 @@ class CustomOp:
                 raise self._fault(f"{quoted(value)} cannot be the attribute `{key}` of its {op_type} node") from None
         return node
 
-    def _own(self, value: object, role: str) -> Tensor:
+    def _known_tensor(self, value: object, role: str) -> Tensor:
         if isinstance(value, Tensor) and self._known.get(value.name) is value:
             return value
         advice = "use the tensors in `op.inputs`, and those that `op.node` and `op.constant` return"
@@ -139,7 +141,7 @@ class CustomOp:
         results: list[TensorFields | None] = [None] * len(self.results)
         for position, (value, recorded) in enumerate(zip(values, self.results, strict=False)):
             if value is not None:
-                tensor = self._own(value, f"result {position}")
+                tensor = self._known_tensor(value, f"result {position}")
                 if recorded and recorded.dtype != tensor.dtype:
                     raise self._fault(f"result {position} is {tensor.dtype}, and Paddle's is {recorded.dtype}")
                 results[position] = {"name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape}
@@ -166,14 +168,10 @@ class CustomOp:
         )
 
 
-def lowering(function: Callable[[CustomOp], object]) -> Callable[[CustomCall], CustomAnswer]:
-    """`function` in the form that the core calls."""
-
-    def lower(call: CustomCall) -> CustomAnswer:
-        op = CustomOp(call)
-        return op._answer(function(op))
-
-    return lower
+def lower(function: Callable[[CustomOp], object], call: CustomCall) -> CustomAnswer:
+    """The core calls this for each op that has a function."""
+    op = CustomOp(call)
+    return op._answer(function(op))
 
 
 def _flattened(items: Sequence[Any]) -> Iterator[Tensor]:

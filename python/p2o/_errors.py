@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import errno
 import re
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib.util import find_spec
-
-from ._text import escaped, shortened
+from typing import Any
 
 NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _LONGEST_QUOTE = 300
@@ -32,7 +31,8 @@ class Problem:
         """A name or a path of any length may be quoted, also by the core."""
         if self.file and len(self.file) > _LONGEST_QUOTE:
             self.message = self.message.replace(self.file, shortened(self.file))
-        self.message, self.help = _brief(self.message), self.help and _brief(self.help)
+        self.message = _brief(self.message)
+        self.help = self.help and _brief(self.help)
 
     def __str__(self) -> str:
         lines = [f"error[{self.code}]: {self.message}"]
@@ -74,6 +74,10 @@ class ConversionError(Exception):
         return "\n".join(map(str, self.problems))
 
 
+def from_core(found: list[dict[str, Any]]) -> ConversionError:
+    return ConversionError(Problem(**fields) for fields in found)
+
+
 def refusal(code: str, message: str, help: str | None = None, *, file: str | None = None) -> ConversionError:
     return ConversionError([Problem(code=code, message=message, help=help, file=file)])
 
@@ -82,13 +86,17 @@ def bad_option(option: str, complaint: str, help: str | None = None) -> Conversi
     return refusal("bad-option", f"{option}: {complaint}", help)
 
 
-def unreadable(path: str, error: OSError) -> ConversionError:
-    return refusal("unreadable-file", f"cannot read {path}: {error.strerror or error}", file=path)
+def escaped(text: str) -> str:
+    """`text` on one line, with nothing that a terminal would act on. Names from a model can hold anything."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
 
 
-def require_packages(purpose: str, *modules: str) -> None:
-    """Refuse unless `modules` are installed. Imports none of them."""
-    # Never advise `p2o[...]`: on PyPI that name is another project's.
-    missing = " ".join({"paddle": "paddlepaddle"}.get(name, name) for name in modules if find_spec(name) is None)
-    if missing:
-        raise refusal("missing-package", f"{purpose} needs more than is installed: pip install {missing}")
+def shortened(text: str, most: int = 80) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[3 - most // 2 :]}"
+
+
+def quoted(value: object) -> str:
+    """A value of the user's, in less than a line."""
+    return shortened(repr(value) if isinstance(value, str) and len(value) < 80 else reprlib.repr(value))

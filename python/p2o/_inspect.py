@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from ._declaring import spelt_out
-from ._options import InspectKeywords, ModelArg, checked
+from ._errors import Problem
+from ._options import InspectKeywords, ModelArg, checked, spelt_out
 from ._results import InnerValue, Inspection, Tensor
 from ._sources import opened
 
@@ -21,24 +21,23 @@ def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
     Args:
         model: As for `convert`.
     """
-    checked(InspectKeywords, options)
-    with opened(model, needs_weights=False) as source:
-        found = source.inspect(**options)
-        problems = source.problems(found["problems"])
-    for problem in problems:
-        problem.file = problem.file and source.shown(problem.file)
+    chosen = checked(InspectKeywords, options)
+    with opened(model, reads_weights=False) as source:
+        found = source.model.inspect(chosen)
     return Inspection(
-        model=source.shown(source.name),
+        model=source.name,
         inputs=[Tensor(**fields) for fields in found["inputs"]],
         outputs=[Tensor(**fields) for fields in found["outputs"]],
         values=[
-            InnerValue(name=v["name"], dtype=v["dtype"], shape=v["shape"], op=v["op"], layer=v["layer"])
-            for v in found["values"]
+            InnerValue(
+                name=value["name"], dtype=value["dtype"], shape=value["shape"], op=value["op"], layer=value["layer"]
+            )
+            for value in found["values"]
         ],
         op_counts=dict(Counter(found["op_counts"]).most_common()),
         weight_count=found["weight_count"],
         weight_bytes=found["weight_bytes"],
         lowest_opset=found["lowest_opset"],
-        problems=problems,
+        problems=[Problem(**fields | {"file": source.name}) for fields in found["problems"]],
         warnings=found["warnings"],
     )

@@ -4,120 +4,103 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import shutil
-import stat
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ._core import Plan
-from ._errors import ConversionError, refusal
-from ._model_folder import MODEL_IN_FOLDER, FolderPlan, plan_folder
+from . import _core
+from ._errors import NO_ROOM, ConversionError, refusal
 from ._sources import temporary_folder
 
 Progress = Callable[[int, int], None]
-Examine = Callable[[str], None]
+
+_OLD_FILES = ".p2o-replaced"  # in the staging folder
 
 
 class Destination:
     """Where a model goes. Checked before the work starts."""
 
-    def __init__(self, path: str, inputs: Iterable[str], side_files: Iterable[str]) -> None:
-        self._inputs = list(inputs)
+    def __init__(self, path: str, inputs: list[str], plan_folder: Callable[[str], _core.FolderPlan]) -> None:
+        self._inputs = inputs
         self._new_folders: list[Path] = []  # the innermost first
-        self.folder = FolderPlan()
+        self.folder: _core.FolderPlan = {"copies": [], "stale": [], "checksums": {}, "warnings": []}
         self.path = path
         if is_folder(path):
-            self.path = os.path.join(path, MODEL_IN_FOLDER)
             self._new_folders = [folder for folder in (Path(path), *Path(path).parents) if not os.path.lexists(folder)]
-            self.folder = plan_folder(path, side_files)
-            for replaced in (*self.folder.copies, *self.folder.stale):
-                self._check_plain_file(replaced)
-        path = self.path
-        existing = self._checked(path)
-        self._is_stream = existing is not None and (not stat.S_ISREG(existing.st_mode) or is_standard_output(path))
+            self.folder = plan_folder(path)
+            self.path = os.path.join(path, _core.MODEL_IN_FOLDER)
+        self.copies = {os.path.join(path, os.path.basename(source)): source for source in self.folder["copies"]}
+        for replaced in (self.path, *self.copies, *self.folder["stale"]):
+            self._check(replaced)
         # A link stays a link: the file that it points at is replaced.
-        self._target = os.path.realpath(path) if os.path.islink(path) else path
-        folder = os.path.dirname(self._target) or "."
-        if not (self._is_stream or self._new_folders or os.path.isdir(folder)):
-            raise refusal(
-                "unwritable-file", f"cannot write {path}: there is no folder {folder}", "create it", file=path
-            )
+        self._target = os.path.realpath(self.path) if os.path.islink(self.path) else self.path
+        parent = os.path.dirname(self._target) or "."
+        if not (_is_stream(self.path) or self._new_folders or os.path.isdir(parent)):
+            raise _unwritable(path, f"there is no folder {parent}", "create it")
 
     def write(
-        self, plan: Plan, external_data: bool, examine: Examine | None, progress: Progress | None
+        self, plan: _core.Plan, external_data: bool, examine: Callable[[str], None] | None, progress: Progress | None
     ) -> tuple[int, str | None]:
         """Return the bytes written and the data file's path. `examine` sees the new file first, and may refuse it."""
         try:
-            if self._is_stream:
-                return self._write_stream(plan, external_data, examine, progress), None
-            data_path = self._target + ".data" if external_data else None
-            if data_path:
-                self._check_data_path(data_path)
-            for folder in reversed(self._new_folders):
-                folder.mkdir(exist_ok=True)
-            with _Staging(*os.path.split(self._target)) as staging:
-                size = staging.fill(plan, external_data, progress)
-                if examine:
-                    examine(staging.model)
-                staging.place(self._target, data_path, self.folder)
-            return size, data_path
+            if not _is_stream(self.path):
+                return self._write_file(plan, external_data, examine, progress)
+            if external_data and os.path.realpath(self.path) != os.path.realpath(os.devnull):
+                raise _unwritable(
+                    self.path, "it is a pipe or a device, and external data needs a second file beside it"
+                )
+            if examine:
+                with temporary_folder() as scratch:
+                    examine(_fill(os.path.join(scratch, "model.onnx"), plan, external_data, progress)[-1])
+            plan.write(self.path, (os.devnull, "model.onnx.data") if external_data else None, progress)
+            return plan.size, None
         except OSError as error:
-            raise self._unwritable(error) from None
+            advice = "free some space, or write to another disk" if error.errno in NO_ROOM else None
+            if error.errno in (errno.EACCES, errno.EROFS):
+                advice = "choose an output path in a folder that you can write to"
+            raise _unwritable(self.path, error.strerror or str(error), advice) from None
         finally:
             for folder in self._new_folders:
                 with suppress(OSError):  # it holds the new model
                     folder.rmdir()
 
-    def _write_stream(self, plan: Plan, external_data: bool, examine: Examine | None, progress: Progress | None) -> int:
-        if external_data and os.path.realpath(self.path) != os.path.realpath(os.devnull):
-            message = f"{self.path} is a pipe or a device, and external data needs a second file beside the model"
-            raise refusal("unwritable-file", message, "write to a file", file=self.path)
-        if examine:
-            with temporary_folder() as scratch, _Staging(scratch, "model.onnx") as staging:
-                staging.fill(plan, external_data, progress)
-                examine(staging.model)
-        plan.write(self.path, (os.devnull, "model.onnx.data") if external_data else None, progress)
-        return plan.size
+    def _write_file(
+        self, plan: _core.Plan, external_data: bool, examine: Callable[[str], None] | None, progress: Progress | None
+    ) -> tuple[int, str | None]:
+        data_path = self._target + ".data" if external_data else None
+        if data_path:
+            self._check(data_path)
+            if _is_stream(data_path) or re.search("[\ud800-\udfff]", os.path.basename(data_path)):
+                raise _unwritable(
+                    data_path, "ONNX needs a plain file with a name in UTF-8", "choose another output path"
+                )
+        for folder in reversed(self._new_folders):
+            folder.mkdir(exist_ok=True)
+        parent, name = os.path.split(self._target)
+        with _staging(parent) as staging:
+            # The files bear their final names there, so that the pair can be run.
+            written = _fill(os.path.join(staging, name), plan, external_data, progress)
+            size = sum(map(os.path.getsize, written))
+            if examine:
+                examine(written[-1])
+            new = {path: _copy(source, staging, path) for path, source in self.copies.items()}
+            for staged in written:
+                path = os.path.join(parent, os.path.basename(staged))
+                with suppress(OSError):  # no old file, or no permissions there; otherwise a private file stays private
+                    shutil.copymode(path if os.path.exists(path) else self._target, staged)
+                new[path] = staged
+            _place(new, self.folder["stale"], staging)
+        return size, data_path
 
-    def _checked(self, path: str) -> os.stat_result | None:
-        try:
-            existing = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise self._unwritable(error) from None
-        if stat.S_ISDIR(existing.st_mode):
-            advice = "move it away, or choose another output path"
-            raise refusal("unwritable-file", f"cannot write {path}: it is a folder", advice, file=path)
-        for source in self._inputs:
-            if os.path.exists(source) and os.path.samestat(existing, os.stat(source)):
+    def _check(self, path: str) -> None:
+        if os.path.isdir(path):
+            raise _unwritable(path, "it is a folder", "move it away, or choose another output path")
+        for source in filter(os.path.exists, self._inputs if os.path.exists(path) else ()):
+            if os.path.samefile(path, source):
                 message = f"the output {path} is the input {source}, which would be lost"
                 raise refusal("output-is-input", message, "choose another output path", file=path)
-        return existing
-
-    def _check_plain_file(self, path: str) -> None:
-        existing = self._checked(path)
-        if existing and not stat.S_ISREG(existing.st_mode):
-            raise refusal("unwritable-file", f"cannot write {path}: it is a pipe or a device", file=path)
-
-    def _check_data_path(self, path: str) -> None:
-        self._check_plain_file(path)
-        try:
-            os.path.basename(path).encode()
-        except UnicodeEncodeError:
-            message = f"ONNX names a data file in UTF-8, which {path} is not"
-            raise refusal("unwritable-file", message, "choose another output path", file=path) from None
-
-    def _unwritable(self, error: OSError) -> ConversionError:
-        advice = {
-            errno.ENOSPC: "free some space, or write to another disk",
-            errno.EACCES: "choose an output path in a folder that you can write to",
-            errno.EROFS: "choose an output path in a folder that you can write to",
-        }.get(error.errno or 0)
-        return refusal(
-            "unwritable-file", f"cannot write {self.path}: {error.strerror or error}", advice, file=self.path
-        )
 
 
 def is_folder(path: str) -> bool:
@@ -132,67 +115,58 @@ def is_standard_output(path: str) -> bool:
         return False
 
 
-class _Staging:
-    """A new folder beside the output. The files bear their final names there, so that the pair can be run."""
-
-    def __init__(self, parent: str, name: str) -> None:
-        self._folder = os.path.join(parent, f"p2o-partial-{os.urandom(6).hex()}")
-        self.model = os.path.join(self._folder, name)
-        self._data = self.model + ".data"
-        self._holds_old_files = False
-
-    def __enter__(self) -> _Staging:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._holds_old_files:
-            shutil.rmtree(self._folder, ignore_errors=True)
-
-    def fill(self, plan: Plan, external_data: bool, progress: Progress | None) -> int:
-        os.mkdir(self._folder)
-        paths = [self.model, self._data] if external_data else [self.model]
-        for path in paths:
-            open(path, "xb").close()
-        plan.write(self.model, (self._data, os.path.basename(self._data)) if external_data else None, progress)
-        return sum(map(os.path.getsize, paths))
-
-    def place(self, model: str, data: str | None, folder: FolderPlan) -> None:
-        _keep_permissions(model, self.model)
-        if not (data or folder.copies or folder.stale):
-            os.replace(self.model, model)
-            return
-        new = {path: self._copy(source, path) for path, source in folder.copies.items()}
-        if data:
-            _keep_permissions(data if os.path.exists(data) else model, self._data)
-            new[data] = self._data
-        new[model] = self.model
-        # The old model leaves first and the new one comes last, so that neither ever meets the other's files.
-        old = filter(os.path.lexists, [*reversed(new), *folder.stale])
-        moves = [(path, os.path.join(self._folder, f"old-{os.path.basename(path)}")) for path in old]
-        moves += [(staged, path) for path, staged in new.items()]
-        self._holds_old_files = True  # if undoing fails too, they must not be cleared away
-        try:
-            for source, target in moves:
-                os.replace(source, target)
-        except BaseException:
-            for source, target in reversed(moves):
-                if not os.path.lexists(source) and os.path.lexists(target):
-                    os.replace(target, source)
-            self._holds_old_files = False
-            raise
-        self._holds_old_files = False
-
-    def _copy(self, source: str, path: str) -> str:
-        """The copy is no less private than its source, or the file that it replaces."""
-        staged = os.path.join(self._folder, os.path.basename(path))
-        mode = 0o666
-        for other in filter(os.path.exists, (source, path)):
-            mode &= os.stat(other).st_mode
-        Path(staged).touch(mode | 0o600)
-        return shutil.copyfile(source, staged)
+def _is_stream(path: str) -> bool:
+    return os.path.exists(path) and (not os.path.isfile(path) or is_standard_output(path))
 
 
-def _keep_permissions(old: str, new: str) -> None:
-    """A private file stays private when it is replaced."""
-    with suppress(OSError):  # no old file, or a file system without permissions
-        os.chmod(new, os.stat(old).st_mode & 0o777)
+def _unwritable(path: str, cause: str, advice: str | None = None) -> ConversionError:
+    return refusal("unwritable-file", f"cannot write {path}: {cause}", advice, file=path)
+
+
+@contextmanager
+def _staging(parent: str) -> Iterator[str]:
+    folder = os.path.join(parent, f"p2o-partial-{os.urandom(6).hex()}")
+    try:
+        os.mkdir(folder)
+        yield folder
+    finally:
+        if not os.path.exists(os.path.join(folder, _OLD_FILES)):  # or putting the old files back has failed too
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _fill(model: str, plan: _core.Plan, external_data: bool, progress: Progress | None) -> list[str]:
+    """Gives the new files, the model last."""
+    paths = [model + ".data", model] if external_data else [model]
+    for path in paths:
+        open(path, "xb").close()
+    plan.write(model, (paths[0], os.path.basename(paths[0])) if external_data else None, progress)
+    return paths
+
+
+def _copy(source: str, staging: str, path: str) -> str:
+    """The copy is no less private than its source, or the file that it replaces."""
+    staged = os.path.join(staging, os.path.basename(path))
+    mode = os.stat(source).st_mode & os.stat(path if os.path.exists(path) else source).st_mode
+    Path(staged).touch(mode & 0o666 | 0o600)
+    return shutil.copyfile(source, staged)
+
+
+def _place(new: dict[str, str], stale: list[str], staging: str) -> None:
+    """The old model leaves first and the new one comes last, so that neither ever meets the other's files."""
+    moves = [(staged, path) for path, staged in new.items()]
+    if len(moves) == 1 and not stale:
+        return os.replace(*moves[0])
+    aside = os.path.join(staging, _OLD_FILES)
+    old = filter(os.path.lexists, [*reversed(new), *stale])
+    moves = [(path, os.path.join(aside, os.path.basename(path))) for path in old] + moves
+    try:
+        os.mkdir(aside)
+        for source, target in moves:
+            os.replace(source, target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if not os.path.lexists(source) and os.path.lexists(target):
+                os.replace(target, source)
+        shutil.rmtree(aside, ignore_errors=True)
+        raise
+    shutil.rmtree(aside, ignore_errors=True)

@@ -1,77 +1,80 @@
-"""Opens a model in whatever form it was given: files, an archive, or bytes in memory."""
-
-from __future__ import annotations
+"""Opens a model in whatever form it was given. The core finds its files; an archive is unpacked for it first."""
 
 import os
 import re
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from . import _core, _model_folder, _option_values, _sniff
-from ._declaring import attempt
-from ._errors import NO_ROOM, ConversionError, Problem, refusal
-from ._files import ModelFiles, default_output_of
-from ._options import ModelArg, Options, checked
+from . import _core
+from ._errors import NO_ROOM, ConversionError, bad_option, quoted, refusal
 from ._settings import FILE_NAME, Settings
-from ._text import replaced
 
-_ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(tar|tgz|gz|xz|bz2|zip)$", re.IGNORECASE)
+ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(tar|tgz|gz|xz|bz2|zip)$", re.IGNORECASE)
+_LONGEST_PATH = 4096
 
 
 class Source:
-    """An open model, and what came with it."""
+    """An open model. What it unpacks lies in a private folder until `stack` closes, and no message names that."""
 
-    def __init__(self, files: ModelFiles, archives: Iterable[str], aliases: Mapping[str, str]) -> None:
-        self._files = files
-        self._aliases = aliases
-        self.name = files.graph
-        self.is_paddle2 = files.is_paddle2
-        self.paths = [files.graph, files.params, *archives]
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self.unpacked: dict[str | bytes, str] = {}  # the folder by the archive
+
+    def open(self, model: object, params: object, reads_weights: bool) -> None:
+        self.graph = self._outside_archive(_path_or_content("MODEL", model))
+        self.weights = None if params is None else _path_or_content("--params", params)
+        if isinstance(self.weights, str) and not os.path.exists(self.weights):
+            self.weights = self._outside_archive(self.weights)
+        self.model = _core.Model(self.graph, self.weights, reads_weights=reads_weights)
+        self.name = self.shown(self.model.graph_path or "<the model's bytes>")
 
     @cached_property
     def settings(self) -> Settings:
-        path = os.path.join(os.path.dirname(self.name), FILE_NAME)
-        if not os.path.lexists(path):
+        path = self.model.graph_path and os.path.join(os.path.dirname(self.model.graph_path), FILE_NAME)
+        if not (path and os.path.lexists(path)):
             return Settings()
         from . import _inference_yml
 
         return _inference_yml.read(path)
 
-    @cached_property
-    def _model(self) -> _core.Model:
-        return _core.Model(self._files.graph, self._files.params)
-
-    def side_files(self) -> list[str]:
-        return _model_folder.side_files(self.name, is_alone=self._files.is_alone())
-
     def shown(self, text: str) -> str:
-        return replaced(text, self._aliases)
+        for archive, folder in self.unpacked.items():
+            text = text.replace(folder, archive if isinstance(archive, str) else "<the model's bytes>")
+        return text
 
-    def problems(self, found: Iterable[_core.ProblemFields]) -> list[Problem]:
-        return self._files.problems(found)
+    def _outside_archive(self, given: str | bytes) -> str | bytes:
+        archive, inner = _split_at_archive(given) if isinstance(given, str) else (given, ())
+        if not _core.is_archive(archive):
+            return given
+        if archive not in self.unpacked:
+            from ._archives import unpack
 
-    def compile(self, options: Mapping[str, object]) -> _core.Plan:
-        return self._model.compile(dict(options))
+            self.unpacked[archive] = self._stack.enter_context(temporary_folder())
+            unpack(archive, self.unpacked[archive])
+        return os.path.join(self.unpacked[archive], *inner)
 
-    def inspect(self, **options: object) -> _core.Inspection:
-        return _core.Model(self._files.graph).inspect(checked(Options, options))
 
-    def flow(self) -> _core.Flow:
-        return self._model.flow()
-
-    def probing(self, values: Sequence[int]) -> str:
-        return self._model.probing(values)
-
-    def on_disk(self, scratch: str) -> tuple[str, str]:
-        """The graph and the weights, for Paddle."""
-        return self._files.graph, self._files.params
+@contextmanager
+def opened(model: object, params: object = None, *, reads_weights: bool = True) -> Iterator[Source]:
+    with ExitStack() as stack:
+        source = Source(stack)
+        try:
+            source.open(model, params, reads_weights)
+            yield source
+        except ConversionError as error:
+            for problem in error.problems:
+                problem.message = source.shown(problem.message)
+                problem.help = problem.help and source.shown(problem.help)
+                problem.file = problem.file and source.shown(problem.file)
+            raise
 
 
 @contextmanager
 def temporary_folder() -> Iterator[str]:
+    import tempfile
+
     folder = None
     try:
         with tempfile.TemporaryDirectory(prefix="p2o-") as folder:
@@ -83,70 +86,31 @@ def temporary_folder() -> Iterator[str]:
         raise refusal("unwritable-file", f"cannot write temporary files: {error.strerror}", advice) from None
 
 
-@contextmanager
-def opened(model: ModelArg, params: ModelArg | None = None, *, needs_weights: bool = True) -> Iterator[Source]:
-    """What is not yet a file lies in a private temporary folder meanwhile. No message names that folder."""
-    given: str | bytes = attempt("MODEL", _option_values.path_or_content, model)
-    aliases: dict[str, str] = {}
-    unpacked: dict[str, str] = {}
-    with ExitStack() as stack:
-
-        def as_path(value: ModelArg, name: str, alias: str) -> str:
-            if isinstance(value, bytes):
-                path = os.path.join(stack.enter_context(temporary_folder()), name)
-                Path(path).write_bytes(value)
-                aliases[path] = alias
-                return path
-            return os.fspath(value)
-
-        def through_archive(path: str) -> str:
-            archive, inner = _split_at_archive(path)
-            if archive and archive not in unpacked:
-                from ._archives import unpack
-
-                unpacked[archive] = stack.enter_context(temporary_folder())
-                aliases[unpacked[archive]] = aliases.get(archive, archive)
-                unpack(archive, unpacked[archive])
-            return str(Path(unpacked[archive], inner)) if archive else path
-
-        try:
-            path = as_path(given, "graph", "<the model's bytes>")
-            weights = None if params is None else as_path(params, "weights", "<the weights' bytes>")
-            if weights and not os.path.exists(weights):
-                weights = through_archive(weights)
-            with ModelFiles(through_archive(path), weights, needs_weights=needs_weights) as files:
-                yield Source(files, unpacked, aliases)
-        except ConversionError as error:
-            for problem in error.problems:
-                problem.message = replaced(problem.message, aliases)
-                problem.help = problem.help and replaced(problem.help, aliases)
-                problem.file = problem.file and replaced(problem.file, aliases)
-            raise
-
-
-def _split_at_archive(path: str) -> tuple[str, str]:
-    """The archive that `path` is or leads into, if any, and the rest of `path`."""
-    for outer in (Path(path), *Path(path).parents):
-        if os.path.isfile(outer) and _sniff.kind_of(str(outer)) == _sniff.ARCHIVE:
-            inner = Path(path).relative_to(outer)
-            return ("", path) if ".." in inner.parts else (str(outer), "/".join(inner.parts))
-    return "", path
+def checked_path(option: str, value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not (isinstance(path, str) and 0 < len(path) <= _LONGEST_PATH and "\0" not in path):
+        raise bad_option(option, f"{quoted(path)} is not a path")
+    return path
 
 
 def default_output(model: str) -> str:
     """`model`'s name with `.onnx`. For one of several models in an archive, that follows the archive's."""
     archive, inner = _split_at_archive(model)
-    if not archive:
-        return default_output_of(model)
-    inner_names = Path(re.sub(r"\.(json|pdmodel)$", "", inner)).parts
-    return "-".join([_ARCHIVE_SUFFIX.sub("", archive), *inner_names]) + ".onnx"
-
-
-def name_of(model: str) -> str:
-    """What to call the folder for this model's output. Paddle's downloads all call their graph `inference`."""
-    folder, name = os.path.split(os.path.abspath(model))
+    if _core.is_archive(archive):
+        return re.sub(r"\.(json|pdmodel)$", "", "-".join([ARCHIVE_SUFFIX.sub("", archive), *inner])) + ".onnx"
     if os.path.isdir(model):
-        return name
-    stem = re.sub(r"\.(json|pdmodel)$", "", _ARCHIVE_SUFFIX.sub("", name))
-    is_generic = stem in ("inference", "model", "__model__") and not _ARCHIVE_SUFFIX.search(name)
-    return (os.path.basename(folder) if is_generic else stem).strip(".") or "model"
+        folder = os.path.normpath(model)
+        return (os.path.abspath(folder) if os.path.basename(folder) in (".", "..") else folder) + ".onnx"
+    return (os.path.splitext(model)[0] if os.path.isfile(model) else model) + ".onnx"
+
+
+def _path_or_content(option: str, value: object) -> str | bytes:
+    return bytes(value) if isinstance(value, (bytes, bytearray, memoryview)) else checked_path(option, value)
+
+
+def _split_at_archive(path: str) -> tuple[str, tuple[str, ...]]:
+    """The file that `path` leads into, as `ocr.zip/det` does, and the steps from there. Otherwise `path` itself."""
+    for outer in filter(os.path.isfile, Path(path).parents):
+        if ".." not in (inner := Path(path).relative_to(outer).parts):
+            return str(outer), inner
+    return path, ()

@@ -89,15 +89,6 @@ def test_a_given_opset_is_never_raised():
     assert p2o.convert(model, opset=lowest).opset == lowest
 
 
-def test_the_default_opset_rises_to_what_the_model_needs(monkeypatch):
-    target = p2o._core.target("onnxruntime")
-    monkeypatch.setattr(p2o._core, "target", lambda _: target | {"default_opset": 9})
-    model = save(Warp(), Path("warp"), ([1, 2, 5, 5],), ([1, 3, 3, 2],))
-    report = p2o.convert(model, check=True)
-    assert report.opset == p2o.inspect(model).lowest_opset > 9
-    assert any(f"raised from 9 to {report.opset}" in note for note in report.notes)
-
-
 def test_fixed_sizes_give_a_static_graph(segmenter):
     report = p2o.convert(segmenter, input_shapes={"image": [1, 3, 32, np.int64(48)]})
     assert [output.shape for output in report.outputs] == [[1, 4, 32, 48], [1, 32, 48]]

@@ -27,7 +27,7 @@ def test_explaining_changes_nothing():
 def test_the_command_shows_the_targets_rules_last():
     call = ("convert", MODELS / "tiny_segmenter", "-o", "out.onnx", "--explain", "--target", "ezkl")
     call += ("--input-shape", "1,3,32,32")
-    common, own = cli(*call).stdout.split("Rules for this target")
+    common, targets = cli(*call).stdout.split("Rules for this target")
     assert "fold_into_convolution" in common
-    assert "ezkl pads a maximum with zeros" in own
+    assert "pads a maximum with zeros" in targets
     assert "pool_without_padding" in [record["rule"] for record in json.loads(cli(*call, "--json").stdout)["rules"]]

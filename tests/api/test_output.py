@@ -65,8 +65,8 @@ import os, signal, p2o._output as output
 # A child inherits ignored signals, as when the tests run in the background or under nohup.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
-fill = output._Staging.fill
-output._Staging.fill = lambda self, plan, split, _: fill(self, plan, split, lambda *_: os.kill(os.getpid(), {}))
+fill = output._fill
+output._fill = lambda path, plan, split, _: fill(path, plan, split, lambda *_: os.kill(os.getpid(), {}))
 """
 
 

@@ -146,12 +146,12 @@ def test_a_full_standard_output_is_a_failure():
 SLOW_WRITING = """
 import time, p2o._output as output, p2o._cli.progress as progress
 progress._DELAY_SECONDS = {delay}
-fill = output._Staging.fill
+fill = output._fill
 def slowly(*arguments):
     size = fill(*arguments)
     time.sleep(0.3)
     return size
-output._Staging.fill = slowly
+output._fill = slowly
 """
 
 

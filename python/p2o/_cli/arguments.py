@@ -4,11 +4,9 @@ import argparse
 from typing import Any, NoReturn
 
 from .. import _core
-from .._declaring import attempt, declared
-from .._errors import refusal
-from .._options import ConvertKeywords, InspectKeywords, Options, VerifyKeywords
-from .._text import shortened
-from . import commands, habits, terminal
+from .._errors import refusal, shortened
+from .._options import ConvertKeywords, InspectKeywords, Options, VerifyKeywords, declared
+from . import commands, habits, terminal, values
 
 _EXAMPLES = """examples:
   p2o convert inference.json -o model.onnx
@@ -64,7 +62,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     call.options = {}
     for name, option in call.declared.items():
         if (given := getattr(call, name, None)) is not None:
-            call.options[name] = attempt(option.flag, option.parse, given) if isinstance(given, list) else given
+            call.options[name] = values.parse(option.usage, given) if isinstance(given, list) else given
     return call
 
 
@@ -75,22 +73,22 @@ def _parser() -> Parser:
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, examples: str, keywords: type | None = None) -> Parser:
-        own = subparsers.add_parser(name, help=summary, description=summary, epilog=examples)
+        subparser = subparsers.add_parser(name, help=summary, description=summary, epilog=examples)
         options = declared(keywords) if keywords else {}
-        own.set_defaults(run=getattr(commands, name), declared=options)
+        subparser.set_defaults(run=getattr(commands, name), declared=options, warnings=[], lowest_opset=None)
         if keywords:
             forms = "A .json or .pdmodel file, the prefix given to jit.save, or a folder or an archive with one model."
-            own.add_argument("model", metavar="MODEL", help=forms, nargs="+" if name == "convert" else None)
+            subparser.add_argument("model", metavar="MODEL", help=forms, nargs="+" if name == "convert" else None)
         for keyword, option in options.items():
             flag, _, value = option.usage.partition(" ")
             if value:
-                own.add_argument(flag, dest=keyword, help=option.meaning, action="append", metavar=value)
+                subparser.add_argument(flag, dest=keyword, help=option.meaning, action="append", metavar=value)
             elif flag:
-                own.add_argument(
+                subparser.add_argument(
                     flag, dest=keyword, help=option.meaning, action="store_const", const=not option.default
                 )
-        own.add_argument("--json", action="store_true", help="Prints the result as JSON.")
-        return own
+        subparser.add_argument("--json", action="store_true", help="Prints the result as JSON.")
+        return subparser
 
     convert = command("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, ConvertKeywords)
     convert.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
@@ -105,5 +103,5 @@ def _parser() -> Parser:
     verify.add_argument("onnx", metavar="ONNX", help="The ONNX file.")
     ops = command("ops", "list the supported ops, and why the others are not", "example:\n  p2o ops | grep pool")
     ops.add_argument("--refused", action="store_true", help="Lists only the ops that are not supported, also in JSON.")
-    command("targets", "list what --target can name, and what each lacks", "example:\n  p2o targets --json")
+    command("targets", "list what --target can name, and what each cannot run", "example:\n  p2o targets --json")
     return parser

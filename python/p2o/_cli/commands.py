@@ -1,17 +1,17 @@
 """One function for each command. Each returns whether it succeeded."""
 
 import os
+import re
 from argparse import Namespace
+from typing import cast
 
 from .. import _core, _inspect
 from .._convert import convert_to_file
-from .._errors import ConversionError, bad_option
-from .._files import checked_path
+from .._errors import ConversionError, bad_option, escaped, shortened
 from .._options import ConvertKeywords, Options, checked
 from .._output import is_folder, is_standard_output
 from .._results import Report
-from .._sources import default_output, name_of
-from .._text import escaped, shortened
+from .._sources import ARCHIVE_SUFFIX, checked_path, default_output
 from . import summaries, terminal
 from .progress import ProgressBar
 
@@ -20,7 +20,8 @@ NAMES = ("convert", "inspect", "verify", "ops", "targets")
 
 def convert(call: Namespace) -> bool:
     options = checked(ConvertKeywords, call.options)
-    _warn(getattr(call, "warnings", []))
+    options = cast(Options, {**options, "lowest_opset": call.lowest_opset})  # only paddle2onnx's command line has it
+    _warn(call.warnings)
     if len(call.model) > 1:
         return _convert_each(call, options)
     report = _convert(call, call.model[0], call.output, options)
@@ -33,7 +34,7 @@ def convert(call: Namespace) -> bool:
 def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
     checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
     with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        report = convert_to_file(model, output, options, bar.update, getattr(call, "lowest_opset", None))
+        report = convert_to_file(model, output, options, bar.update)
     _warn(report.warnings)
     return report
 
@@ -66,7 +67,7 @@ def _outputs(models: list[str], folder: str | None, options: Options) -> list[tu
     if folder is None:
         outputs = [default_output(checked_path("MODEL", model)) for model in models]
     elif is_folder(checked_path("--output", folder)) or not (os.path.lexists(folder) or folder.endswith(".onnx")):
-        outputs = [os.path.join(folder, name_of(model), "") for model in models]
+        outputs = [os.path.join(folder, _folder_name(model), "") for model in models]
     else:
         raise bad_option("--output", "several models need a folder", "write -o DIR/")
     places = [os.path.realpath(output).casefold() for output in outputs]  # some file systems ignore case
@@ -75,6 +76,16 @@ def _outputs(models: list[str], folder: str | None, options: Options) -> list[tu
             advice = "convert one of them on its own, with -o"
             raise bad_option("MODEL", f"two of the models would both go to {output}", advice)
     return [*zip(models, outputs, strict=True)]
+
+
+def _folder_name(model: str) -> str:
+    """For this model's output. Paddle's downloads all call their graph `inference`."""
+    folder, name = os.path.split(os.path.abspath(model))
+    if os.path.isdir(model):
+        return name
+    stem = re.sub(r"\.(json|pdmodel)$", "", ARCHIVE_SUFFIX.sub("", name))
+    is_generic = stem in ("inference", "model", "__model__") and not ARCHIVE_SUFFIX.search(name)
+    return (os.path.basename(folder) if is_generic else stem).strip(".") or "model"
 
 
 def inspect(call: Namespace) -> bool:
@@ -94,7 +105,8 @@ def verify(call: Namespace) -> bool:
 
 
 def ops(call: Namespace) -> bool:
-    supported, refused = _core.supported_ops(), _core.unconverted_ops()
+    supported = _core.supported_ops()
+    refused = _core.unconverted_ops()
     if call.refused:
         _show(call, refused, summaries.of_refused_ops(refused))
     else:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from .._declaring import Option
 from .._errors import ConversionError, Problem
+from .._options import Option
 
 _TODAY = {
     "--model_dir": "give the folder as MODEL, without a flag",
@@ -33,8 +33,8 @@ def refuse_old_flags(words: list[str], options: Mapping[str, Option]) -> None:
     spellings = _TODAY | {
         spelling: f"write {option.usage}"
         for name, option in options.items()
-        for spelling in ("--" + name, "--" + option.flag[2:].replace("-", "_"))
-        if option.flag not in ("", spelling)
+        for spelling in ("--" + name, "--" + _flag(option)[2:].replace("-", "_"))
+        if _flag(option) not in ("", spelling)
     }
     old = [flag for word in words if (flag := word.partition("=")[0]) in spellings]
     if old:
@@ -46,7 +46,7 @@ def refuse_old_flags(words: list[str], options: Mapping[str, Option]) -> None:
 
 def joined(words: list[str], options: Mapping[str, Option]) -> list[str]:
     """`words` with each list as one `--flag=value`. The shell splits `[1, 3]`, and argparse takes `-1,3` for a flag."""
-    lists = {option.flag for option in options.values() if "," in option.usage or "DIMS" in option.usage}
+    lists = {_flag(option) for option in options.values() if "," in option.usage or "DIMS" in option.usage}
     result: list[str] = []
     for word in words:
         flag, equals, value = (result[-1] if result else "").partition("=")
@@ -62,3 +62,7 @@ def _goes_on(value: str, word: str) -> bool:
     is_open = sum(map(value.count, "[(")) > sum(map(value.count, "])"))
     is_split = value.endswith((*_COMMAS, "=")) or word.startswith((*_COMMAS, "="))
     return is_open or is_split or (bool(_NUMBER.fullmatch(word)) and not any(map(value.count, _COMMAS)))
+
+
+def _flag(option: Option) -> str:
+    return option.usage.partition(" ")[0]

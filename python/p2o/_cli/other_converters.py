@@ -5,10 +5,9 @@ import os
 import re
 import unicodedata
 
-from .. import _core, _option_values
-from .._declaring import attempt
-from .._options import DEFAULT_OPSET
-from . import commands, habits
+from .. import _core
+from .._errors import bad_option
+from . import commands, habits, values
 from .arguments import Parser
 
 _NOT_HEEDED = {
@@ -76,7 +75,7 @@ def _shapes(text: str) -> object:
     found = re.findall(r"""['"]?([^\s'"{},:]+)['"]?\s*:\s*([\[(].*?[\])])""", unicodedata.normalize("NFKC", text))
     if not found and text.strip("{} ") not in ("", "None"):
         raise argparse.ArgumentTypeError("""write it as "{'x': [-1, 3, 640, 640]}\"""")
-    return {name: _option_values.parse_numbers([dims]) for name, dims in found}
+    return {name: values.numbers([dims]) for name, dims in found}
 
 
 def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
@@ -92,19 +91,26 @@ def _paddle2onnx_call(given: argparse.Namespace) -> argparse.Namespace:
     elif given.deploy_backend in ("tensorrt", "rknn"):
         call.options["target"] = given.deploy_backend
     opset = given.opset_version
-    # paddle2onnx takes 7 and 8, which only raising can make good.
-    if opset is not None and not (given.enable_auto_update_opset and opset in (7, 8)):
-        attempt("--opset_version", _option_values.opset, opset)
+    lowest = 7 if given.enable_auto_update_opset else _core.LOWEST_OPSET  # only raising can make 7 and 8 good
+    if opset is not None and not lowest <= opset <= _core.HIGHEST_OPSET:
+        raise bad_option("--opset_version", f"{opset} is not a number from {lowest} to {_core.HIGHEST_OPSET}")
     if given.enable_auto_update_opset:
         call.lowest_opset = opset
     else:
-        call.options["opset"] = opset or DEFAULT_OPSET
+        call.options["opset"] = opset or _core.target(call.options.get("target", _core.TARGETS[0]))["default_opset"]
     return call
 
 
 def _conversion(model: str, output: str, **options: object) -> argparse.Namespace:
     return argparse.Namespace(
-        run=commands.convert, model=[model], output=output, options=options, json=False, quiet=False
+        run=commands.convert,
+        model=[model],
+        output=output,
+        options=options,
+        json=False,
+        quiet=False,
+        warnings=[],
+        lowest_opset=None,
     )
 
 

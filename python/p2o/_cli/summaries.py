@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from .._results import Inspection, Report, RuleRecord, Tensor, Verification
-from .._text import byte_size, counted, escaped, listed, table, tensor_type
+from .._errors import escaped
+from .._results import Inspection, Report, RuleRecord, Tensor, Verification, tensor_type
+from .text import byte_size, counted, table
 
 if TYPE_CHECKING:
     from .._core import OpFields, TargetFields, UnconvertedFields
@@ -14,15 +15,15 @@ if TYPE_CHECKING:
 
 def of_report(report: Report) -> str:
     files = f"{report.path} and {report.data_path}" if report.data_path else report.path
-    reader = "" if report.target == "onnxruntime" else f" for {report.target}"
+    target = "" if report.target == "onnxruntime" else f" for {report.target}"
     lines = [
         escaped(
-            f"{files}: {byte_size(report.size)}, opset {report.opset}{reader}, {counted(report.node_count, 'node')}"
+            f"{files}: {byte_size(report.size)}, opset {report.opset}{target}, {counted(report.node_count, 'node')}"
         )
     ]
     lines += _interface(report.inputs, report.outputs)
     if report.copied:
-        lines.append(escaped(f"beside it: {listed([os.path.basename(path) for path in report.copied])}"))
+        lines.append(escaped("beside it: " + ", ".join(f"`{os.path.basename(path)}`" for path in report.copied)))
     lines += [f"note: {escaped(note)}" for note in report.notes]
     if report.verification is not None:
         lines.append(of_verification(report.verification))
@@ -35,7 +36,8 @@ def of_report(report: Report) -> str:
 def _explained(records: list[RuleRecord]) -> list[str]:
     rows = []
     for record in records:
-        rows += [(record.rule, "fired", str(record.fired), record.needed_for or "")] * (record.fired > 0)
+        if record.fired:
+            rows.append((record.rule, "fired", str(record.fired), record.needed_for or ""))
         rows += [(record.rule, "declined", str(count), reason) for reason, count in record.declined.items()]
     return table(rows)
 
@@ -95,12 +97,15 @@ def of_targets(targets: list[TargetFields]) -> str:
         run = f"run with {target['run_with']}" if target["run_with"] else "never run"
         opsets = "opsets {} to {}".format(*target["opsets"]) + f", by default {target['default_opset']}"
         lines.append(f"{target['name']}: {target['title']}, {run}; {opsets}")
-        lines += ["  needs every input's sizes, from --input-shape"] * target["needs_fixed_sizes"]
-        lines += [f"  lacks {what}" for what in target["lacks"]]
+        if target["needs_fixed_sizes"]:
+            lines.append("  needs every input's sizes, from --input-shape")
+        lines += [f"  unsupported: {what}" for what in target["lacks"]]
         lines += [f"  limit: {limit}" for limit in target["limits"]]
     return "\n".join(lines)
 
 
 def _interface(inputs: list[Tensor], outputs: list[Tensor]) -> list[str]:
     sides = (("input", inputs), ("output", outputs))
-    return table([(side, t.name, tensor_type(t.dtype, t.shape)) for side, tensors in sides for t in tensors])
+    return table(
+        [(side, tensor.name, tensor_type(tensor.dtype, tensor.shape)) for side, tensors in sides for tensor in tensors]
+    )

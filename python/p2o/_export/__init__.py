@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._convert import convert_to_file
-from .._declaring import spelt_out
-from .._errors import ConversionError, require_packages
-from .._files import checked_path
-from .._options import ExportKeywords, PathArg, checked
+from .._errors import ConversionError
+from .._options import ExportKeywords, PathArg, checked, spelt_out
 from .._results import Report
-from .._sources import temporary_folder
+from .._runtimes.packages import require_packages
+from .._sources import checked_path, temporary_folder
 from .live_run import compare_with_layer
 from .saving import save
 

@@ -37,7 +37,7 @@ def compare_with_layer(layer: Any, prefix: str, trace: Trace) -> list[str]:
     compared = 0
     failure = ""
     with opened(prefix) as source, temporary_folder() as scratch, Child() as child:
-        model = source.inspect()
+        model = source.model.inspect({})
         program = PaddleRunner(child, source, scratch, stable_order=False)
         origins = [program.flow["origins"][value] for value in program.flow["outputs"]]
         for feeds in _inputs(model, trace):

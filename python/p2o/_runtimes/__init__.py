@@ -2,8 +2,9 @@
 
 from importlib.util import find_spec
 
-from .._errors import refusal, require_packages
+from .._errors import refusal
 from . import ezkl, mnn, ncnn, onnxruntime, opencv, openvino, reference, rknn, tensorrt, tract
+from .packages import require_packages
 from .runtime import Runtime
 
 RUNTIMES = {

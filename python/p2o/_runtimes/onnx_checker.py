@@ -4,7 +4,7 @@ import onnx
 
 from .._errors import refusal
 from .._sources import temporary_folder
-from .paths import in_utf8
+from .paths import on_disk
 
 
 def check(model: str | bytes) -> None:
@@ -14,7 +14,7 @@ def check(model: str | bytes) -> None:
             onnx.checker.check_model(model, full_check=True)
         else:
             with temporary_folder() as scratch:
-                onnx.checker.check_model(in_utf8(model, scratch), full_check=True)
+                onnx.checker.check_model(on_disk(model, scratch), full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         message = f"onnx {onnx.__version__} rejects the result: {' '.join(str(error).split())}"
         advice = "unless this onnx is older than the opset, or a custom op made that node, report it as a fault in p2o"

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,9 @@ from .._errors import refusal
 from . import onnx_file
 from .child import Child, ChildError
 from .onnx_file import HELD, OnnxFile
-from .paths import in_utf8
 from .runtime import Array, Feeds, Runtime
 
 _loaded: dict[str, Any] = {}  # in the child
-
-
-def on_disk(model: str | bytes, scratch: str) -> str:
-    """A path that any runtime can open, for a file or a file's content."""
-    if isinstance(model, str):
-        return in_utf8(model, scratch)
-    path = Path(scratch, "model.onnx")
-    path.write_bytes(model)
-    return str(path)
 
 
 def describe(child: Child, path: str, label: str) -> OnnxFile:

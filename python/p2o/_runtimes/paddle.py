@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import refusal
 from .child import Child, ChildError
-from .paths import in_utf8
+from .paths import on_disk
 from .runtime import Array, Feeds
 
 if TYPE_CHECKING:
@@ -23,12 +23,12 @@ class PaddleRunner:
     """With `stable_order`, equal values keep their order where Paddle leaves that open, as they do in p2o's files."""
 
     def __init__(self, child: Child, source: Source, scratch: str, *, stable_order: bool = True) -> None:
-        self.flow = source.flow()
+        self.flow = source.model.flow()
         self._child = child
         self._source = source
         self._stable_order = stable_order
         self._probed = Path(scratch, "probed.json")
-        self._graph, self._params = (in_utf8(path, scratch) for path in source.on_disk(scratch))
+        self._params = on_disk(source.model.weights_path or source.weights or b"", scratch)
 
     def can_give(self, value: int) -> bool:
         return True
@@ -39,7 +39,7 @@ class PaddleRunner:
 
     def run(self, values: Sequence[int], feeds: Mapping[str, Array]) -> list[Array]:
         """Raises `ChildError` if Paddle rejects the inputs. Loads afresh, since a run can change weights in place."""
-        self._probed.write_text(self._source.probing(values), encoding="utf-8")
+        self._probed.write_text(self._source.model.probing(values), encoding="utf-8")
         try:
             self._child.call(_load, str(self._probed), self._params, self.flow["parameters"], self._stable_order)
         except ChildError as error:

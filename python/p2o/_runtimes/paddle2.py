@@ -13,6 +13,7 @@ import numpy as np
 from .._errors import refusal
 from .child import Child, ChildError
 from .paddle import PaddleRunner
+from .paths import on_disk
 from .runtime import Array, Feeds
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Paddle2Runner(PaddleRunner):
 
     def __init__(self, child: Child, source: Source, scratch: str) -> None:
         super().__init__(child, source, scratch)
+        self._graph = on_disk(source.model.graph_path or source.graph, scratch)
         self._version, self._variables = self._load()
 
     def can_give(self, value: int) -> bool:

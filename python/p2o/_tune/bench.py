@@ -42,7 +42,7 @@ class Bench:
         except ChildError as failure:
             complaint = f"ONNX Runtime cannot load the model, so no error can be measured: {failure}"
             raise bad_option(self._flag, complaint, "use --fp16 with --keep-fp32") from None
-        model = source.inspect()
+        model = source.model.inspect({})
         pairing = pair_inputs(model, file, options["rename"] or {})
         given = [] if options["inputs"] is None else given_inputs.read(options["inputs"])
         rounds = input_rounds(model, file, pairing, given, {}, source.settings.normalisation, seed=0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import os
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,24 +14,22 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from .. import _core
-from .._declaring import spelt_out
-from .._errors import ConversionError, Problem, bad_option, refusal, unreadable
-from .._files import checked_path
-from .._model_folder import MODEL_IN_FOLDER
-from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked
+from .._errors import ConversionError, Problem, bad_option, quoted, refusal
+from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked, spelt_out
 from .._results import Difference, Verification
 from .._runtimes import installed, onnx_runner
 from .._runtimes.child import Child
 from .._runtimes.onnx_runner import OnnxRunner
 from .._runtimes.paddle import PaddleRunner
 from .._runtimes.paddle2 import Paddle2Runner
-from .._sources import Source, opened, temporary_folder
+from .._runtimes.paths import on_disk
+from .._sources import Source, checked_path, opened, temporary_folder
 from . import first_difference, given_inputs
 from .input_rounds import input_rounds
 from .judging import Judge
 from .pairing import pair
 from .trial import Trial
-from .wording import describe_difference, describe_error, describe_inputs
+from .wording import describe_difference, describe_error, describe_inputs, unreadable
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -47,11 +47,27 @@ def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[Verify
         onnx: An ONNX file, or a ModelProto.
     """
     chosen = checked(VerifyKeywords, options)
+    _check_numbers(chosen)
     with opened(model, chosen["params"]) as source:
         if hasattr(onnx, "SerializeToString"):
             return _compare(source, onnx.SerializeToString(), "the ONNX model", chosen)
         path = _existing(checked_path("ONNX", onnx))
         return _compare(source, path, path, chosen)
+
+
+def check_ready(options: Options) -> None:
+    """Refuse before a conversion starts if it could not be verified."""
+    _check_numbers(options)
+    installed(options["target"])
+
+
+def _check_numbers(options: Options) -> None:
+    tolerance: object = options["tolerance"]
+    if not (tolerance is None or (isinstance(tolerance, numbers.Real) and 0 <= float(tolerance) < math.inf)):
+        raise bad_option("--tolerance", f"{quoted(tolerance)} is not a number from 0 up")
+    seed: object = options["seed"]
+    if not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
+        raise bad_option("--seed", f"{quoted(seed)} is not a whole number from 0 up")
 
 
 def verify_conversion(source: Source, written: str | bytes, options: Options) -> Verification:
@@ -67,12 +83,12 @@ def verify_conversion(source: Source, written: str | bytes, options: Options) ->
     if first := result.first_difference:
         problems.append(Problem(code="mismatch", message=describe_difference(first), op=first.op, layer=first.layer))
     advice = "to look closer, convert without --verify and run `p2o verify`"
-    problems[-1].help = "; ".join([*result.notes, advice]) if source.is_paddle2 else advice
+    problems[-1].help = "; ".join([*result.notes, advice]) if source.model.is_paddle2 else advice
     raise ConversionError(problems)
 
 
 def _existing(path: str) -> str:
-    if os.path.isfile(inner := os.path.join(path, MODEL_IN_FOLDER)):
+    if os.path.isfile(inner := os.path.join(path, _core.MODEL_IN_FOLDER)):
         return inner
     try:
         os.stat(path)
@@ -91,12 +107,12 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
     if shapes and any(all(isinstance(value, np.ndarray) for value in inputs.values()) for inputs in given):
         raise bad_option("--input-shape", "it sizes seeded inputs and pictures, so it does not go with arrays")
     with temporary_folder() as scratch, Child() as paddle_child, Child() as onnx_child:
-        path = onnx_runner.on_disk(converted, scratch)
+        path = on_disk(converted, scratch)
         file = onnx_runner.describe(onnx_child, path, label)
         runtime = installed(options["target"] or file.target)
         onnx = OnnxRunner(onnx_child, runtime, path, file, label, scratch)
-        model = source.inspect()
-        paddle = (Paddle2Runner if source.is_paddle2 else PaddleRunner)(paddle_child, source, scratch)
+        model = source.model.inspect({})
+        paddle = (Paddle2Runner if source.model.is_paddle2 else PaddleRunner)(paddle_child, source, scratch)
         pairing = pair(model, paddle.flow, file, options["rename"] or {})
         pairing.inner = {value: name for value, name in pairing.inner.items() if paddle.can_give(value)}
         normalisation = source.settings.normalisation
@@ -118,6 +134,6 @@ def _first_difference(source: Source, trial: Trial, tolerance: float) -> Differe
     if not (trial.onnx.file.is_ours and trial.onnx.runtime.shows_inner_values and len(trial.batches) == 1):
         return None
     values = trial.model["values"]
-    with suppress(_core.Refusal, ConversionError):
-        values = source.inspect(input_shapes=trial.shapes)["values"]
+    with suppress(ConversionError):
+        values = source.model.inspect({"input_shapes": trial.shapes})["values"]
     return first_difference.find(trial, values, tolerance)

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._runtimes.child import ChildError
 from .._runtimes.runtime import Array
-from .._text import counted
 from . import evidence
 from .measure import Gap
 from .output_gaps import output_gaps
@@ -59,7 +58,7 @@ def _for_ties(trial: Trial, ties: Ties, wanted: list[Array], gaps: list[Gap], to
     allowed = {}
     for i, held in enumerate(output_gaps(trial, found, wanted, tolerance)):
         if held.error is not None and held.error <= tolerance:
-            cause = f"{counted(ties.found, 'value')} on a tie rounded the other way"
+            cause = f"{ties.found} of the values on a tie rounded the other way"
             error = gaps[i].error or held.error
             gap = Gap(error, f"{cause}; with Paddle's choice the error is {held.error:.2g}")
             allowed[i] = Allowance(gap, max(error, tolerance), unexplained=held.error)

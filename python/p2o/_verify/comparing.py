@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
 def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
     """Raises `ChildError` if Paddle rejects the inputs."""
-    tolerance = _default_tolerance(trial) if given_tolerance is None else given_tolerance
+    tolerance = _default_tolerance(trial) if given_tolerance is None else float(given_tolerance)
     batches = trial.run_paddle()
     try:
         found = trial.run_file(trial.output_names)

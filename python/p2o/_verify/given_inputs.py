@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .._errors import bad_option, refusal, unreadable
+from .._errors import bad_option, refusal
+from .._results import tensor_type
 from .._runtimes.runtime import Array
-from .._text import listed, tensor_type
 from . import pictures
 from .raw_pixels import RawPixels
+from .wording import listed, unreadable
 
 if TYPE_CHECKING:
     from .._core import TensorFields

@@ -10,11 +10,11 @@ import numpy as np
 from .._errors import refusal
 from .._runtimes.onnx_file import OnnxFile
 from .._settings import Normalisation
-from .._text import listed
 from . import given_inputs
 from .given_inputs import Given
 from .inputs import InputSet, Maker, Shape
 from .pairing import InputPairing
+from .wording import listed
 
 if TYPE_CHECKING:
     from .._core import Inspection

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._results import tensor_type
 from .._runtimes.runtime import Array
-from .._text import tensor_type
 
 SMALLEST_SCALE = 1e-6
 SMALLEST_SIGMOID_SCALE = 1e-2

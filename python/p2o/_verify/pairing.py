@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from .._errors import refusal
 from .._runtimes.onnx_file import OnnxFile
 from .._runtimes.runtime import Array, Feeds
-from .._text import listed
 from .raw_pixels import RawPixels
+from .wording import listed
 
 if TYPE_CHECKING:
     from .._core import Flow, InnerValue, Inspection

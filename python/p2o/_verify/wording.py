@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from .._errors import ConversionError, refusal
 from .._results import Comparison, Difference
 
 
@@ -19,3 +20,12 @@ def describe_difference(difference: Difference) -> str:
     size = difference.detail if difference.error is None else f"error {difference.error:.2g}"
     merged = f"; the same step computes {', '.join(difference.merged)}" if difference.merged else ""
     return f"the first to differ is {difference.op}{layer}, value `{difference.name}`: {size}{merged}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(f"`{name}`" for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def unreadable(path: str, error: OSError) -> ConversionError:
+    return refusal("unreadable-file", f"cannot read {path}: {error.strerror or error}", file=path)

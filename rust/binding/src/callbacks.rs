@@ -61,7 +61,8 @@ impl CustomOps for Callbacks {
 
     fn lower(&self, call: &CustomCall) -> Result<CustomAnswer, Problem> {
         let ask = |py: Python| {
-            fields::custom_answer(&self.custom_ops[call.op].bind(py).call1((fields::custom_call(py, call)?,))?)
+            let arguments = (&self.custom_ops[call.op], fields::custom_call(py, call)?);
+            fields::custom_answer(&py.import("p2o._custom")?.call_method1("lower", arguments)?)
         };
         self.call(ask).ok_or_else(|| Problem::new(Code::Cancelled, "a custom op raised an exception"))
     }

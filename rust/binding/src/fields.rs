@@ -119,13 +119,8 @@ pub fn custom_call<'py>(py: Python<'py>, call: &CustomCall) -> Dict<'py> {
     )
 }
 
-pub fn field<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<T> {
+fn field<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<T> {
     fields.get_item(key)?.extract().map_err(Into::into)
-}
-
-/// The items of a dictionary, in its order, or none for `None`.
-pub fn pairs<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<Vec<T>> {
-    field::<Option<Bound<PyDict>>>(fields, key)?.map_or(Ok(Vec::new()), |dict| dict.items().extract())
 }
 
 fn each<'py, T>(
@@ -144,21 +139,26 @@ fn dtype(fields: &Bound<PyAny>) -> PyResult<DType> {
 
 pub fn custom_answer(answer: &Bound<PyAny>) -> PyResult<CustomAnswer> {
     let node = |node: &Bound<PyAny>| {
-        let (op, domain, attributes) = (field(node, "op_type")?, field(node, "domain")?, field(node, "attributes")?);
-        Ok(CustomNode { op, domain, inputs: field(node, "inputs")?, outputs: field(node, "outputs")?, attributes })
-    };
-    let constant = |own: &Bound<PyAny>| {
-        Ok(CustomConstant {
-            name: field(own, "name")?,
-            dtype: dtype(own)?,
-            shape: field(own, "shape")?,
-            bytes: field(own, "data")?,
+        Ok(CustomNode {
+            op: field(node, "op_type")?,
+            domain: field(node, "domain")?,
+            inputs: field(node, "inputs")?,
+            outputs: field(node, "outputs")?,
+            attributes: field(node, "attributes")?,
         })
     };
-    let info = |own: &Bound<PyAny>| {
+    let constant = |constant: &Bound<PyAny>| {
+        Ok(CustomConstant {
+            name: field(constant, "name")?,
+            dtype: dtype(constant)?,
+            shape: field(constant, "shape")?,
+            bytes: field(constant, "data")?,
+        })
+    };
+    let info = |tensor: &Bound<PyAny>| {
         let shape =
-            field::<Option<Vec<PySize>>>(own, "shape")?.map(|sizes| sizes.into_iter().map(Size::from).collect());
-        Ok(TensorInfo { name: field(own, "name")?, dtype: dtype(own)?, shape })
+            field::<Option<Vec<PySize>>>(tensor, "shape")?.map(|sizes| sizes.into_iter().map(Size::from).collect());
+        Ok(TensorInfo { name: field(tensor, "name")?, dtype: dtype(tensor)?, shape })
     };
     Ok(CustomAnswer {
         nodes: each(answer, "nodes", node)?,

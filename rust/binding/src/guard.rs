@@ -3,15 +3,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use p2o_core::{Code, Problem, Problems};
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use crate::fields;
 
-pyo3::create_exception!(p2o._core, Refusal, PyException);
-
+/// A `p2o.ConversionError`.
 pub fn refusal(py: Python, problems: impl Into<Problems>) -> PyErr {
-    fields::problems(py, &problems.into()).map_or_else(|error| error, |list| Refusal::new_err((list.unbind(),)))
+    let problems = problems.into();
+    let error = || py.import("p2o._errors")?.call_method1("from_core", (fields::problems(py, &problems)?,));
+    error().map_or_else(|failure| failure, PyErr::from_value)
 }
 
 /// Runs the core without the GIL. Should it ever panic, the caller gets a refusal and not a crash.

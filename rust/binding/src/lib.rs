@@ -4,14 +4,15 @@ mod callbacks;
 mod fields;
 mod guard;
 mod model;
+mod options;
 mod plan;
 
-use p2o_core::{OPSETS, Target};
+use p2o_core::{MODEL_IN_FOLDER, OPSETS, Target};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use fields::dict;
-use guard::{Refusal, refusal};
+use guard::refusal;
 use plan::Plan;
 
 #[pyfunction]
@@ -29,7 +30,8 @@ fn unconverted_ops(py: Python<'_>) -> PyResult<Vec<Bound<'_, PyDict>>> {
 #[pyfunction]
 fn target<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyDict>> {
     let target = Target::named(name).map_err(|problem| refusal(py, problem))?;
-    let rules = target.rules.iter().map(|(name, own)| dict!(py, "name": name, "seen": &own.seen, "why": &own.why));
+    let rules =
+        target.rules.iter().map(|(name, reason)| dict!(py, "name": name, "seen": &reason.seen, "why": &reason.why));
     dict!(py,
         "name": target.name, "title": &target.title, "run_with": &target.run_with, "opsets": target.opsets,
         "default_opset": target.default_opset, "needs_fixed_sizes": target.needs_fixed_sizes,
@@ -47,7 +49,10 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("HIGHEST_OPSET", OPSETS.end())?;
     module.add("TARGETS", Vec::from_iter(Target::names()))?;
     module.add_function(wrap_pyfunction!(target, module)?)?;
-    module.add("Refusal", module.py().get_type::<Refusal>())?;
+    module.add("MODEL_IN_FOLDER", MODEL_IN_FOLDER)?;
+    module.add_function(wrap_pyfunction!(options::check_options, module)?)?;
+    module.add_function(wrap_pyfunction!(model::is_archive, module)?)?;
+    module.add_function(wrap_pyfunction!(model::is_side_file, module)?)?;
     module.add_class::<Plan>()?;
     module.add_class::<model::Model>()?;
     module.add_function(wrap_pyfunction!(unconverted_ops, module)?)?;

@@ -1,15 +1,16 @@
-//! A loaded Paddle model.
+//! An open Paddle model.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
-use p2o_core::{Config, Hooks, LoadedModel, Source};
+use p2o_core::{FileKind, FolderPlan, Hooks, LoadedModel, Source};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
-use pythonize::{depythonize, pythonize};
 
 use crate::callbacks::Callbacks;
-use crate::fields::{self, pairs};
+use crate::fields::{self, dict};
 use crate::guard::{detached, refusal};
+use crate::options::{self, config};
 use crate::plan::Plan;
 
 #[pyclass(frozen, module = "p2o._core")]
@@ -23,30 +24,68 @@ fn source(given: &Bound<PyAny>) -> PyResult<Source> {
     }
 }
 
-/// Picks the options that the core knows. `None` stands for the default.
-fn config(options: &Bound<PyDict>) -> PyResult<Config> {
-    let fields = pythonize(options.py(), &Config::default())?.cast_into::<PyDict>()?;
-    for name in fields.keys() {
-        if let Some(value) = options.get_item(&name)?.filter(|value| !value.is_none()) {
-            fields.set_item(name, value)?;
-        }
-    }
-    Ok(depythonize(&fields)?)
+#[pyfunction]
+pub fn is_archive(given: &Bound<PyAny>) -> PyResult<bool> {
+    let kind = match given.cast::<PyBytes>() {
+        Ok(bytes) => FileKind::of_bytes(bytes.as_bytes()),
+        Err(_) => FileKind::of_file(&given.extract::<PathBuf>()?),
+    };
+    Ok(kind == FileKind::Archive)
+}
+
+#[pyfunction]
+pub fn is_side_file(name: PathBuf) -> bool {
+    p2o_core::is_side_file(&name.to_string_lossy())
+}
+
+/// Python gets these as strings.
+fn texts(paths: &[PathBuf]) -> Vec<&OsStr> {
+    paths.iter().map(|path| path.as_os_str()).collect()
 }
 
 #[pymethods]
 impl Model {
     #[new]
-    #[pyo3(signature = (graph, weights=None))]
-    fn load(py: Python, graph: &Bound<PyAny>, weights: Option<&Bound<PyAny>>) -> PyResult<Self> {
-        let graph = source(graph)?;
+    #[pyo3(signature = (model, weights=None, *, reads_weights=true))]
+    fn open(py: Python, model: &Bound<PyAny>, weights: Option<&Bound<PyAny>>, reads_weights: bool) -> PyResult<Self> {
+        let model = source(model)?;
         let weights = weights.map(source).transpose()?;
-        detached(py, || p2o_core::load(graph, weights))?.map(Model).map_err(|problem| refusal(py, problem))
+        let opened = detached(py, || p2o_core::open(model, weights, reads_weights))?;
+        opened.map(Model).map_err(|problem| refusal(py, problem))
+    }
+
+    #[getter]
+    fn graph_path(&self) -> Option<&OsStr> {
+        self.0.paths.graph.as_deref().map(Path::as_os_str)
+    }
+
+    #[getter]
+    fn weights_path(&self) -> Option<&OsStr> {
+        self.0.paths.weights.as_deref().map(Path::as_os_str)
+    }
+
+    #[getter]
+    fn is_paddle2(&self) -> bool {
+        self.0.is_paddle2()
+    }
+
+    fn side_files<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        texts(&self.0.side_files()).into_pyobject(py)
+    }
+
+    fn plan_folder<'py>(&self, options: &Bound<'py, PyDict>, folder: PathBuf) -> PyResult<Bound<'py, PyDict>> {
+        let py = options.py();
+        let plan = FolderPlan::new(&folder, &self.0.side_files(), &config(options)?)
+            .map_err(|problem| refusal(py, problem))?;
+        dict!(py,
+            "copies": texts(&plan.copies), "stale": texts(&plan.stale),
+            "checksums": &plan.checksums, "warnings": &plan.warnings,
+        )
     }
 
     fn compile(&self, py: Python, options: &Bound<PyDict>) -> PyResult<Plan> {
         let config = config(options)?;
-        let callbacks = Callbacks::new(pairs(options, "custom_ops")?.into_iter().collect());
+        let callbacks = Callbacks::new(options::custom_ops(options)?);
         let compiled = detached(py, || {
             let is_cancelled = &|| !callbacks.poll(|_| Ok(()));
             self.0.compile(&config, Hooks { custom_ops: Some(&callbacks), is_cancelled })

@@ -41,14 +41,14 @@ impl Plan {
 
     #[getter]
     fn rules<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let one = |own: &RuleRecord| dict!(py, "rule": own.rule, "fired": own.fired, "declined": &own.declined, "needed_for": &own.needed_for);
-        self.plan.rules.iter().map(one).collect()
+        let fields = |record: &RuleRecord| dict!(py, "rule": record.rule, "fired": record.fired, "declined": &record.declined, "needed_for": &record.needed_for);
+        self.plan.rules.iter().map(fields).collect()
     }
 
     #[getter]
-    fn half_layers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let one = |own: &Layer| dict!(py, "name": &own.name, "aliases": &own.aliases, "size": own.size);
-        self.plan.layers.iter().map(one).collect()
+    fn layers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let fields = |layer: &Layer| dict!(py, "name": &layer.name, "size": layer.size, "stays_fp32": layer.stays_fp32);
+        self.plan.layers.iter().map(fields).collect()
     }
 
     #[getter]

@@ -16,27 +16,39 @@ mod targets;
 
 pub use analysis::inspect::{InspectedValue, Inspection};
 pub use config::{Config, Layout, OPSETS};
-pub use emit::{OnnxFile, WriteError};
+pub use emit::{FolderPlan, MODEL_IN_FOLDER, OnnxFile, WriteError};
 pub use ir::tensor::{DType, Size, TensorInfo};
 pub use lower::custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
 pub use lower::{Hooks, supported_ops};
 pub use paddle::unconverted::unconverted_ops;
-pub use paddle::{Attribute, Flow, Origin, Source};
+pub use paddle::{Attribute, FileKind, Flow, ModelPaths, Origin, Source, is_side_file};
 pub use precision::Layer;
 pub use problem::{Code, Problem, Problems};
 pub use rewrite::RuleRecord;
 pub use targets::Target;
+
+use std::path::PathBuf;
 
 use ir::Graph;
 use paddle::SavedModel;
 
 /// Parses the graph, and checks the weights against it. Without weights, a model that has any can only be inspected.
 pub fn load(graph: Source, weights: Option<Source>) -> Result<LoadedModel, Problem> {
-    SavedModel::read(graph, weights).map(LoadedModel)
+    Ok(LoadedModel { saved: SavedModel::read(graph, weights)?, paths: ModelPaths::default() })
+}
+
+/// As [`load`], but a path may be any that a user gives for a model, and the weights are looked for beside the graph.
+pub fn open(model: Source, weights: Option<Source>, reads_weights: bool) -> Result<LoadedModel, Problem> {
+    let (saved, paths) = paddle::open(model, weights, reads_weights)?;
+    Ok(LoadedModel { saved, paths })
 }
 
 /// A Paddle model that can be compiled any number of times.
-pub struct LoadedModel(SavedModel);
+pub struct LoadedModel {
+    saved: SavedModel,
+    /// As [`open`] found them.
+    pub paths: ModelPaths,
+}
 
 /// An ONNX model that is ready to be written.
 pub struct Compiled {
@@ -49,7 +61,7 @@ pub struct Compiled {
     pub warnings: Vec<String>,
     /// Empty unless [`Config::explain`] is set.
     pub rules: Vec<RuleRecord>,
-    /// Empty unless [`Config::keep_fp32`] is given.
+    /// Empty unless single layers may stay in float32.
     pub layers: Vec<Layer>,
 }
 
@@ -57,8 +69,8 @@ impl LoadedModel {
     pub fn compile(&self, config: &Config, hooks: Hooks) -> Result<Compiled, Problems> {
         config.validate()?;
         let target = Target::named(&config.target)?;
-        let first = config.opset.unwrap_or(target.default_opset);
-        let mut opset = first;
+        let first = config.opset.or(config.lowest_opset).unwrap_or(target.default_opset);
+        let mut opset = config.opset.unwrap_or(first.max(target.opsets[0]));
         loop {
             let problems = match self.compile_at(opset, config, hooks) {
                 Ok(mut compiled) if opset > first => {
@@ -73,14 +85,14 @@ impl LoadedModel {
             let may_rise = |needed: &u32| config.opset.is_none() && (opset + 1..=target.opsets[1]).contains(needed);
             match problems.opset_that_solves_all().filter(may_rise) {
                 Some(needed) => opset = needed,
-                None => return Err(problems.map(|problem| self.0.locate(problem))),
+                None => return Err(problems.map(|problem| self.saved.locate(problem))),
             }
         }
     }
 
     fn compile_at(&self, opset: u32, config: &Config, hooks: Hooks) -> Result<Compiled, Problems> {
-        let program = self.0.program();
-        let g = Graph::new(self.0.weights()?, program.op_count);
+        let program = self.saved.program();
+        let g = Graph::new(self.saved.weights()?, program.op_count);
         let pipeline::Outcome { model, rules, layers } =
             pipeline::run(&g, program, config, hooks, opset, &mut |_, _| {})?;
         Ok(Compiled {
@@ -90,7 +102,7 @@ impl LoadedModel {
             outputs: model.outputs(&g),
             is_random: model.is_random(&g),
             notes: model.notes,
-            warnings: [program.warnings.clone(), model.warnings].concat(),
+            warnings: [program.warnings_for(config), model.warnings].concat(),
             rules,
             layers,
         })
@@ -98,24 +110,24 @@ impl LoadedModel {
 
     /// Describes the model, and what would be refused, without reading the weights.
     pub fn inspect(&self, config: &Config) -> Result<Inspection, Problem> {
-        let program = self.0.program();
+        let program = self.saved.program();
         let g = Graph::new(None, program.op_count);
         let [lowest_opset, _] = Target::named(&config.target)?.opsets;
         let mut lowered = None;
         let outcome = pipeline::run(&g, program, config, Hooks::default(), lowest_opset, &mut |pass, model| {
             if pass == pipeline::LOWERING {
-                lowered = Some(Inspection::of(program, &g, model));
+                lowered = Some(Inspection::of(program, &g, model, config));
             }
         });
-        let problems = outcome.err().unwrap_or_default().map(|problem| self.0.locate(problem));
+        let problems = outcome.err().unwrap_or_default().map(|problem| self.saved.locate(problem));
         let inspection = lowered.ok_or_else(|| problems[0].clone())??;
         Ok(inspection.with_problems(&problems, lowest_opset))
     }
 
     /// The graph as text after lowering and after each pass, by the name of that pass.
     pub fn print_passes(&self, config: &Config) -> Result<Vec<(&'static str, String)>, Problems> {
-        let program = self.0.program();
-        let g = Graph::new(self.0.weights()?, program.op_count);
+        let program = self.saved.program();
+        let g = Graph::new(self.saved.weights()?, program.op_count);
         let opset = config.opset.unwrap_or(Target::named(&config.target)?.default_opset);
         let mut printed = Vec::new();
         pipeline::run(&g, program, config, Hooks::default(), opset, &mut |pass, model| {
@@ -124,13 +136,22 @@ impl LoadedModel {
         Ok(printed)
     }
 
+    pub fn is_paddle2(&self) -> bool {
+        self.saved.is_paddle2()
+    }
+
+    /// The settings, dictionaries and scalers that lie beside the graph.
+    pub fn side_files(&self) -> Vec<PathBuf> {
+        self.paths.graph.as_deref().map(paddle::side_files).unwrap_or_default()
+    }
+
     /// Where each of Paddle's values comes from.
     pub fn flow(&self) -> Flow {
-        paddle::flow(&self.0.program().body)
+        paddle::flow(&self.saved.program().body)
     }
 
     /// The graph's text, with these values for its outputs.
     pub fn probing(&self, values: &[i64]) -> Result<String, Problem> {
-        paddle::probing(&self.0, values)
+        paddle::probing(&self.saved, values)
     }
 }

@@ -49,7 +49,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::to_fixpoint("optimize-again", |_| optimize::simplifications()).only_if(optimizes),
         P::once("target-speedups", |c| c.rules(&[], targets::SPEEDUPS)).only_if(optimizes),
 
-        P::function("list-layers", list_layers).only_if(|c| c.config.keep_fp32.is_some()),
+        P::function("choose-fp32-layers", choose_fp32_layers).only_if(|c| c.config.chooses_layers()),
         P::once("to-fp16", |c| precision::to_fp16(&c.plan, c.hooks.is_cancelled)).only_if(is_fp16),
         P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
 
@@ -181,8 +181,14 @@ fn exact_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
     RuleSet::with_analysis(&rules, |g, body| Ok(Sensitivity::find(g, body, NearZeroError::Coarse)))
 }
 
-fn list_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+fn choose_fp32_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
     context.layers = Layer::list(g, &mut model.body);
+    let patterns = context.config.keep_fp32.as_deref().unwrap_or_default();
+    let named = precision::matching_layers(patterns, &context.layers)?;
+    context.plan.overrides.extend(named.into_iter().map(|name| (name, Precision::Float32)));
+    for layer in &mut context.layers {
+        layer.stays_fp32 = context.plan.overrides.contains_key(&layer.name);
+    }
     Ok(())
 }
 

@@ -9,7 +9,9 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Code {
     Unreadable,
+    Unwritable,
     NotAModel,
+    SeveralModels,
     BadGraph,
     BadWeights,
     BadAttribute,
@@ -30,7 +32,9 @@ impl Code {
     pub fn name(self) -> &'static str {
         match self {
             Code::Unreadable => "unreadable-file",
+            Code::Unwritable => "unwritable-file",
             Code::NotAModel => "not-a-model",
+            Code::SeveralModels => "several-models",
             Code::BadGraph => "bad-graph",
             Code::BadWeights => "bad-weights",
             Code::BadAttribute => "bad-attribute",
@@ -130,6 +134,10 @@ impl Problem {
 
     pub fn shape(message: impl Into<String>) -> Self {
         Problem::new(Code::BadShape, message)
+    }
+
+    pub fn option(flag: &str, fault: impl fmt::Display) -> Self {
+        Problem::new(Code::BadOption, format!("{flag}: {fault}"))
     }
 
     pub fn cancelled() -> Self {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::config::Config;
 use crate::ir::Graph;
 use crate::ir::model::{InnerValue, Model};
 use crate::ir::ops::*;
@@ -37,7 +38,7 @@ pub struct Inspection {
 
 impl Inspection {
     /// What the program and its lowered graph tell.
-    pub(crate) fn of(program: &Program, g: &Graph, model: &Model) -> Result<Self> {
+    pub(crate) fn of(program: &Program, g: &Graph, model: &Model, config: &Config) -> Result<Self> {
         let parameters = paddle::stored_parameters(program)?;
         let mut op_counts = BTreeMap::new();
         program.body.walk(&mut |op| *op_counts.entry(op.name().to_owned()).or_default() += 1);
@@ -50,7 +51,7 @@ impl Inspection {
             weight_bytes: parameters.values().fold(0, |total, parameter| total.saturating_add(parameter.bytes)),
             index_limits: index_limits(g, model),
             is_random: model.is_random(g),
-            warnings: [program.warnings.clone(), model.warnings.clone()].concat(),
+            warnings: [program.warnings_for(config), model.warnings.clone()].concat(),
             ..Inspection::default()
         })
     }

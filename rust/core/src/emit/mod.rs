@@ -2,6 +2,8 @@
 
 mod encode;
 mod messages;
+mod metadata;
+mod model_folder;
 mod names;
 mod stream;
 
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
+pub use model_folder::{FolderPlan, MODEL_IN_FOLDER};
 pub use stream::{Progress, WriteError};
 
 use crate::config::Config;
@@ -73,9 +76,7 @@ impl OnnxFile {
             producer_name: "p2o".to_owned(),
             producer_version: env!("CARGO_PKG_VERSION").to_owned(),
             opset_import: domains.map(|(domain, version)| OperatorSetId { domain, version }).collect(),
-            metadata_props: (config.metadata.iter().chain(model.metadata.iter().map(|(key, value)| (key, value))))
-                .map(|(key, value)| entry(key, value))
-                .collect(),
+            metadata_props: metadata::entries(config, model),
         };
         OnnxFile { head: head.encode_to_vec(), graph: encode_graph(g, model), weights: g.weights().cloned() }
     }

@@ -13,7 +13,7 @@ use serde_json::error::Category;
 
 use super::fields::{self, Entry};
 use super::source::Source;
-use super::{Attribute, Block, Definition, Id, Op, Parameter, Program, paddle2, validate};
+use super::{Attribute, Block, Definition, Id, Op, Parameter, Program, Warning, paddle2, validate};
 use crate::ir::limits;
 use crate::problem::{Code, Problem, Result};
 
@@ -87,9 +87,10 @@ pub fn parse(text: &str) -> Result<Program<'_>> {
     let mut warnings = Vec::new();
     if file.base_code.version > NEWEST_VERSION {
         let version = file.base_code.version;
-        warnings.push(format!(
+        let text = format!(
             "the file has format version {version}, and the newest known is {NEWEST_VERSION}; check the result with --verify"
-        ));
+        );
+        warnings.push(Warning { text, output: None });
     }
     let Ok([mut body]) = <[Block; 1]>::try_from(blocks_of(file.program.regions)) else {
         return Err(Problem::new(Code::BadGraph, "the program does not consist of one block"));

@@ -2,12 +2,16 @@
 
 pub mod attribute;
 mod fields;
+mod file_kind;
+mod find;
 mod flow;
 mod graph_file;
+mod open;
 mod paddle2;
 mod probing;
 mod record;
 mod saved_model;
+mod side_files;
 mod source;
 pub mod unconverted;
 mod validate;
@@ -15,13 +19,18 @@ mod weights_file;
 
 use std::borrow::Cow;
 
+use crate::config::Config;
 use crate::ir::tensor::DType;
 use crate::problem::{Location, Problem};
 
 pub use attribute::Attribute;
+pub use file_kind::{FileKind, unreadable};
+pub use find::name_of;
 pub use flow::{Flow, Origin, flow};
+pub use open::{ModelPaths, open};
 pub use probing::probing;
 pub use saved_model::SavedModel;
+pub use side_files::{SETTINGS, describes_preprocessing, is_side_file, side_files};
 pub use source::Source;
 pub use weights_file::stored_parameters;
 
@@ -36,7 +45,22 @@ pub struct Program<'a> {
     pub body: Block<'a>,
     /// Nested ones too.
     pub op_count: usize,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Warning {
+    pub text: String,
+    /// The output that it is about, if it holds for no other.
+    pub output: Option<String>,
+}
+
+impl Program<'_> {
+    /// Those that hold for the outputs that are kept.
+    pub fn warnings_for(&self, config: &Config) -> Vec<String> {
+        let holds = |warning: &&Warning| warning.output.as_ref().is_none_or(|name| config.keeps_output(name));
+        self.warnings.iter().filter(holds).map(|warning| warning.text.clone()).collect()
+    }
 }
 
 #[derive(Debug, Default)]

@@ -42,6 +42,10 @@ impl SavedModel {
         self.graph.borrow_owner()
     }
 
+    pub fn is_paddle2(&self) -> bool {
+        matches!(self.file(), GraphFile::Paddle2(_))
+    }
+
     pub fn program(&self) -> &Program<'_> {
         self.graph.borrow_dependent()
     }

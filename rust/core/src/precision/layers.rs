@@ -14,6 +14,7 @@ pub struct Layer {
     pub aliases: BTreeSet<String>,
     /// The number of elements in its weights.
     pub size: usize,
+    pub stays_fp32: bool,
 }
 
 impl Layer {

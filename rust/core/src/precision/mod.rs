@@ -7,6 +7,7 @@
 
 mod fake_quant;
 mod fp16;
+mod layer_patterns;
 mod layers;
 mod plan;
 mod propagation;
@@ -16,6 +17,7 @@ mod ranges;
 mod tests;
 
 pub use fake_quant::{collect_ranges, is_quantized};
+pub use layer_patterns::matching_layers;
 pub use layers::Layer;
 pub use plan::{Precision, PrecisionPlan};
 pub use propagation::{QdqLayout, QuantScheme, propagate_ranges};

@@ -33,10 +33,11 @@ impl PrecisionPlan {
         let default = match config {
             Config { fp16: true, .. } => Precision::Float16,
             Config { fp16_weights: true, .. } => Precision::Float16Weights,
+            Config { fp16_within: Some(_), .. } => Precision::Float16,
             Config { int8: true, .. } => Precision::Int8,
             _ => Precision::Float32,
         };
-        let overrides = config.keep_fp32.iter().flatten().map(|layer| (layer.clone(), Precision::Float32)).collect();
+        let overrides = config.fp32_layers.iter().map(|layer| (layer.clone(), Precision::Float32)).collect();
         PrecisionPlan { default, overrides, ranges: Ranges::default() }
     }
 

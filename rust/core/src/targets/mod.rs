@@ -82,7 +82,10 @@ impl Target {
 
     pub fn named(name: &str) -> Result<&'static Target> {
         static TARGETS: [OnceLock<Result<Target>>; FILES.len()] = [const { OnceLock::new() }; FILES.len()];
-        let unknown = || Problem::new(Code::BadOption, format!("there is no target named `{name}`"));
+        let unknown = || {
+            let known: Vec<_> = Target::names().collect();
+            Problem::option("--target", format!("`{name}` is not one of {}", known.join(", ")))
+        };
         let position = FILES.iter().position(|(known, _)| *known == name).ok_or_else(unknown)?;
         TARGETS[position].get_or_init(|| Target::parse(FILES[position])).as_ref().map_err(Problem::clone)
     }

@@ -6,7 +6,7 @@
 use super::call::Call;
 use super::values::{Draft, Level, Lod, Target, Values};
 use crate::ir::tensor::DType;
-use crate::paddle::{ABSENT, Attribute, Block, Id, Recorded};
+use crate::paddle::{ABSENT, Attribute, Block, Id, Recorded, Warning};
 use crate::problem::{Problem, Result};
 
 /// How an op's results get their LoD.
@@ -305,10 +305,11 @@ pub fn warn_of_ragged_output(values: &mut Values, name: &str, id: Id) {
     // An output that counts the rows tells them apart.
     let counts = values.lods.get(&id).and_then(|lod| lod.lengths().last());
     if is_ragged && counts.is_none_or(|counts| !values.is_variable(counts)) {
-        values.warn(format!(
+        let text = format!(
             "`{name}` lists the rows of the whole batch, and ONNX lacks the LoD that tells them apart: \
              feed one image or sequence at a time"
-        ));
+        );
+        values.add_warning(Warning { text, output: Some(name.to_owned()) });
     }
 }
 

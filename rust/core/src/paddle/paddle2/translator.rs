@@ -8,11 +8,11 @@ use super::values::{Draft, Scope, Target, Values};
 use super::{control_flow, rewritten, sequences, table};
 use crate::ir::limits;
 use crate::paddle::unconverted;
-use crate::paddle::{ABSENT, Attribute, Block, Parameter, Recorded};
+use crate::paddle::{ABSENT, Attribute, Block, Parameter, Recorded, Warning};
 use crate::problem::{Code, Problem, Result};
 
 /// The main block, and warnings.
-pub fn translate(program: &SavedProgram) -> Result<(Block<'static>, Vec<String>)> {
+pub fn translate(program: &SavedProgram) -> Result<(Block<'static>, Vec<Warning>)> {
     let mut values = Values::new(program);
     for name in program.weights.keys() {
         let mut op = Draft::new("p", []).into_op(vec![values.write(name)], vec![name.clone()]);
@@ -22,7 +22,7 @@ pub fn translate(program: &SavedProgram) -> Result<(Block<'static>, Vec<String>)
     translate_ops(&mut values, &program.body.ops)?;
     let mut body = Block { arguments: Vec::new(), ops: std::mem::take(&mut values.scope.ops) };
     let one_sequence = sequences::mark_inputs(&values, &mut body);
-    values.warnings.splice(..0, one_sequence);
+    values.warnings.splice(..0, one_sequence.map(|text| Warning { text, output: None }));
     forget_types_of_unread_weights(&mut body);
     Ok((body, values.warnings))
 }

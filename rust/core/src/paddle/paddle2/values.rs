@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::saved::{SavedBlock, SavedProgram};
 use crate::ir::tensor::DType;
-use crate::paddle::{ABSENT, Attribute, Definition, Id, Op, Paddle2Op, Recorded};
+use crate::paddle::{ABSENT, Attribute, Definition, Id, Op, Paddle2Op, Recorded, Warning};
 use crate::problem::{Problem, Result};
 
 pub type Attributes = Vec<(Cow<'static, str>, Attribute<'static>)>;
@@ -126,7 +126,7 @@ pub struct Values<'s> {
     pub takes_one_sequence: bool,
     /// Whether inputs were joined into a batch, each as one sequence.
     pub joins_inputs: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// The variable that the op at hand writes. The values on the way there are named after it.
     pub goal: &'s str,
 }
@@ -164,7 +164,11 @@ impl<'s> Values<'s> {
         self.types.len()
     }
 
-    pub fn warn(&mut self, warning: String) {
+    pub fn warn(&mut self, text: String) {
+        self.add_warning(Warning { text, output: None });
+    }
+
+    pub fn add_warning(&mut self, warning: Warning) {
         const MOST: usize = 20;
         if self.warnings.len() < MOST && !self.warnings.contains(&warning) {
             self.warnings.push(warning);

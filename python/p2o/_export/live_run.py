@@ -76,7 +76,7 @@ def _inputs(model: Inspection, trace: Trace) -> Iterator[Feeds]:
                 yield made_up.feeds | examples
             if len(indices) < len(names):
                 yield made_up.feeds | indices
-    except ConversionError:  # such as a bfloat16 input
+    except ConversionError:
         return
 
 
@@ -102,13 +102,16 @@ def _run_layer(layer: Any, trace: Trace, feeds: Feeds, saved: list[Array]) -> tu
             if not isinstance(leaf, paddle.static.InputSpec):
                 return leaf
             by_position = next(in_order)
-            return tensors.get(leaf.name, by_position)
+            tensor = tensors.get(leaf.name, by_position)
+            return tensor.astype(leaf.dtype) if leaf.dtype == paddle.bfloat16 else tensor
 
         arguments = paddle.utils.map_structure(as_tensor, trace.arguments) if trace.arguments else [*in_order]
         leaves = paddle.utils.flatten(layer(*arguments))
         outputs = [leaf for leaf in leaves if isinstance(leaf, paddle.Tensor)]
         is_alike = all(output.place.is_cpu_place() for output in outputs)
-        is_alike &= all(tensor.dtype != paddle.float16 for tensor in (*outputs, *layer.parameters()))
+        is_alike &= all(
+            tensor.dtype not in (paddle.float16, paddle.bfloat16) for tensor in (*outputs, *layer.parameters())
+        )
         return _outputs_among(leaves, saved), _TOLERANCE if is_alike else _TOLERANCE_OF_OTHER_KERNELS
 
 
@@ -120,7 +123,7 @@ def _outputs_among(leaves: list[Any], saved: list[Array]) -> list[Array]:
     outputs: list[Array] = []
     for leaf in leaves:
         if isinstance(leaf, paddle.Tensor):
-            outputs.append(leaf.numpy())
+            outputs.append((leaf.astype("float32") if leaf.dtype == paddle.bfloat16 else leaf).numpy())
         elif numbers_left > 0 and isinstance(leaf, numbers.Real) and _is_near(saved[len(outputs)], float(leaf)):
             outputs.append(saved[len(outputs)])
             numbers_left -= 1

@@ -24,6 +24,7 @@ class PaddleRunner:
 
     def __init__(self, child: Child, source: Source, scratch: str, *, stable_order: bool = True) -> None:
         self.flow = source.model.flow()
+        self.has_bfloat16 = False  # known after a run
         self._child = child
         self._source = source
         self._stable_order = stable_order
@@ -41,7 +42,9 @@ class PaddleRunner:
         """Raises `ChildError` if Paddle rejects the inputs. Loads afresh, since a run can change weights in place."""
         self._probed.write_text(self._source.model.probing(values), encoding="utf-8")
         try:
-            self._child.call(_load, str(self._probed), self._params, self.flow["parameters"], self._stable_order)
+            self.has_bfloat16 = self._child.call(
+                _load, str(self._probed), self._params, self.flow["parameters"], self._stable_order
+            )
         except ChildError as error:
             message = f"Paddle cannot load {self._source.name}, so there is nothing to compare with: {error}"
             advice = "this is no mismatch; it may need a newer Paddle, or an op that the installed one does not have"
@@ -49,7 +52,8 @@ class PaddleRunner:
         return self._child.call(_run, dict(feeds))
 
 
-def _load(graph: str, params: str, parameters: dict[str, bool], stable_order: bool) -> None:
+def _load(graph: str, params: str, parameters: dict[str, bool], stable_order: bool) -> bool:
+    """Tells whether the model computes in bfloat16."""
     import paddle
     from paddle.base import core
 
@@ -72,13 +76,31 @@ def _load(graph: str, params: str, parameters: dict[str, bool], stable_order: bo
     for name in parameters:
         scope.var(name).get_tensor()
     _loaded.update(program=program, scope=scope)
+    computed = [result for op in program.global_block().ops if op.num_operands() for result in op.results()]
+    return any(result.is_dense_tensor_type() and result.dtype == paddle.bfloat16 for result in computed)
 
 
 def _run(feeds: Feeds) -> list[Array]:
     import paddle
 
     executor = paddle.static.Executor(paddle.CPUPlace())
-    return [np.array(value) for value in executor.run(_loaded["program"], feed=feeds, scope=_loaded["scope"])]
+    inputs = [op for op in _loaded["program"].global_block().ops if op.name() in ("pd_op.data", "pd_op.feed")]
+    narrow = {op.attrs()["name"] for op in inputs if op.result(0).dtype == paddle.bfloat16}
+    feeds = {
+        name: _to_bfloat16(array) if name in narrow and array.dtype.kind == "f" else array
+        for name, array in feeds.items()
+    }
+    results = [np.array(value) for value in executor.run(_loaded["program"], feed=feeds, scope=_loaded["scope"])]
+    return [_from_bfloat16(array) if array.dtype == np.uint16 else array for array in results]
+
+
+def _to_bfloat16(array: Array) -> Array:
+    """The file has float32 ends. Paddle takes and gives a bfloat16 as the upper half of a float32's bits."""
+    return np.asarray((np.asarray(array, np.float32).view(np.uint32) + 0x8000) >> 16, np.uint16)
+
+
+def _from_bfloat16(bits: Array) -> Array:
+    return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
 
 
 def _make_sorts_stable(block: Any) -> None:

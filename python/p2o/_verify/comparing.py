@@ -23,8 +23,8 @@ class Outcome(NamedTuple):
 
 def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
     """Raises `ChildError` if Paddle rejects the inputs."""
-    tolerance = _default_tolerance(trial) if given_tolerance is None else float(given_tolerance)
     batches = trial.run_paddle()
+    tolerance = _default_tolerance(trial) if given_tolerance is None else float(given_tolerance)
     try:
         found = trial.run_file(trial.output_names)
     except ChildError as error:
@@ -56,7 +56,9 @@ def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
 def _default_tolerance(trial: Trial) -> float:
     if trial.onnx.file.is_int8:
         return _INT8_TOLERANCE
-    return max(trial.onnx.runtime.tolerance, _FP16_TOLERANCE if trial.onnx.file.has_fp16 else 0.0)
+    return max(
+        trial.onnx.runtime.tolerance, _FP16_TOLERANCE if trial.onnx.file.has_fp16 or trial.paddle.has_bfloat16 else 0.0
+    )
 
 
 def _batch_size(trial: Trial) -> int:

@@ -102,7 +102,7 @@ pub fn run(
 ) -> Result<Outcome, Problems> {
     let target = Target::named(&config.target)?;
     target.runtime(opset)?;
-    let (model, problems) = lower::lower(g, program, config, hooks, opset)?;
+    let (model, problems) = lower::lower(g, program, config, hooks, opset, !target.has_standard_types)?;
     after_pass(LOWERING, &model);
     problems.into_result()?;
     target.check_input_sizes(&model.inputs(g))?;

@@ -269,7 +269,7 @@ fn compute_run(
     })
 }
 
-/// The two recipes that touch most of a model's bytes, on raw f32: a scale for each channel, and the cast to f16.
+/// The recipes that touch most of a model's bytes, on raw floats: a scale for each channel, and the casts from bf16 and to f16.
 fn read_quickly(
     call: &Call,
     inputs: &[Option<Arc<Weight>>],
@@ -279,6 +279,14 @@ fn read_quickly(
     out: &mut [u8],
 ) -> Result<bool> {
     let Some(Some(source)) = inputs.first() else { return Ok(false) };
+    if (call.op, source.dtype, call.dtype) == (Cast, DType::BF16, DType::F32) {
+        let mut bytes = vec![0; out.len() / 2];
+        source.read(file, first, &mut bytes)?;
+        for (slot, &[low, high]) in out.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0) {
+            *slot = [0, 0, low, high];
+        }
+        return Ok(true);
+    }
     if source.dtype != DType::F32 || source.elements() != call.shape.iter().product::<usize>() {
         return Ok(false);
     }

@@ -85,7 +85,7 @@ impl<'g> Walk<'g> {
         // A 0 that the body reads is the model's own, and keeps its rank.
         for (first, argument) in firsts.iter_mut().zip(&body.arguments).filter(|(_, own)| !self.aliases.is_read(own.id))
         {
-            *first = as_entry(*first, Some(&argument.recorded));
+            *first = as_entry(op, *first, Some(&argument.recorded));
         }
         let mut is_retyped = false;
         let results = loop {
@@ -180,27 +180,27 @@ fn in_recorded_type(number: Val, recorded: DType) -> Val {
 }
 
 /// A placeholder in the type of the values that its variable has on the other paths.
-fn as_recorded<'g>(placeholder: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
+fn as_recorded<'g>(op: &Op<'g>, placeholder: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
     let Some(Recorded::Tensor(dtype, dims)) = recorded else { return placeholder };
-    in_recorded_type(placeholder, *dtype).reshape(&vec![1; dims.len()])
+    in_recorded_type(placeholder, op.held_as(*dtype)).reshape(&vec![1; dims.len()])
 }
 
 /// A variable that only a loop's body defines enters it as a scalar 0, which Paddle records in the body's rank.
-fn as_entry<'g>(first: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
-    if first.as_float() == Some(0.0) && first.rank().ok() == Some(0) { as_recorded(first, recorded) } else { first }
+fn as_entry<'g>(op: &Op<'g>, first: Val<'g>, recorded: Option<&Recorded>) -> Val<'g> {
+    if first.as_float() == Some(0.0) && first.rank().ok() == Some(0) { as_recorded(op, first, recorded) } else { first }
 }
 
 /// An item as one ONNX value.
 fn as_value<'g>(op: &Op<'g>, item: &Item<'g>, recorded: Option<&Recorded>) -> Result<Val<'g>> {
     match (item, recorded) {
         (Item::Tensor(val), Some(Recorded::Tensor(dtype, _))) => Ok(match val.as_float() {
-            Some(_) if is_placeholder(*val) => as_recorded(*val, recorded),
-            Some(_) => in_recorded_type(*val, *dtype),
+            Some(_) if is_placeholder(*val) => as_recorded(op, *val, recorded),
+            Some(_) => in_recorded_type(*val, op.held_as(*dtype)),
             None => *val,
         }),
         (Item::Tensor(val) | Item::Complex(val), _) => Ok(*val),
         (Item::Array(Array::Listed(_, items)), Some(Recorded::Array(dtype))) if items.is_empty() => {
-            Ok(Array::Listed(*dtype, items.clone()).sequence(op.g))
+            Ok(Array::Listed(op.held_as(*dtype), items.clone()).sequence(op.g))
         }
         // ONNX's inference takes the shape in a constructed sequence for that of all that a loop appends.
         (Item::Array(Array::Listed(dtype, items)), _) => {

@@ -178,7 +178,7 @@ pub fn declare_inputs<'g>(
 
 fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]>) -> Result<Val<'g>> {
     let (id, dtype, dims) = match op.results.first().map(|result| (result.id, &result.recorded)) {
-        Some((id, Recorded::Tensor(dtype, dims))) if dtype.complex_part().is_none() => (id, *dtype, dims),
+        Some((id, Recorded::Tensor(dtype, dims))) if dtype.complex_part().is_none() => (id, walk.held_as(*dtype), dims),
         _ => {
             return Err(Problem::unsupported(format!("the input `{name}` is not a tensor of real numbers"))
                 .help("pass plain tensors"));

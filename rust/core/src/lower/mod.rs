@@ -53,6 +53,7 @@ pub fn lower(
     config: &Config,
     hooks: Hooks,
     opset: u32,
+    widens_bfloat16: bool,
 ) -> Result<(Model, Problems), Problem> {
     let mut aliases = Aliases::new(&program.body);
     let selection = Selection::new(&program.body, &mut aliases, config)?;
@@ -61,6 +62,7 @@ pub fn lower(
     let mut certain = FxHashSet::default();
     loop {
         let mut walk = Walk::new(g, &aliases, config, hooks, opset, VaryingRanks::new(certain.clone()));
+        walk.widens_bfloat16 = widens_bfloat16;
         let lowered = lower_at_wanted_batch(&mut walk, &program.body, &selection);
         let mut settled = walk.ranks.decided_squeezes();
         if settled.is_empty() && !lowered.as_ref().is_ok_and(|(_, problems)| problems.is_empty()) {

@@ -1,5 +1,6 @@
 //! One Paddle op as a lowering sees it. Reading an attribute marks it, and one left unmarked refuses the op.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -37,6 +38,8 @@ const BOOKKEEPING: &[&str] = &[
     "out_threshold",
 ];
 
+static FLOAT32: Attribute = Attribute::Text(Cow::Borrowed("float32"));
+
 pub type Lowering = for<'g> fn(&Op<'g>) -> Result<Vec<Item<'g>>>;
 
 pub struct Op<'g> {
@@ -51,6 +54,8 @@ pub struct Op<'g> {
     read: Cell<u64>,
     /// Whether the operands are one part of complex ones, so that the results are real too.
     is_on_parts: bool,
+    /// Whether float32 takes the place of bfloat16 in the types that the op names.
+    pub(super) widens_bfloat16: bool,
     pub(super) warnings: RefCell<Vec<String>>,
 }
 
@@ -72,6 +77,7 @@ impl<'g> Op<'g> {
             lowering,
             read: Cell::new(0),
             is_on_parts: false,
+            widens_bfloat16: false,
             warnings: RefCell::default(),
         }
     }
@@ -81,6 +87,7 @@ impl<'g> Op<'g> {
         let lowering = self.lowering.ok_or_else(|| Problem::operand("the op has no lowering"))?;
         let other = Op {
             is_on_parts: true,
+            widens_bfloat16: self.widens_bfloat16,
             ..Op::new(self.g, self.raw, operands, self.aliases, self.ranks.clone(), self.lowering)
         };
         let results = lowering(&other);
@@ -123,7 +130,10 @@ impl<'g> Op<'g> {
     pub fn optional_attr<T: FromAttribute<'g>>(&self, name: &str) -> Result<Option<T>> {
         let Some(found) = self.mark(name) else { return Ok(None) };
         let mistyped = || Problem::attribute(format!("`{name}` is {found}; expected {}", T::expected()));
-        T::read(found).map(Some).ok_or_else(mistyped)
+        let value = T::read(found).ok_or_else(mistyped)?;
+        // A cast still rounds, and its result is widened afterwards.
+        let is_widened = self.widens_bfloat16 && self.name() != "cast" && DType::read(found) == Some(DType::BF16);
+        Ok(if is_widened { T::read(&FLOAT32) } else { Some(value) })
     }
 
     /// A text attribute that must be one of a few words.
@@ -178,10 +188,15 @@ impl<'g> Op<'g> {
         recorded.ok_or_else(|| Problem::operand(format!("the op lacks result {result}")))
     }
 
+    /// The element type in which a value of Paddle's type is held.
+    pub fn held_as(&self, dtype: DType) -> DType {
+        if self.widens_bfloat16 { dtype.without_bfloat16() } else { dtype }
+    }
+
     pub fn result_dtype(&self, result: usize) -> Result<DType> {
         match self.recorded(result)? {
             Recorded::Tensor(dtype, _) if self.is_on_parts => Ok(dtype.complex_part().unwrap_or(*dtype)),
-            Recorded::Tensor(dtype, _) | Recorded::Array(dtype) => Ok(*dtype),
+            Recorded::Tensor(dtype, _) | Recorded::Array(dtype) => Ok(self.held_as(*dtype)),
             _ => Err(Problem::unsupported(format!("result {result} is not a tensor of a known element type"))),
         }
     }

@@ -11,6 +11,7 @@ use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
 use crate::config::Config;
 use crate::ir::limits;
+use crate::ir::tensor::DType;
 use crate::ir::{Graph, Ranks, Val};
 use crate::paddle::unconverted;
 use crate::paddle::{self, ABSENT, Id, Recorded};
@@ -23,6 +24,8 @@ pub struct Walk<'g> {
     hooks: Hooks<'g>,
     /// For the nodes of custom ops, which no later pass adapts.
     opset: u32,
+    /// Whether the target lacks bfloat16, so that every such value is held and computed in float32.
+    pub widens_bfloat16: bool,
     pub problems: Problems,
     pub domains: Vec<(String, i64)>,
     pub freed_batch: Option<FreedBatch>,
@@ -50,6 +53,7 @@ impl<'g> Walk<'g> {
             config,
             hooks,
             opset,
+            widens_bfloat16: false,
             problems: Problems::default(),
             domains: Vec::new(),
             freed_batch: None,
@@ -59,6 +63,11 @@ impl<'g> Walk<'g> {
             variables: FxHashMap::default(),
             steps: 0,
         }
+    }
+
+    /// The element type in which a value of Paddle's type is held.
+    pub fn held_as(&self, dtype: DType) -> DType {
+        if self.widens_bfloat16 { dtype.without_bfloat16() } else { dtype }
     }
 
     pub fn item(&self, id: Id) -> Item<'g> {
@@ -88,7 +97,8 @@ impl<'g> Walk<'g> {
         let operands = Vec::from_iter(raw.operands.iter().map(|&id| self.item(id)));
         let mut lower = |operands: &[Item<'g>]| {
             let lowering = table::find(raw.name().trim_end_matches('_'));
-            let op = Op::new(g, raw, operands.to_vec(), self.aliases, ranks.clone(), lowering);
+            let mut op = Op::new(g, raw, operands.to_vec(), self.aliases, ranks.clone(), lowering);
+            op.widens_bfloat16 = self.widens_bfloat16;
             let lowered = self.lower(&op);
             g.reenter(location);
             op.warnings.take().into_iter().for_each(|text| self.warnings.add(text, raw.location()));
@@ -108,6 +118,10 @@ impl<'g> Walk<'g> {
             }
         };
         for (position, (result, item)) in raw.results.iter().zip(results).enumerate() {
+            let item = match item {
+                Item::Tensor(val) => val.cast(self.held_as(val.dtype())).into(),
+                other => other,
+            };
             if let Item::Tensor(val) = item {
                 val.set_label(location, position);
             }

@@ -51,7 +51,7 @@ pub struct Target {
     pub takes_plain_forms: bool,
     /// Whether it has every type that ONNX allows. If not, it is taken to have those that ONNX Runtime computes.
     #[serde(default)]
-    has_standard_types: bool,
+    pub has_standard_types: bool,
     #[serde(default)]
     pub unsupported: Vec<Unsupported>,
     /// What `--int8` writes, if the runtime has integer kernels.

@@ -93,6 +93,11 @@ impl DType {
         matches!(self, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
     }
 
+    /// Float32 in place of bfloat16.
+    pub fn without_bfloat16(self) -> Self {
+        if self == DType::BF16 { DType::F32 } else { self }
+    }
+
     pub fn is_integer(self) -> bool {
         matches!(self, DType::I8 | DType::U8 | DType::I16 | DType::I32 | DType::I64)
     }

@@ -221,6 +221,23 @@ test_digits = table(
 )
 
 
+def searched(sequence, values):
+    return [paddle.searchsorted(sequence, values, right=right) for right in (False, True)]
+
+
+def sorted_and_sought(*shape):
+    return np.sort(ints(*shape, low=0, high=99, dtype="float32")), holding(
+        ints(2, 40, low=-2, high=102, dtype="float32"), NAN
+    )
+
+
+test_long_rows = table(
+    search=case(searched, *sorted_and_sought(700), more=[sorted_and_sought(size) for size in (1, 15, 16, 81, 256)]),
+    search_by_rows=case(searched, *sorted_and_sought(2, 81)),
+    mode=case(lambda x: paddle.mode(x, 0)[0], ints(300, 3, low=0, high=40, dtype="float32")),
+)
+
+
 def spelled_out_norm(x):
     centred = x - x.mean(-1, keepdim=True)
     return centred / (centred.pow(2).mean(-1, keepdim=True) + 1e-5).sqrt() * weight(floats(64)) + weight(floats(64))
@@ -249,5 +266,5 @@ test_real_bins = table(
 test_nothing = table(
     means=case(lambda x: [x.mean(0), x.mean(), x.mean(1), x.mean([0, 2], True)], floats(2, 4, 3), more=[(NO_ROWS,)]),
     mean_of_selected=case(lambda x: [x[x > 10].mean(), F.relu(x[x > 10].tanh().mean())], floats(8)),
-    group_norm=case(lambda x: F.group_norm(x, 2), fixed(floats(2, 4, 3), 1)),
+    group_norm=case(lambda x: F.group_norm(x, 2), fixed(floats(2, 4, 3), 1), more=[(NO_ROWS,)]),
 )

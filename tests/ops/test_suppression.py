@@ -121,6 +121,7 @@ test_matrix_nms = table(
     linear=matrix(*BATCH, more=OTHER_BATCHES),
     gaussian=matrix(*BATCH, use_gaussian=True, gaussian_sigma=1.5, nms_top_k=9, keep_top_k=12, background_label=1),
     pixels=matrix(*images(1, 3, 30, extent=3), normalized=False, keep_top_k=10, background_label=0),
+    many_rows=matrix(*images(1, 1, 1700), score_threshold=0.01, post_threshold=0.01, keep_top_k=300),
     improper=matrix(IMPROPER, scores(2, 3, 40)),
     float64=matrix(fixed(boxes(2, 20).astype("float64"), -1), scores(2, 3, 20).astype("float64")),
 )

@@ -6,8 +6,7 @@ use super::ragged::{capped, count, image_of_rows, largest, membership, needed_co
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
-    "generate_proposals" => generate_proposals,
-        "equal scores keep their order, and without NMS the best come first; Paddle leaves both to its C++ library";
+    "generate_proposals" => generate_proposals;
     "distribute_fpn_proposals" => distribute_fpn_proposals;
     "collect_fpn_proposals" => collect_fpn_proposals;
 };

@@ -2,13 +2,14 @@
 
 use super::operands::{Along, only};
 use super::reductions::any_over;
+use super::search::count_passed;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "nonzero" => |op| Ok(only(op)?.apply(NonZero).transpose(&[1, 0]));
     "unique" => unique, "NaN has no one answer: Paddle orders two of them by their addresses";
     "unique_consecutive" => unique_consecutive;
-    "searchsorted" => searchsorted, "memory grows with the number of values times the length of the sequence";
+    "searchsorted" => searchsorted;
     "bincount" => bincount;
     "histogram" => histogram;
 };
@@ -53,16 +54,14 @@ fn searchsorted<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // As in C, a float beats an integer, and otherwise the wider type wins.
     let rank_of = |dtype: &DType| (dtype.is_float(), dtype.bytes());
     let common = std::cmp::max_by_key(sequence.dtype(), values.dtype(), rank_of);
-    let last = values.rank()? as i64;
-    let sought = values.cast(common).unsqueeze(&[last]);
-    let bounds = if sequence.rank()? > 1 { sequence.unsqueeze(&[-2]) } else { sequence }.cast(common);
-    let mut is_passed = if op.attr("right")? { !sought.less(bounds) } else { bounds.less(sought) };
-    if values.dtype().is_float() {
+    let is_right = op.attr("right")?;
+    let passes = |bounds: Val<'g>, sought: Val<'g>| {
+        let is_passed = if is_right { !sought.less(bounds) } else { bounds.less(sought) };
         // Paddle puts NaN and both infinities at the end.
-        is_passed = is_passed.or(!sought.apply(Abs).less(f64::INFINITY));
-    }
-    let dtype = if op.attr("out_int32")? { DType::I32 } else { DType::I64 };
-    Ok(is_passed.cast(dtype).reduce(ReduceSum, &[last], false))
+        if values.dtype().is_float() { is_passed.or(!sought.apply(Abs).less(f64::INFINITY)) } else { is_passed }
+    };
+    let places = count_passed(sequence.cast(common), values.cast(common), passes)?;
+    Ok(places.cast(if op.attr("out_int32")? { DType::I32 } else { DType::I64 }))
 }
 
 /// The sum of the weights that fall in each of `count` bins.

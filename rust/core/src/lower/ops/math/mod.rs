@@ -20,6 +20,7 @@ mod quantization;
 mod random;
 mod reductions;
 mod scans;
+mod search;
 mod series;
 mod special;
 mod ties;

@@ -2,6 +2,7 @@
 
 use super::operands::{Along, only, widened};
 use super::reductions::{any_over, first_extreme, reduced_axes};
+use super::search::count_passed;
 use super::ties::warn_of_ties;
 use crate::lower::prelude::*;
 
@@ -11,7 +12,7 @@ pub const OPS: &[Row] = rows! {
     "topk" => topk;
     "argsort" => argsort;
     "kthvalue" => kthvalue;
-    "mode" => mode, "memory grows with the square of the axis";
+    "mode" => mode;
     "median" => |op| median(op, false);
     "nanmedian" => |op| median(op, true);
 };
@@ -71,13 +72,14 @@ fn kthvalue<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
 
 /// The smallest of the commonest values, and its last position.
 fn mode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (own, keep) = (Along::of(op)?, op.attr("keepdim")?);
-    let (axis, [sorted, positions]) = (own.axis, top(own.x, own.axis, own.size()?, false));
-    let pairs = sorted.unsqueeze(&[axis]).equal(sorted.unsqueeze(&[axis + 1]));
-    let counts = pairs.cast(DType::I32).reduce(ReduceSum, &[axis], false);
-    let first = first_extreme(ArgMax, counts, axis, true);
-    let last = first + take(counts, axis, first).cast(DType::I64) - 1;
-    Ok([sorted, positions].map(|all| own.reduced(take(all, axis, last), keep)))
+    let along = Along::of(op)?;
+    let keep = op.attr("keepdim")?;
+    let [sorted, positions] = top(along.x, along.axis, along.size()?, false);
+    let rows = sorted.move_axis(along.axis, -1)?;
+    let run_ends = count_passed(rows, rows, Val::at_most)?.move_axis(-1, along.axis)?;
+    let start_of_longest = first_extreme(ArgMax, run_ends - along.positions()?, along.axis, true);
+    let last = take(run_ends, along.axis, start_of_longest) - 1;
+    Ok([sorted, positions].map(|all| along.reduced(take(all, along.axis, last), keep)))
 }
 
 /// The elements that are reduced together as the last axis, and the result's sizes.

@@ -115,7 +115,9 @@ fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
         dtype if dtype.is_float() && count(x, axes)?.is(0) => x.reduce(ReduceSum, axes, keep) + f64::NAN,
         dtype if dtype.is_float() => x.reduce(ReduceMean, axes, keep),
         // Paddle averages integers in float32.
-        dtype => x.cast(DType::F32).reduce(ReduceMean, axes, keep).cast(dtype),
+        dtype => x.guard(Hazards::ALWAYS, x.reduce(ReduceMean, axes, keep), || {
+            x.cast(DType::F32).reduce(ReduceMean, axes, keep).cast(dtype)
+        }),
     })
 }
 

@@ -4,7 +4,7 @@ use super::settings::{Layout, Padding, check_per_axis, known_pads, per_axis, sui
 use crate::lower::prelude::*;
 use crate::lower::window::{Crop, Slide, Spatial};
 
-const SMALL_INPUT: &str = "an input of unknown size that is smaller than the padded kernel needs the portable profile";
+const SMALL_INPUT: &str = "an input of unknown size that is smaller than the padded kernel stops the run; state the size with `--input-shape`";
 
 pub const OPS: &[Row] = rows! {
     "conv2d" => |op| conv(op, 2), SMALL_INPUT;

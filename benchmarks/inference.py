@@ -31,10 +31,9 @@ RUNTIMES = {"onnxruntime": in_onnxruntime, "openvino": in_openvino}
 def other_files(case: Path, arguments: argparse.Namespace) -> dict[str, Path]:
     folder = arguments.files / case.name
     folder.mkdir(parents=True, exist_ok=True)
-    files = {name: folder / f"{name}.onnx" for name in ("released", "paddle2onnx", "onnxslim")}
+    files = {name: folder / f"{name}.onnx" for name in ("paddle2onnx", "onnxslim")}
     model = ["--model_dir", case, "--model_filename", "model.json", "--params_filename", "model.pdiparams"]
     words = {
-        "released": ["convert", case / "model.json", "-o", files["released"]],
         # Its default optimiser tries to install packages.
         "paddle2onnx": [
             *model,
@@ -50,8 +49,7 @@ def other_files(case: Path, arguments: argparse.Namespace) -> dict[str, Path]:
     for name, file in files.items():
         if (command := getattr(arguments, name)) and not file.exists():
             subprocess.run([*shlex.split(command), *words[name]], capture_output=True, check=False)
-    wanted = files if arguments.runtime == "onnxruntime" else ["released"]
-    return {name: files[name] for name in wanted if files[name].exists()}
+    return {name: file for name, file in files.items() if file.exists()}
 
 
 def is_right(got: Any, want: Any) -> bool:
@@ -86,10 +84,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--zoo", type=Path, required=True, help="a folder of unpacked cases")
     parser.add_argument("--files", type=Path, required=True, help="a folder for the other converters' files")
-    parser.add_argument("--released", help="the command of p2o's last release")
     parser.add_argument("--paddle2onnx", help="the command of paddle2onnx 2.1.0")
     parser.add_argument("--onnxslim", help="the command of onnxslim, which gets paddle2onnx's file")
-    parser.add_argument("--runtime", choices=RUNTIMES, default="onnxruntime", help="openvino races the release alone")
+    parser.add_argument("--runtime", choices=RUNTIMES, default="onnxruntime")
     parser.add_argument("--seconds", type=float, default=3, help="of timing, for each model")
     parser.add_argument("models", nargs="*", help="default: all")
     arguments = parser.parse_args()
@@ -101,13 +98,15 @@ def main() -> None:
         if "p2o" not in seconds or len(seconds) < 2:
             print(f"| `{name}` | right: {', '.join(seconds) or 'none'} | | |", flush=True)
             continue
-        ours, (theirs, other) = seconds.pop("p2o"), min((own, name) for name, own in seconds.items())
+        ours = seconds.pop("p2o")
+        other = min(seconds, key=seconds.__getitem__)
+        theirs = seconds[other]
         gains[name] = theirs / ours
         print(f"| `{name}` | {ours * 1e3:.2f} ms | {theirs * 1e3:.2f} ms, {other} | {gains[name]:.2f} |", flush=True)
     for title, is_headline in ("headline", True), ("other", False):
-        if own := [gain for name, gain in gains.items() if (name in HEADLINE) == is_headline]:
-            mean = statistics.geometric_mean(own)
-            print(f"\n{len(own)} {title} models: geometric mean {mean:.3f}, lowest {min(own):.2f}")
+        if group := [gain for name, gain in gains.items() if (name in HEADLINE) == is_headline]:
+            mean = statistics.geometric_mean(group)
+            print(f"\n{len(group)} {title} models: geometric mean {mean:.3f}, lowest {min(group):.2f}")
 
 
 if __name__ == "__main__":

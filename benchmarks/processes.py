@@ -43,6 +43,6 @@ def compare(commands: Mapping[str, Command], output: Path, runs: int) -> dict[st
                 del costs[name]
     output.unlink(missing_ok=True)
     return {
-        name: Cost(statistics.median(cost.seconds for cost in own), max(cost.megabytes for cost in own))
-        for name, own in costs.items()
+        name: Cost(statistics.median(cost.seconds for cost in measured), max(cost.megabytes for cost in measured))
+        for name, measured in costs.items()
     }

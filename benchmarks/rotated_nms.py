@@ -29,8 +29,8 @@ SCENES = {
 def scene(objects: int, longest: float, passing: float) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     places = rng.uniform([0, 0, longest / 4, longest / 8, 0], [SIDE, SIDE, longest, longest / 2, np.pi], (objects, 5))
-    own = places[np.arange(BOXES) % objects] + rng.normal(0, [2, 2, 1, 1, 0.05], (BOXES, 5))
-    x, y, width, height, angle = own.T[..., None]
+    jittered = places[np.arange(BOXES) % objects] + rng.normal(0, [2, 2, 1, 1, 0.05], (BOXES, 5))
+    x, y, width, height, angle = jittered.T[..., None]
     corners = (width * [-1, 1, 1, -1] + 1j * height * [-1, -1, 1, 1]) / 2 * np.exp(1j * angle) + x + 1j * y
     scores = rng.uniform(0.1, 1, (1, CLASSES, BOXES)) * (rng.random((1, CLASSES, BOXES)) < passing)
     boxes = np.stack([corners.real, corners.imag], -1).reshape(1, BOXES, 8)

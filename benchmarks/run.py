@@ -26,7 +26,9 @@ class Benchmark:
         self.output = scratch / "out.onnx"
 
     def commands(self, folder: Path) -> dict[str, Command]:
-        model, params, out = folder / "model.json", folder / "model.pdiparams", self.output
+        model = folder / "model.json"
+        params = folder / "model.pdiparams"
+        out = self.output
         files = ["--model_dir", str(folder), "--model_filename", model.name, "--params_filename", params.name]
         # Its default optimiser tries to install packages.
         settings = ["--save_file", str(out), "--opset_version", "17", "--optimize_tool", "None"]

@@ -45,4 +45,4 @@ def fastest_seconds(runs: Mapping[str, Run], feeds: Feeds, seconds: float) -> di
             run(feeds)
             times[name].append(time.process_time() - start)
         turns += 1
-    return {name: min(own) for name, own in times.items()}
+    return {name: min(turns) for name, turns in times.items()}

@@ -77,7 +77,7 @@ def convert_to_file(model: object, output: object, options: Options, progress: P
 
 
 def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Plan, Report]:
-    """The report lacks only what concerns the file."""
+    """The caller adds what concerns the file to the report."""
     _require_purpose(options)
     given = _metadata_texts(options["metadata"] or {})
     config = {**options, **more, "metadata": source.settings.metadata | given}

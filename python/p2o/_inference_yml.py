@@ -104,13 +104,13 @@ def _as_lines(node: yaml.Node, lines: list[str]) -> str:
     if sum(map(len, entries)) > _MOST_BYTES:
         raise ValueError(f"its aliases expand to more than {_MOST_BYTES >> 20} MiB")
     text = "\n".join(entries)
-    if text.splitlines() != entries:  # as its readers split it: one line more or less would shift every later class
+    if text.splitlines() != entries:  # as RapidOCR splits it: one line more or less would shift every later class
         raise ValueError("its entries do not fit one to a line")
     return text
 
 
 def _as_written(entry: yaml.Node, lines: list[str]) -> str:
-    """An entry is text, also where it looks like a number or a truth value, or lacks the quotes that `[UNK]` needs."""
+    """An entry is text, also where it looks like a number or a truth value, or omits the quotes that `[UNK]` needs."""
     first = entry.start_mark.line
     later = [line.strip() for line in lines[first + 1 : entry.end_mark.line + bool(entry.end_mark.column)]]
     if isinstance(entry, yaml.ScalarNode) and (entry.value or entry.style in ("'", '"')):

@@ -132,7 +132,7 @@ def test_a_cut_drops_weights_and_unsupported_ops(classifier):
     assert run("cut.onnx", image=noise(1, 3, 32, 32))[0].shape == (1, 16, 16, 16)
 
 
-def test_fp16_halves_the_weights_and_keeps_the_interface(classifier):
+def test_fp16_shrinks_the_weights_and_keeps_the_interface(classifier):
     full, half = p2o.convert(classifier, "full.onnx"), p2o.convert(classifier, "half.onnx", fp16=True, check=True)
     assert half.size < 0.6 * full.size
     assert (half.inputs, half.outputs) == (full.inputs, full.outputs)

@@ -1,4 +1,4 @@
-"""`custom_ops`: Python functions that emit the nodes for ops that p2o lacks."""
+"""`custom_ops`: Python functions that emit the nodes for ops that p2o does not support."""
 
 import numpy as np
 import onnx
@@ -35,13 +35,13 @@ def test_nodes_in_onnxs_domain(model, opset):
 
 
 def test_several_outputs_and_attributes_with_unknown_sizes(model):
-    def leaky_relu_in_halves(op):
-        halves = op.node("Split", op.inputs[0], op.constant([8, 8]), outputs=2, axis=1)
-        return op.node("Concat", *(op.node("LeakyRelu", half, alpha=0.01) for half in halves), axis=1)
+    def leaky_relu_in_parts(op):
+        parts = op.node("Split", op.inputs[0], op.constant([8, 8]), outputs=2, axis=1)
+        return op.node("Concat", *(op.node("LeakyRelu", part, alpha=0.01) for part in parts), axis=1)
 
     image = noise(1, 3, 9, 14)
     expected = run(p2o.to_onnx(MODELS / "tiny_segmenter"), image=image)[0]
-    np.testing.assert_allclose(run(convert(model, leaky_relu_in_halves), image=image)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(run(convert(model, leaky_relu_in_parts), image=image)[0], expected, atol=1e-5)
 
 
 def test_a_node_in_the_users_own_domain(model):

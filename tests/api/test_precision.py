@@ -86,18 +86,18 @@ def test_int8_keeps_integers_from_end_to_end(quantized, options, tmp_path):
 
 def test_int8_weights_cannot_saturate_a_sum_of_two_products(quantized):
     stored = filters(p2o.to_onnx(quantized[0], int8=True))
-    assert {(own.dtype.name, int(np.abs(own).max())) for own in stored} == {("int8", 64)}
+    assert {(weight.dtype.name, int(np.abs(weight).max())) for weight in stored} == {("int8", 64)}
 
 
-@pytest.mark.parametrize(("target", "levels"), [("onnx", "int8"), ("openvino", "uint8"), ("tensorrt", "int8")])
-def test_other_targets_get_levels_centred_on_zero(quantized, target, levels):
+@pytest.mark.parametrize(("target", "dtype"), [("onnx", "int8"), ("openvino", "uint8"), ("tensorrt", "int8")])
+def test_other_targets_get_integers_centred_on_zero(quantized, target, dtype):
     model, wanted = quantized
     proto = p2o.to_onnx(model, int8=True, target=target)
-    stored = {own.name: numpy_helper.to_array(own) for own in proto.graph.initializer}
+    stored = {weight.name: numpy_helper.to_array(weight) for weight in proto.graph.initializer}
     zeros = [stored[node.input[2]] for node in proto.graph.node if node.op_type == "QuantizeLinear"]
-    assert {(zero.dtype.name, zero.item()) for zero in zeros} == {(levels, 128 if levels == "uint8" else 0)}
-    assert {own.dtype.name for own in filters(proto)} == {"int8"}
-    assert TensorProto.INT32 not in {own.data_type for own in proto.graph.initializer}
+    assert {(zero.dtype.name, zero.item()) for zero in zeros} == {(dtype, 128 if dtype == "uint8" else 0)}
+    assert {weight.dtype.name for weight in filters(proto)} == {"int8"}
+    assert TensorProto.INT32 not in {weight.data_type for weight in proto.graph.initializer}
     assert not {node.op_type for node in proto.graph.node} & {"BatchNormalization", "Max"}
     options = onnxruntime.SessionOptions()
     # Without its integer kernels, ONNX Runtime computes what the file says on any processor.
@@ -129,7 +129,7 @@ def test_the_summary_says_how_a_quantised_model_will_run(quantized, tmp_path):
 def test_half_weights_leave_the_arithmetic_single(plain):
     model, wanted = plain
     proto = p2o.to_onnx(model, fp16_weights=True)
-    assert {own.dtype.name for own in filters(proto)} == {"float16"}
+    assert {weight.dtype.name for weight in filters(proto)} == {"float16"}
     made = {value.type.tensor_type.elem_type for value in onnx.shape_inference.infer_shapes(proto).graph.value_info}
     assert TensorProto.FLOAT16 not in made
     assert 1e-6 < error(proto, wanted) < 5e-3
@@ -140,7 +140,7 @@ def test_half_weights_leave_the_arithmetic_single(plain):
     ("patterns", "kept"), [(["Block*"], 3), (["conv2d"], 4), (["Gemm"], 0), (["Block*/ReLU*", "Conv"], 4)]
 )
 def test_keep_fp32_takes_layers_and_ops(plain, mode, patterns, kept):
-    types = [own.dtype.name for own in filters(p2o.to_onnx(plain[0], keep_fp32=patterns, **{mode: True}))]
+    types = [weight.dtype.name for weight in filters(p2o.to_onnx(plain[0], keep_fp32=patterns, **{mode: True}))]
     assert (types.count("float32"), types.count("float16")) == (kept, 4 - kept)
 
 
@@ -156,7 +156,7 @@ def test_fp16_within_keeps_the_layer_that_does_the_harm(tmp_path):
     assert error(p2o.to_onnx(model, fp16=True), wanted) > 0.01
     report = p2o.convert(model, tmp_path / "out.onnx", fp16_within=0.005, inputs=X)
     proto = onnx.load(report.path)
-    assert [own.shape for own in filters(proto) if own.dtype == np.float32] == [(8, 8, 1, 1)]
+    assert [weight.shape for weight in filters(proto) if weight.dtype == np.float32] == [(8, 8, 1, 1)]
     assert error(proto, wanted) == pytest.approx(report.fp16_error, abs=1e-4)
     assert report.fp16_error < 0.005
 

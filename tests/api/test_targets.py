@@ -1,4 +1,4 @@
-"""Choosing a target, and cutting off an NMS. `checks/probe_target.py` runs the files in the runtimes themselves."""
+"""Choosing a target, and cutting off an NMS. `scripts/probe_target.py` runs the files in the runtimes themselves."""
 
 import json
 import runpy

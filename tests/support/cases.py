@@ -148,7 +148,7 @@ def _answer(program, inputs, outputs):
 
 
 def save_as_case(one, folder, dynamic):
-    """Save the model with Paddle's answer, for `checks/probe_target.py`, if a plain comparison can judge it."""
+    """Save the model with Paddle's answer, for `scripts/probe_target.py`, if a plain comparison can judge it."""
     if not (one.refused or one.reference or one.compare or one.options):
         inputs = feed(one.inputs)
         _, (answer,) = save(one.function, one.inputs, folder, dynamic=dynamic, feeds=[inputs])

@@ -114,7 +114,7 @@ def _has_source(layer: Any) -> bool:
 
 
 def _wrapped(layer: Any, specs: list[Any]) -> Any:
-    """Paddle needs the source of the outermost `forward`, which one typed at a prompt lacks. Inner ones it traces."""
+    """Paddle needs the source of the outermost `forward`, and a prompt keeps none. Inner ones it traces."""
     import paddle
 
     class Wrapper(paddle.nn.Layer):  # type: ignore[misc]  # Paddle has no types here

@@ -1,14 +1,15 @@
 """Check that `p2o.verify` passes the zoo's right files, and fails spoilt ones.
 
 Each model's file must pass on made-up inputs, and on its case's inputs at its case's tolerance. Its `--fp16` file must
-pass, unless its error is over the tolerance. Then the file is spoilt in each of three ways, and must fail. One
-that passes is run on the case's inputs: it is excused, and listed, only if it gives the right file's answer there.
+pass on the case's inputs, unless it truly is far from the right file, and no further than rounding alone explains.
+Then the file is spoilt in each of three ways, and must fail. One that passes is run on the case's inputs: it is
+excused, and listed, only if it gives the right file's answer there.
 
 Needs paddlepaddle and onnxruntime.
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -16,10 +17,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import p2o
+from fp16_rounding import rounded
 from onnx import helper, numpy_helper
-from shared_cases import Case, parser, zoo
+from zoo import Case, cases, parser
 
 Spoil = Callable[[onnx.ModelProto], str]
+
+FP16_TOLERANCE = 2e-2  # verify's
+ROUNDING_MARGIN = 4  # two ways to round differ by about this much in their worst value
 
 
 def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -32,7 +37,7 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 def operands(model: onnx.ModelProto, positions: dict[str, int]) -> list[tuple[onnx.NodeProto, onnx.TensorProto]]:
     """The nodes of these kinds whose operand at that position is a weight with several different values."""
-    weights = {own.name: own for graph in graphs(model.graph) for own in graph.initializer if np.prod(own.dims) > 0}
+    weights = {weight.name: weight for graph in graphs(model.graph) for weight in graph.initializer if all(weight.dims)}
     found = []
     for node in (node for graph in graphs(model.graph) for node in graph.node if node.op_type in positions):
         weight = weights.get([*node.input, "", "", ""][positions[node.op_type]])
@@ -84,16 +89,41 @@ def verdict(case: Case, model: onnx.ModelProto, **options: Any) -> tuple[bool, s
     )
 
 
-def distance(case: Case, right: onnx.ModelProto, spoilt: onnx.ModelProto) -> float:
-    """How far the two files' answers to the case's inputs are apart, over the right one's largest magnitude."""
-    sessions = [onnxruntime.InferenceSession(model.SerializeToString()) for model in (right, spoilt)]
+def distance(right: onnx.ModelProto, other: onnx.ModelProto, all_inputs: Iterable[dict[str, Any]]) -> float:
+    """How far the two files' answers are apart, over the right one's largest magnitude, or as the share of labels."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # or it drops the rounding
+    sessions = [onnxruntime.InferenceSession(model.SerializeToString(), options) for model in (right, other)]
     worst = 0.0
-    for feeds in case.inputs():
+    for feeds in all_inputs:
         for want, got in zip(*(session.run(None, feeds) for session in sessions), strict=True):
-            if want.shape != got.shape:
+            if want.shape != got.shape or (np.isfinite(want) != np.isfinite(got)).any():
                 return np.inf
-            worst = max(worst, np.abs(got - want.astype(float)).max(initial=0) / np.abs(want).max(initial=1e-30))
+            if want.dtype.kind == "f":
+                finite = np.isfinite(want)
+                error = np.abs(got[finite] - want[finite]).max(initial=0) / np.abs(want[finite]).max(initial=1e-30)
+            else:
+                error = np.count_nonzero(got != want) / max(want.size, 1)
+            worst = max(worst, float(error))
     return worst
+
+
+def check_fp16(case: Case, right: onnx.ModelProto) -> Iterator[tuple[bool, str]]:
+    """Measures the file without verify, and holds both the file and the verdict to that."""
+    reduced = p2o.to_onnx(case.model, fp16=True)
+    for inputs in case.inputs():
+        passes, text = verdict(case, reduced, inputs=inputs)
+        apart = distance(right, reduced, [inputs])
+        by_rounding = distance(right, rounded(right), [inputs])
+        is_explained = apart <= max(FP16_TOLERANCE, ROUNDING_MARGIN * by_rounding)
+        if passes:  # verify matches detections in any order, which this distance does not
+            is_verdict_right = apart <= ROUNDING_MARGIN * FP16_TOLERANCE or case.has_unordered_rows
+        else:  # and it measures them column by column
+            is_verdict_right = apart > FP16_TOLERANCE / ROUNDING_MARGIN or case.has_unordered_rows
+        measured = f"it is {apart:.1e} off, and rounding alone gives {by_rounding:.1e}"
+        is_right = is_verdict_right and (is_explained or (passes and case.has_unordered_rows))
+        was_compared = not text.startswith(("cannot-verify", "bad-onnx"))
+        yield is_right and was_compared, f"--fp16 {'passes' if passes else 'fails'}: {text}; {measured}"
 
 
 def check(case: Case, parts: list[str]) -> Iterator[tuple[bool, str]]:
@@ -106,8 +136,7 @@ def check(case: Case, parts: list[str]) -> Iterator[tuple[bool, str]]:
             ok, text = verdict(case, right, inputs=inputs, tolerance=case.tolerance)
             yield ok, f"the right file: {text}"
     if "fp16" in parts:
-        ok, text = verdict(case, p2o.to_onnx(case.model, fp16=True))
-        yield not text.startswith(("cannot-verify", "bad-onnx")), f"--fp16 {'passes' if ok else 'fails'}: {text}"
+        yield from check_fp16(case, right)
     spoilers: list[tuple[str, Spoil]] = [("zeroed", partial(zero_output, i)) for i in range(len(right.graph.output))]
     for how, spoil in [*spoilers, ("swapped", swap_channels), ("unbiased", drop_last_bias)]:
         spoilt = onnx.ModelProto()
@@ -115,7 +144,7 @@ def check(case: Case, parts: list[str]) -> Iterator[tuple[bool, str]]:
         if how in parts and (place := spoil(spoilt)):
             passes, text = verdict(case, spoilt)
             if passes:
-                apart = distance(case, right, spoilt)
+                apart = distance(right, spoilt, case.inputs())
                 yield apart <= 1e-4, f"{how} {place} PASSES: {text}; on the case's inputs it is {apart:.1e} off"
             else:
                 yield True, f"{how} {place} fails: {text}"
@@ -128,7 +157,7 @@ def main() -> int:
     command.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = command.parse_args()
     verdicts = []
-    for case in zoo(arguments.shared, arguments.patterns or ["*"]):
+    for case in cases(arguments.models, arguments.patterns or ["*"]):
         for ok, text in check(case, arguments.only):
             verdicts.append(ok)
             print(f"{'ok' if ok else 'WRONG':6}{case.name:32}{text}", flush=True)

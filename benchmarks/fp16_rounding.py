@@ -1,8 +1,8 @@
 """Show what half precision alone does to a case: ONNX Runtime runs p2o's file with every weight and result rounded.
 
-    python checks/half_rounding.py zoo/ocr-svtr-tiny-stn --target rknn
+    python benchmarks/fp16_rounding.py zoo/ocr-svtr-tiny-stn --target rknn
 
-Each kernel still sums in float32, so a toolchain that computes in half precision can hardly be closer.
+Each kernel still sums in float32, so a runtime that computes in half precision can hardly be closer.
 """
 
 import argparse
@@ -16,7 +16,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def rounded(model: onnx.ModelProto) -> onnx.ModelProto:
-    graph = (model := onnx.shape_inference.infer_shapes(model)).graph
+    model = onnx.shape_inference.infer_shapes(model)
+    graph = model.graph
     for weight in graph.initializer:
         if weight.data_type == TensorProto.FLOAT:
             weight.raw_data = numpy_helper.to_array(weight).astype("float16").astype("float32").tobytes()
@@ -44,10 +45,10 @@ def main() -> None:
     model = p2o.to_onnx(call.case, target=call.target, input_shapes=shapes, no_nms=call.no_nms)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    given = {own.name: feeds[own.name] for own in model.graph.input}
+    given = {value.name: feeds[value.name] for value in model.graph.input}
     exact, half = (
-        onnxruntime.InferenceSession(own.SerializeToString(), options).run(None, given)
-        for own in (model, rounded(model))
+        onnxruntime.InferenceSession(version.SerializeToString(), options).run(None, given)
+        for version in (model, rounded(model))
     )
     for output, want, got in zip(model.graph.output, exact, half, strict=True):
         print(f"{output.name}: {np.abs(got - want).max() / np.abs(want).max():.3f} of the largest magnitude")

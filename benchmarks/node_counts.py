@@ -9,7 +9,7 @@ from collections import Counter
 import onnx
 import onnxslim
 import p2o
-from shared_cases import parser, zoo
+from zoo import cases, parser
 
 
 def count_ops(graph: onnx.GraphProto) -> Counter[str]:
@@ -21,18 +21,21 @@ def count_ops(graph: onnx.GraphProto) -> Counter[str]:
 
 
 def main() -> int:
-    ours, removed, is_resnet_tidy = 0, 0, False
-    for case in zoo(parser(__doc__).parse_args().shared, ["*"]):
+    ours = 0
+    removed = 0
+    is_resnet_small = False
+    for case in cases(parser(__doc__).parse_args().models, ["*"]):
         model = p2o.to_onnx(case.model)
-        before, after = count_ops(model.graph), count_ops(onnxslim.slim(model).graph)
+        before = count_ops(model.graph)
+        after = count_ops(onnxslim.slim(model).graph)
         ours += before.total()
         # Nodes that it adds to one model do not make up for those that it removes from another.
         removed += max(before.total() - after.total(), 0)
         print(f"{case.name}: {before.total()} nodes, {after.total()} after onnxslim", dict(before - after), flush=True)
         if case.name == "vision-resnet50":
-            is_resnet_tidy = before.total() <= 125 and "BatchNormalization" not in before
+            is_resnet_small = before.total() <= 125 and "BatchNormalization" not in before
     print(f"onnxslim removes {removed} of {ours} nodes: {removed / ours:.2%}")
-    return 0 if is_resnet_tidy and removed < 0.02 * ours else 1
+    return 0 if is_resnet_small and removed < 0.02 * ours else 1
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ Run it in a virtual environment of its own, made in the root of a clone:
 The trained PP-OCRv4 models get an inference.yml as PaddleX publishes it, with the dictionary from RapidOCR's package.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -21,10 +22,9 @@ import numpy as np
 import onnxruntime
 import p2o
 import yaml
-from read_text import LINES, dictionary, picture
-from shared_cases import parser, zoo
+from check_rapidocr import LINES, dictionary, picture
 
-NAMES = {"trained-ppocrv4-det": "PP-OCRv4_mobile_det", "trained-ppocrv4-rec": "PP-OCRv4_mobile_rec"}
+NAMES = ("PP-OCRv4_mobile_det", "PP-OCRv4_mobile_rec")
 
 
 def settings(name: str) -> dict[str, Any]:
@@ -40,21 +40,22 @@ def settings(name: str) -> dict[str, Any]:
     return {"Global": {"model_name": name}, "PreProcess": {"transform_ops": steps}, "PostProcess": after}
 
 
-def make_downloads(shared: Path) -> None:
-    for case in zoo(shared, list(NAMES)):
-        name = NAMES[case.name]
+def make_downloads(sources: list[Path]) -> None:
+    for name, source in zip(NAMES, sources, strict=True):
+        graph = Path(p2o.inspect(source).model)
         folder = Path("paddle", name)
         folder.mkdir(parents=True)
-        for suffix in (".json", ".pdiparams"):
-            shutil.copy(case.model.with_suffix(suffix), folder / f"inference{suffix}")
+        for suffix in (graph.suffix, ".pdiparams"):
+            shutil.copy(graph.with_suffix(suffix), folder / f"inference{suffix}")
         (folder / "inference.yml").write_text(yaml.safe_dump(settings(name), allow_unicode=True), encoding="utf-8")
         shutil.make_archive(name, "tar", "paddle", name)
 
 
 def paddlex_converts() -> bool:
     verdicts = []
-    for name in NAMES.values():
-        source, target = f"paddle/{name}", f"paddlex/{name}"
+    for name in NAMES:
+        source = f"paddle/{name}"
+        target = f"paddlex/{name}"
         subprocess.run(
             ["paddlex", "--paddle2onnx", "--paddle_model_dir", source, "--onnx_model_dir", target], check=True
         )
@@ -69,17 +70,15 @@ def paddle_exports() -> bool:
     layer.eval()
     paddle.onnx.export(layer, "exported/net", [paddle.static.InputSpec([None, 3, 64, 64], name="x")])
     x = np.random.default_rng(0).standard_normal((2, 3, 64, 64), np.float32)
-    (got,), want = (
-        onnxruntime.InferenceSession("exported/net.onnx").run(None, {"x": x}),
-        layer(paddle.to_tensor(x)).numpy(),
-    )
+    (got,) = onnxruntime.InferenceSession("exported/net.onnx").run(None, {"x": x})
+    want = layer(paddle.to_tensor(x)).numpy()
     return bool(np.abs(got - want).max() < 1e-4 * np.abs(want).max())
 
 
 def paddleocr_reads() -> bool:
     from paddleocr import PaddleOCR
 
-    detector, recogniser = NAMES.values()
+    detector, recogniser = NAMES
     subprocess.run(["p2o", "convert", f"{detector}.tar", f"{recogniser}.tar", "-o", "onnx/"], check=True)
     pipeline = PaddleOCR(
         engine="onnxruntime",
@@ -98,12 +97,16 @@ def paddleocr_reads() -> bool:
 
 
 def main() -> int:
-    shared = parser(__doc__).parse_args().shared.resolve()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("det", type=Path, help="the folder of PP-OCRv4's detector")
+    parser.add_argument("rec", type=Path, help="that of its recogniser")
+    arguments = parser.parse_args()
+    sources = [arguments.det.resolve(), arguments.rec.resolve()]
     os.environ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK"] = "True"  # or PaddleX calls its model hosts
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["PADDLE_PDX_CACHE_HOME"] = os.path.join(scratch, "cache")
-        make_downloads(shared)
+        make_downloads(sources)
         verdicts = {check.__name__: check() for check in (paddlex_converts, paddle_exports, paddleocr_reads)}
     for name, ok in verdicts.items():
         print(f"{'ok' if ok else 'WRONG':6}{name.replace('_', ' ')}")

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import p2o
-from shared_cases import Case, parser, zoo
+from zoo import Case, cases, parser
 
 LARGEST_RATIO = 0.55  # the graph itself does not shrink
 
@@ -36,7 +36,7 @@ def main() -> int:
     arguments = command.parse_args()
     print("| Model | fp32 | fp16 | Ratio | Error |\n| --- | --- | --- | --- | --- |")
     failed = []
-    for case in zoo(arguments.shared, arguments.patterns or ["vision-*", "trained-*"]):
+    for case in cases(arguments.models, arguments.patterns or ["vision-*", "trained-*"]):
         with tempfile.TemporaryDirectory() as folder:
             full = p2o.convert(case.model, Path(folder, "full.onnx"))
             half = p2o.convert(case.model, Path(folder, "half.onnx"), fp16=True, check=True)

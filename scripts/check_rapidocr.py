@@ -6,6 +6,7 @@ Needs onnxruntime, pillow, opencv-python-headless, pyclipper, shapely and six, a
     pip install --no-deps rapidocr-onnxruntime==1.4.4
 """
 
+import argparse
 import shutil
 import sys
 import tempfile
@@ -17,10 +18,8 @@ import p2o
 import rapidocr_onnxruntime
 import yaml
 from PIL import Image, ImageDraw, ImageFont
-from shared_cases import parser, zoo
 
 LINES = ["Paddle models convert exactly", "Invoice 2048 total 317", "This line is upside down"]
-MODELS = {"trained-ppocrv4-det": "det", "trained-ppocrv4-rec": "rec", "trained-ppocrv2-cls": "cls"}
 
 
 def dictionary() -> list[str]:
@@ -45,12 +44,14 @@ def read(**model_paths: str) -> list[str]:
 
 
 def main() -> int:
-    arguments = parser(__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("det", help="the folder of PP-OCRv4's detector")
+    parser.add_argument("rec", help="that of its recogniser")
+    parser.add_argument("cls", help="that of the direction classifier")
     with tempfile.TemporaryDirectory() as scratch:
         paths = {}
-        for case in zoo(arguments.shared, list(MODELS)):
-            role = MODELS[case.name]
-            folder = Path(shutil.copytree(case.folder, Path(scratch, role)))
+        for role, source in vars(parser.parse_args()).items():
+            folder = Path(shutil.copytree(source, Path(scratch, role)))
             if role == "rec":
                 settings = {"PostProcess": {"name": "CTCLabelDecode", "character_dict": dictionary()}}
                 (folder / "inference.yml").write_text(yaml.safe_dump(settings, allow_unicode=True), encoding="utf-8")

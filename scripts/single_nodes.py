@@ -1,4 +1,4 @@
-"""Cuts an ONNX file into its nodes, each with its values from ONNX Runtime, to find what a toolchain fails on."""
+"""Cuts an ONNX file into its nodes, each with its values from ONNX Runtime, to find what a runtime fails on."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -40,7 +40,7 @@ def single_nodes(file: str, feeds: Arrays) -> Iterator[tuple[str, onnx.ModelProt
 
 def _declared(arrays: Arrays) -> list[onnx.ValueInfoProto]:
     declare = helper.make_tensor_value_info
-    return [declare(name, helper.np_dtype_to_tensor_dtype(own.dtype), own.shape) for name, own in arrays.items()]
+    return [declare(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape) for name, array in arrays.items()]
 
 
 def _describe(node: onnx.NodeProto, values: Arrays, stored: dict[str, onnx.TensorProto]) -> str:

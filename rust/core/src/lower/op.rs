@@ -95,6 +95,14 @@ impl<'g> Op<'g> {
         results
     }
 
+    /// Runs another op's lowering with this one's attributes.
+    pub fn lower_as(&self, name: &str, operands: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
+        let other = Op::new(self.g, self.raw, Vec::new(), self.aliases, self.ranks.clone(), super::table::find(name));
+        let results = other.lower_on(operands);
+        self.read.set(self.read.get() | other.read.get());
+        results
+    }
+
     /// Without the `_` of an in-place form.
     pub fn name(&self) -> &'g str {
         self.raw.name().trim_end_matches('_')

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod constants;
+mod derivatives;
 mod detection;
 mod lod;
 mod math;
@@ -29,4 +30,5 @@ pub const ALL: &[Families] = &[
     detection::FAMILIES,
     sequences::FAMILIES,
     lod::FAMILIES,
+    derivatives::FAMILIES,
 ];

@@ -7,7 +7,7 @@ pub const RAGGED: &str = "an input with LoD is one sequence";
 
 /// Paddle 3's format has some of these ops too, and there nothing follows the lengths.
 pub fn lod_operands<'o, 'g, const N: usize>(op: &'o Op<'g>) -> Result<&'o [Item<'g>; N]> {
-    if op.raw.paddle2.is_none() {
+    if !op.is_of_older_format() {
         return Err(Problem::unsupported("a ragged (LoD) batch is converted only from the format of Paddle 1 and 2")
             .help("convert the model's .pdmodel or __model__ file"));
     }

@@ -98,7 +98,7 @@ fn einsum<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let (inputs, terms): (Vec<_>, Vec<_>) = narrowed.unzip();
     let node = op.g.node(Einsum, inputs).equation(format!("{}->{result}", terms.join(",")));
     let sum = node.typed([Type::tensor(operands[0].dtype(), shape)]).emit();
-    // The other two results are caches for training, which the graph splits and never reads.
-    let caches: Rc<[Item]> = vec![Item::Absent; operands.len()].into();
+    // The other two results are caches, which only the derivative reads. Lists keep them from counting as inner values.
+    let caches: Rc<[Item]> = operands.iter().map(|&operand| vec![operand].into()).collect();
     Ok([sum.into(), Item::List(caches.clone()), Item::List(caches)])
 }

@@ -26,6 +26,8 @@ mod special;
 mod ties;
 mod triangular;
 
+pub use reductions::reduced_axes;
+
 use crate::lower::prelude::*;
 
 pub const FAMILIES: Families = &[

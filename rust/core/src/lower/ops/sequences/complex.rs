@@ -2,13 +2,14 @@
 
 use std::f64::consts::PI;
 
+use super::complex_parts;
 use crate::lower::op::Lowering;
 use crate::lower::prelude::*;
 use crate::lower::row::call;
 
 pub const OPS: &[Row] = rows! {
     "complex" => |op| op.tensors().and_then(|[real, imaginary]| Parts { real, imaginary }.broadcast()),
-        "complex values take arithmetic, abs, exp, matmul, sums and rearranging; a complex output is refused";
+        "complex values take arithmetic, abs, exp, products, sums, and the ops that make or move elements; a complex output or tensor array is refused";
     "as_complex" => as_complex;
     "as_real" => |op| op.operands().and_then(|[x]| pairs(x));
     "real" => |op| Ok(only(op)?.real);
@@ -17,11 +18,8 @@ pub const OPS: &[Row] = rows! {
     "angle" => angle;
 };
 
-/// Ops that are linear in their first operand, and so treat its two parts alike.
-const LINEAR: &[&str] = &["cumsum", "frame", "mean", "overlap_add", "roll", "sum"];
-
-/// The lowering that takes the place of an op's own when it computes with complex numbers. The ops that only move
-/// elements handle them themselves.
+/// The lowering that takes the place of an op's own when it computes with complex numbers. The commonest ops that
+/// move elements handle them themselves.
 pub fn complex_lowering(op: &Op) -> Option<Lowering> {
     let makes_complex = op.result_dtype(0).is_ok_and(|dtype| dtype.complex_part().is_some());
     if !makes_complex && !op.operands.iter().any(is_complex) {
@@ -31,18 +29,21 @@ pub fn complex_lowering(op: &Op) -> Option<Lowering> {
         "abs" => |op| call(op, abs),
         "add" | "subtract" => |op| call(op, sum_or_difference),
         "multiply" => |op| call(op, |op| product(op, |a, b| Ok(a * b))),
-        "matmul" => |op| call(op, |op| product(op, |a, b| real_result(op, vec![a.into(), b.into()]))),
+        "matmul" | "bmm" | "mv" | "dot" | "kron" => {
+            |op| call(op, |op| product(op, |a, b| real_result(op, vec![a.into(), b.into()])))
+        }
         "divide" => |op| call(op, divide),
         "exp" => |op| call(op, exp),
         "scale" => |op| call(op, scale),
         "cast" => |op| call(op, cast),
-        name if LINEAR.contains(&name) && op.operands.first().is_some_and(is_complex) => |op| call(op, on_each_part),
-        _ => return None,
+        "square" => |op| call(op, square),
+        "einsum" => einsum,
+        name => return complex_parts::lowering(name),
     })
 }
 
-fn is_complex(item: &Item) -> bool {
-    matches!(item, Item::Complex(_))
+pub fn is_complex(item: &Item) -> bool {
+    if let Item::List(members) = item { members.iter().any(is_complex) } else { matches!(item, Item::Complex(_)) }
 }
 
 pub fn pairs<'g>(item: &Item<'g>) -> Result<Val<'g>> {
@@ -50,14 +51,14 @@ pub fn pairs<'g>(item: &Item<'g>) -> Result<Val<'g>> {
 }
 
 #[derive(Clone, Copy)]
-struct Parts<'g> {
-    real: Val<'g>,
-    imaginary: Val<'g>,
+pub struct Parts<'g> {
+    pub real: Val<'g>,
+    pub imaginary: Val<'g>,
 }
 
 impl<'g> Parts<'g> {
     /// Of a complex or a real tensor.
-    fn of(item: &Item<'g>) -> Result<Self> {
+    pub fn of(item: &Item<'g>) -> Result<Self> {
         if let Item::Complex(pairs) = item {
             return Ok(Parts { real: pairs.pick(-1, 0), imaginary: pairs.pick(-1, 1) });
         }
@@ -88,7 +89,7 @@ impl<'g> Parts<'g> {
         (self.real + self.imaginary).guard(Hazards::RAW | Hazards::EXTREME, plain, || exact)
     }
 
-    fn joined(self) -> Item<'g> {
+    pub fn joined(self) -> Item<'g> {
         Item::Complex(self.real.graph().stack(&[self.real, self.imaginary], -1))
     }
 
@@ -111,7 +112,7 @@ fn both<'g>(op: &Op<'g>) -> Result<[Parts<'g>; 2]> {
 }
 
 /// What the op's own lowering makes of real operands.
-fn real_result<'g>(op: &Op<'g>, operands: Vec<Item<'g>>) -> Result<Val<'g>> {
+pub fn real_result<'g>(op: &Op<'g>, operands: Vec<Item<'g>>) -> Result<Val<'g>> {
     op.lower_on(operands)?.first().unwrap_or(&Item::Absent).tensor()
 }
 
@@ -165,6 +166,27 @@ fn product<'g>(op: &Op<'g>, times: impl Fn(Val<'g>, Val<'g>) -> Result<Val<'g>>)
     Ok(Parts { real, imaginary: times(a.real, b.imaginary)? + times(a.imaginary, b.real)? }.joined())
 }
 
+fn square<'g>(op: &Op<'g>) -> Result<Item<'g>> {
+    let Parts { real, imaginary } = only(op)?;
+    Ok(Parts { real: real * real - imaginary * imaginary, imaginary: real * imaginary * 2.0 }.joined())
+}
+
+/// Paddle saves a longer product as several, each of one or two operands.
+fn einsum<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
+    let [Item::List(operands)] = op.operands()? else { return Err(Problem::operand("the operand is not a list")) };
+    let sum = |factors: &[Val<'g>]| real_result(op, vec![factors.to_vec().into()]);
+    let result = match operands.iter().map(Parts::of).collect::<Result<Vec<_>>>()?[..] {
+        [z] => Parts { real: sum(&[z.real])?, imaginary: sum(&[z.imaginary])? },
+        [a, b] => Parts {
+            real: sum(&[a.real, b.real])? - sum(&[a.imaginary, b.imaginary])?,
+            imaginary: sum(&[a.real, b.imaginary])? + sum(&[a.imaginary, b.real])?,
+        },
+        _ => return Err(Problem::unsupported("a product of more than two complex operands is not converted")),
+    };
+    let caches = Item::List(operands.iter().map(|operand| Item::List([operand.clone()].into())).collect());
+    Ok(vec![result.joined(), caches.clone(), caches])
+}
+
 fn divide<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let quotient = |a: Parts<'g>, b: Parts<'g>| {
         let real = a.real * b.real + a.imaginary * b.imaginary;
@@ -189,11 +211,4 @@ fn scale<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 fn cast<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let (x, dtype) = (only(op)?, op.attr::<DType>("dtype")?);
     Ok(dtype.complex_part().map_or_else(|| x.real.cast(dtype).into(), |part| x.cast(part).joined()))
-}
-
-fn on_each_part<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let (x, others) = op.operands.split_first().unwrap_or((&Item::Absent, &[]));
-    let Parts { real, imaginary } = Parts::of(x)?;
-    let lowered = |part: Val<'g>| real_result(op, [&[part.into()], others].concat());
-    Ok(Parts { real: lowered(real)?, imaginary: lowered(imaginary)? }.joined())
 }

@@ -2,6 +2,7 @@
 
 mod attention;
 mod complex;
+mod complex_parts;
 mod decoding;
 mod fourier;
 mod frames;

@@ -50,6 +50,7 @@ fn eye<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [rows, columns] = op.tensors()?.map(Dim::from);
     let columns = if columns.is(-1) { rows } else { columns };
     let dtype = op.attr::<Option<DType>>("dtype")?.unwrap_or(DType::F32);
+    let dtype = dtype.complex_part().unwrap_or(dtype);
     Ok(op.g.positions(rows).unsqueeze(&[1]).equal(op.g.positions(columns)).cast(dtype))
 }
 

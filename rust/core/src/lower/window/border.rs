@@ -17,8 +17,10 @@ impl Border {
         if before.is(0) && after.is(0) {
             return Ok(x);
         }
-        let (g, size) = (x.graph(), x.dim(axis)?);
-        let (cells, last) = (g.positions(size + before + after) - before.scalar(g), (size - 1).scalar(g));
+        let g = x.graph();
+        let size = x.dim(axis)?;
+        let cells = g.positions(size + before + after) - before.scalar(g);
+        let last = (size - 1).scalar(g);
         let sources = match self {
             Border::Circular => cells.with(Mod, size.scalar(g)),
             Border::Reflect => last - (last - cells.apply(Abs)).apply(Abs),

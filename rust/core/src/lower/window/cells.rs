@@ -40,7 +40,8 @@ pub struct Bins<'g> {
 impl<'g> Bins<'g> {
     /// Adaptive pooling: bin `i` covers `[floor(i * size / count), ceil((i + 1) * size / count))`.
     pub fn adaptive(g: &'g Graph, size: Dim<'g>, count: Dim<'g>) -> Self {
-        let (scaled, divisor) = (g.positions(count) * size.scalar(g), count.scalar(g));
+        let scaled = g.positions(count) * size.scalar(g);
+        let divisor = count.scalar(g);
         Bins { starts: scaled / divisor, ends: (scaled + (size + count - 1).scalar(g)) / divisor }
     }
 

@@ -103,7 +103,8 @@ impl<'g> Crop<'g> {
 
     /// As ONNX's symmetric pad and `output_padding`, if it can be said so.
     pub fn symmetric(&self, stride: i64) -> Option<(i64, i64)> {
-        let (before, after) = (self.before.known()?, self.after.known()?);
+        let before = self.before.known()?;
+        let after = self.after.known()?;
         let extra = before.checked_sub(after)?;
         (0..stride).contains(&extra).then_some((before, extra))
     }

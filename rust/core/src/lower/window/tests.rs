@@ -55,7 +55,8 @@ proptest! {
     #[test]
     fn windows_match_loops(size in 1i64..20, kernel in 1i64..7, stride in 1i64..5, before in 0i64..4, after in 0i64..4, ceil_mode: bool) {
         prop_assume!(kernel <= size + before + after);
-        let (g, slide) = (Graph::new(None, 0), slide(size, kernel, stride, before, after));
+        let g = Graph::new(None, 0);
+        let slide = slide(size, kernel, stride, before, after);
         let starts = stepped_starts(size, kernel, stride, before, after, ceil_mode);
         let count = slide.count(ceil_mode);
         prop_assert_eq!(count, Dim::Known(starts.len() as i64));

@@ -9,20 +9,23 @@ pub const OPS: &[Row] = rows! {
 };
 
 fn prior_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, [features, image]) = (op.g, op.tensors()?);
+    let g = op.g;
+    let [features, image] = op.tensors()?;
     let dtype = features.dtype();
-    let (steps, offset) = ([op.attr::<f64>("step_w")?, op.attr("step_h")?], op.attr::<f64>("offset")?);
+    let steps = [op.attr::<f64>("step_w")?, op.attr("step_h")?];
+    let offset = op.attr::<f64>("offset")?;
     let real = |size: Dim<'g>| size.vector(g).cast(dtype);
     // Each axis gives its own two coordinates of `[cells, priors, 4]`, and zeros for the other two.
     let sizes = prior_sizes(op)?;
     let along = |coordinate: usize| {
         let axis = 3 - coordinate as i64;
-        let (cells, pixels) = (features.dim(axis)?, real(image.dim(axis)?));
+        let cells = features.dim(axis)?;
+        let pixels = real(image.dim(axis)?);
         let step = if steps.contains(&0.0) { pixels / real(cells) } else { pixels.like(steps[coordinate]) };
         let centres = ((g.positions(cells).cast(dtype) + offset) * step).unsqueeze(&[1, 2]);
         let side = |at: usize| sizes[at / 4][coordinate] * if at % 4 < 2 { -0.5 } else { 0.5 };
-        let is_own = g.generate(dtype, &[4], |at| f64::from(at % 2 == coordinate));
-        Result::<_>::Ok((centres + g.generate(dtype, &[sizes.len() as i64, 4], side)) / pixels * is_own)
+        let is_of_axis = g.generate(dtype, &[4], |at| f64::from(at % 2 == coordinate));
+        Result::<_>::Ok((centres + g.generate(dtype, &[sizes.len() as i64, 4], side)) / pixels * is_of_axis)
     };
     let boxes = along(0)? + along(1)?.unsqueeze(&[1]);
     let variances = g.vector(dtype, &op.attr::<Vec<f64>>("variances")?).expand(boxes.shape_tensor());
@@ -31,9 +34,11 @@ fn prior_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
 
 /// The width and height of each prior of a cell.
 fn prior_sizes(op: &Op) -> Result<Vec<[f64; 2]>> {
-    let (smallest, largest): (Vec<f64>, Vec<f64>) = (op.attr("min_sizes")?, op.attr("max_sizes")?);
+    let smallest: Vec<f64> = op.attr("min_sizes")?;
+    let largest: Vec<f64> = op.attr("max_sizes")?;
     ensure!(largest.is_empty() || largest.len() == smallest.len(), attribute, "`max_sizes` must match `min_sizes`");
-    let (given, flips): (Vec<f64>, bool) = (op.attr("aspect_ratios")?, op.attr("flip")?);
+    let given: Vec<f64> = op.attr("aspect_ratios")?;
+    let flips: bool = op.attr("flip")?;
     let pairs = (given.len() + 1).saturating_mul(given.len().max(smallest.len()));
     limits::within(pairs, limits::PIECES, "the number of sizes times aspect ratios")?;
     let mut ratios = vec![1.0f32];
@@ -57,8 +62,11 @@ fn prior_sizes(op: &Op) -> Result<Vec<[f64; 2]>> {
 
 fn box_coder<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [priors, variances, targets] = op.operands()?;
-    let (priors, targets, listed) = (priors.tensor()?, targets.tensor()?, op.attr::<Vec<f64>>("variance")?);
-    let (is_inclusive, axis) = (!op.attr::<bool>("box_normalized")?, op.attr::<i64>("axis")?);
+    let priors = priors.tensor()?;
+    let targets = targets.tensor()?;
+    let listed = op.attr::<Vec<f64>>("variance")?;
+    let is_inclusive = !op.attr::<bool>("box_normalized")?;
+    let axis = op.attr::<i64>("axis")?;
     let encodes = op.choice("code_type", &[("encode_center_size", true), ("decode_center_size", false)])?;
     let aligned = |per_prior: Val<'g>| if encodes || axis == 0 { per_prior } else { per_prior.unsqueeze(&[1]) };
     let priors = Boxes::new(aligned(priors), is_inclusive);

@@ -9,11 +9,17 @@ pub const OPS: &[Row] = rows! {
 fn deformable_conv<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["im2col_step"]);
     let [x, offsets, filter, mask] = op.operands()?;
-    let (g, x, offsets, filter) = (op.g, x.tensor()?, offsets.tensor()?, filter.tensor()?);
-    let (groups, offset_groups): (i64, i64) = (op.attr("groups")?, op.attr("deformable_groups")?);
+    let g = op.g;
+    let x = x.tensor()?;
+    let offsets = offsets.tensor()?;
+    let filter = filter.tensor()?;
+    let groups: i64 = op.attr("groups")?;
+    let offset_groups: i64 = op.attr("deformable_groups")?;
     ensure!(groups > 0 && offset_groups > 0, attribute, "a number of groups is not positive");
     let kernel = [filter.known_size(2)?, filter.known_size(3)?];
-    let (taps, height, width) = (Dim::Known(kernel[0]) * kernel[1], offsets.dim(2)?, offsets.dim(3)?);
+    let taps = Dim::Known(kernel[0]) * kernel[1];
+    let height = offsets.dim(2)?;
+    let width = offsets.dim(3)?;
 
     // Each group of offsets becomes an image of its own, and the taps lie one below the other.
     let images = x.dim(0)? * offset_groups;
@@ -42,7 +48,9 @@ fn resting_places<'g>(op: &Op<'g>, offsets: Val<'g>, kernel: [i64; 2], axis: usi
         let value = op.attr::<Vec<f64>>(name)?.get(axis).copied();
         value.ok_or_else(|| Problem::attribute(format!("`{name}` needs two values")))
     };
-    let (stride, padding, dilation) = (setting("strides")?, setting("paddings")?, setting("dilations")?);
+    let stride = setting("strides")?;
+    let padding = setting("paddings")?;
+    let dilation = setting("dilations")?;
     let columns = limits::within(kernel[1], limits::WINDOW, "a kernel's size")?;
     let tap = |at: usize| [at / columns, at % columns][axis] as f64 * dilation - padding;
     let taps = op.g.generate(offsets.dtype(), &[kernel[0].saturating_mul(kernel[1]), 1, 1], tap);

@@ -37,7 +37,8 @@ pub fn box_indices(selection: Val) -> Val {
 
 /// The boxes of `[..., boxes, coordinates]` at `positions`, which is `[..., k]`.
 pub fn boxes_at<'g>(boxes: Val<'g>, positions: Val<'g>) -> Result<Val<'g>> {
-    let (g, axis) = (boxes.graph(), boxes.axis(-2)?);
+    let g = boxes.graph();
+    let axis = boxes.axis(-2)?;
     let spread = positions.unsqueeze(&[-1]).expand(g.ints(&[coordinates(boxes)]));
     Ok(g.node(GatherElements, [boxes, spread]).axis(axis as i64).emit())
 }
@@ -78,7 +79,7 @@ impl Greedy {
         self.eta < 1.0 && self.overlap_threshold > 0.5
     }
 
-    /// "All" is the number of boxes: a reader may hold this limit in 32 bits.
+    /// "All" is the number of boxes: a runtime may hold this limit in 32 bits.
     fn kept_limit(self, scores: Val) -> Result<Dim> {
         if self.most_kept < 0 { scores.dim(2) } else { Ok(self.most_kept.into()) }
     }
@@ -148,7 +149,8 @@ impl Greedy {
         let ranks = g.positions(k);
         let last =
             g.repeat(Some(self.kept_limit(scores)?.scalar(g)), Some(any(is_candidate)), &entries, |_, carried| {
-                let (is_left, is_kept) = (carried[0], carried[1]);
+                let is_left = carried[0];
+                let is_kept = carried[1];
                 let best = g.node(ArgMax, [is_left.cast(DType::F32)]).axis(2).keepdims(true).emit();
                 let is_best = ranks.equal(best);
                 let overlap = self.overlap(candidates, boxes_at(candidates, best)?)?;
@@ -156,8 +158,8 @@ impl Greedy {
                 next[0] = next[0].and(overlap.at_most(self.overlap_threshold));
                 if let &[_, _, threshold, worst] = carried {
                     // A lowered threshold also applies to the overlaps with the boxes kept earlier.
-                    let (threshold, worst) =
-                        (threshold.greater(0.5).select(threshold * self.eta, threshold), worst.max(overlap));
+                    let threshold = threshold.greater(0.5).select(threshold * self.eta, threshold);
+                    let worst = worst.max(overlap);
                     next[0] = next[0].and(worst.at_most(threshold));
                     next.extend([threshold, worst]);
                 }

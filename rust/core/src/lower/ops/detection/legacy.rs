@@ -10,7 +10,9 @@ pub const OPS: &[Row] = rows! {
 
 /// Paddle 1 had no empty tensors, and gave `[[-1]]` for a matrix without rows.
 pub fn or_minus_one(rows: Val) -> Result<Val> {
-    let (count, columns, none) = (rows.dim(0)?, rows.dim(1)?, Dim::Known(0));
+    let count = rows.dim(0)?;
+    let columns = rows.dim(1)?;
+    let none = Dim::Known(0);
     let has_any = count.min(1);
     let padded = rows.pad(&[none; 2], &[Dim::Known(1) - has_any, none], rows.like(-1));
     Ok(if columns.is(1) { padded } else { padded.slice(1, 0, (columns - 1) * has_any + 1) })
@@ -35,13 +37,17 @@ fn with_variances<'g>(op: &Op<'g>, boxes: Val<'g>) -> Result<[Val<'g>; 2]> {
 }
 
 fn anchor_generator<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, [features], offset) = (op.g, op.tensors()?, op.attr::<f64>("offset")?);
-    let (sizes, ratios): (Vec<f64>, Vec<f64>) = (op.attr("anchor_sizes")?, op.attr("aspect_ratios")?);
+    let g = op.g;
+    let [features] = op.tensors()?;
+    let offset = op.attr::<f64>("offset")?;
+    let sizes: Vec<f64> = op.attr("anchor_sizes")?;
+    let ratios: Vec<f64> = op.attr("aspect_ratios")?;
     let stride = <[f64; 2]>::try_from(op.attr::<Vec<f64>>("stride")?);
     let stride = stride.map_err(|_| Problem::attribute("`stride` needs two values"))?;
     let count = limits::within(sizes.len().saturating_mul(ratios.len()), limits::PIECES, "the number of anchors")?;
     let reach = |at: usize| {
-        let (ratio, size) = (ratios[at / 4 / sizes.len()] as f32, sizes[at / 4 % sizes.len()]);
+        let ratio = ratios[at / 4 / sizes.len()] as f32;
+        let size = sizes[at / 4 % sizes.len()];
         let width = ((stride[0] * stride[1]) as f32 / ratio).sqrt().round();
         let side = f64::from([width, (width * ratio).round()][at % 2]) * size / stride[at % 2];
         (side - 1.0) * if at % 4 < 2 { -0.5 } else { 0.5 }
@@ -62,7 +68,8 @@ struct DensePrior {
 }
 
 fn dense_priors(op: &Op) -> Result<Vec<DensePrior>> {
-    let (sizes, ratios): (Vec<f64>, Vec<f64>) = (op.attr("fixed_sizes")?, op.attr("fixed_ratios")?);
+    let sizes: Vec<f64> = op.attr("fixed_sizes")?;
+    let ratios: Vec<f64> = op.attr("fixed_ratios")?;
     let densities: Vec<i64> = op.attr("densities")?;
     ensure!(densities.len() == sizes.len(), attribute, "`densities` must match `fixed_sizes`");
     let mut priors = Vec::new();
@@ -82,14 +89,19 @@ fn dense_priors(op: &Op) -> Result<Vec<DensePrior>> {
 }
 
 fn density_prior_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, [features, image], priors) = (op.g, op.tensors()?, dense_priors(op)?);
-    let (dtype, offset) = (features.dtype(), op.attr::<f64>("offset")?);
+    let g = op.g;
+    let [features, image] = op.tensors()?;
+    let priors = dense_priors(op)?;
+    let dtype = features.dtype();
+    let offset = op.attr::<f64>("offset")?;
     let stated = [op.attr::<f64>("step_w")?, op.attr("step_h")?];
-    let (cells, pixels) = ([features.dim(3)?, features.dim(2)?], [image.dim(3)?, image.dim(2)?]);
+    let cells = [features.dim(3)?, features.dim(2)?];
+    let pixels = [image.dim(3)?, image.dim(2)?];
     let real = |size: Dim<'g>| size.vector(g).cast(dtype);
-    let steps = match stated.contains(&0.0) {
-        true => [0, 1].map(|at| real(pixels[at]) / real(cells[at])),
-        false => stated.map(|step| features.like(step)),
+    let steps = if stated.contains(&0.0) {
+        [0, 1].map(|at| real(pixels[at]) / real(cells[at]))
+    } else {
+        stated.map(|step| features.like(step))
     };
     let [xs, ys] = [0, 1].map(|at| (g.positions(cells[at]).cast(dtype) + offset) * steps[at]);
     let table = |entry: fn(&DensePrior, usize) -> f64| {
@@ -101,10 +113,12 @@ fn density_prior_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let from_centre = shift * table(|prior, corner| prior.place[corner % 2] + 0.5) - spread * 0.5;
     let reach = table(|prior, corner| prior.size[corner % 2] * if corner < 2 { -0.5 } else { 0.5 });
     let boxes = (cell_corners(xs, ys) + (from_centre + reach)) / g.sizes(&pixels.repeat(2)).cast(dtype);
-    let (low, high) = (dtype.lowest(), dtype.highest());
-    let boxes = match op.attr("clip")? {
-        true => boxes.clip(0.0, 1.0),
-        false => boxes.max(g.vector(dtype, &[0.0, 0.0, low, low])).min(g.vector(dtype, &[high, high, 1.0, 1.0])),
+    let low = dtype.lowest();
+    let high = dtype.highest();
+    let boxes = if op.attr("clip")? {
+        boxes.clip(0.0, 1.0)
+    } else {
+        boxes.max(g.vector(dtype, &[0.0, 0.0, low, low])).min(g.vector(dtype, &[high, high, 1.0, 1.0]))
     };
     with_variances(op, if op.attr("flatten_to_2d")? { boxes.reshape(&[-1, 4]) } else { boxes })
 }

@@ -14,14 +14,18 @@ const MOST_PAIRS: i64 = 1 << 20;
 
 /// Loops over the classes that have candidates, so that each one's matrix is only as large as it must be.
 fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
-    let (g, [boxes, scores]) = (op.g, op.tensors()?);
+    let g = op.g;
+    let [boxes, scores] = op.tensors()?;
     check_corners(boxes)?;
     let foreground = Foreground::new(op, scores)?;
-    let (classes, per_image) = (foreground.scores.dim(1)?.scalar(g), scores.dim(2)?.scalar(g));
+    let classes = foreground.scores.dim(1)?.scalar(g);
+    let per_image = scores.dim(2)?.scalar(g);
     let lists = g.node(Flatten, [foreground.scores]).axis(2).emit();
     let candidates = count(lists.greater(op.attr::<f64>("score_threshold")?));
-    let (busy_lists, all_boxes) = (positions_of(candidates.greater(0)), boxes.reshape(&[-1, 4]));
-    let (most_candidates, post_threshold) = (op.attr("nms_top_k")?, op.attr::<f64>("post_threshold")?);
+    let busy_lists = positions_of(candidates.greater(0));
+    let all_boxes = boxes.reshape(&[-1, 4]);
+    let most_candidates = op.attr("nms_top_k")?;
+    let post_threshold = op.attr::<f64>("post_threshold")?;
 
     let is_few = |count: i64| count >= 0 && count.saturating_mul(count) <= MOST_PAIRS;
     let has_few = is_few(most_candidates) || scores.known_size(2).is_ok_and(is_few);
@@ -35,7 +39,7 @@ fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
         let ranked_boxes = all_boxes.gather(0, list / classes * per_image + position);
         let score = score * if has_few { decay(op, ranked_boxes)? } else { decay_by_rows(op, ranked_boxes)? };
         let kept = positions_of(score.greater(post_threshold));
-        let append = |all: Val<'g>, own: Val<'g>| g.concat(&[all, own.gather(0, kept)], 0);
+        let append = |all: Val<'g>, of_list: Val<'g>| g.concat(&[all, of_list.gather(0, kept)], 0);
         Ok((None, vec![append(found[0], list * per_image + position), append(found[1], score)]))
     })?;
     let [place, score] = [found[0], found[1]].map(|all| all.slice(0, 1, i64::MAX));

@@ -23,7 +23,8 @@ pub struct Foreground<'g> {
 impl<'g> Foreground<'g> {
     /// From scores of `[_, classes, ...]`.
     pub fn new(op: &Op<'g>, scores: Val<'g>) -> Result<Self> {
-        let (background, classes) = (op.attr::<i64>("background_label")?, scores.dim(1)?);
+        let background = op.attr::<i64>("background_label")?;
+        let classes = scores.dim(1)?;
         if background < 0 || classes.known().is_some_and(|classes| background >= classes) {
             return Ok(Foreground { scores, labels: None });
         }
@@ -46,7 +47,8 @@ pub fn detections<'g>(label: Val<'g>, score: Val<'g>, boxes: Val<'g>, index: Val
 
 fn multiclass_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let [boxes, scores, counts] = op.operands()?;
-    let (boxes, scores) = (boxes.tensor()?, scores.tensor()?);
+    let boxes = boxes.tensor()?;
+    let scores = scores.tensor()?;
     if scores.rank()? == 2 || !POLYGON_SIZES.contains(&coordinates(boxes)) {
         check_corners(boxes)?;
     }
@@ -61,7 +63,7 @@ fn multiclass_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     };
     let foreground = Foreground::new(op, scores)?;
     match scores.rank()? {
-        2 => with_own_boxes(greedy, boxes, foreground, needed_counts(counts.optional()?)?),
+        2 => with_boxes_by_class(greedy, boxes, foreground, needed_counts(counts.optional()?)?),
         _ => with_shared_boxes(greedy, boxes, foreground),
     }
 }
@@ -74,7 +76,8 @@ fn with_shared_boxes<'g>(greedy: Greedy, boxes: Val<'g>, foreground: Foreground<
         _ if greedy.is_adaptive() || greedy.overlap_threshold < 0.0 => greedy.by_loop(boxes, scores)?,
         _ => by_rounds(greedy, precise_enough(boxes, greedy.overlap_threshold), scores)?,
     };
-    let (image, images) = (selection.pick(1, 0), scores.dim(0)?);
+    let image = selection.pick(1, 0);
+    let images = scores.dim(0)?;
     let (selection, counts) = keep_best(selection, gather_nd(scores, selection), image, images, greedy.most_kept)?;
     let [image, class, position] = [0, 1, 2].map(|column| selection.pick(1, column));
     let index = image * scores.dim(2)?.scalar(boxes.graph()) + position;
@@ -83,14 +86,16 @@ fn with_shared_boxes<'g>(greedy: Greedy, boxes: Val<'g>, foreground: Foreground<
 }
 
 /// Boxes are `[regions, classes, 4]` and scores `[regions, classes]`. Paddle lists a class's boxes by region here.
-fn with_own_boxes<'g>(
+fn with_boxes_by_class<'g>(
     greedy: Greedy,
     boxes: Val<'g>,
     foreground: Foreground<'g>,
     counts: Val<'g>,
 ) -> Result<[Val<'g>; 3]> {
     let g = boxes.graph();
-    let (regions, classes, images) = (boxes.dim(0)?, boxes.dim(1)?.scalar(g), counts.flatten().dim(0)?);
+    let regions = boxes.dim(0)?;
+    let classes = boxes.dim(1)?.scalar(g);
+    let images = counts.flatten().dim(0)?;
     // Classes have their own boxes and images share them, so the two swap roles.
     let boxes = foreground.labels.map_or(boxes, |labels| boxes.gather(1, labels)).transpose(&[1, 0, 2]);
     let mut scores = foreground.scores.transpose(&[1, 0]).unsqueeze(&[1]);

@@ -13,18 +13,20 @@ const SETTLED_IN_A_ROUND: i64 = 64;
 
 /// For a threshold that stays as it is, and is not negative.
 pub fn by_rounds<'g>(greedy: Greedy, polygons: Val<'g>, scores: Val<'g>) -> Result<Val<'g>> {
-    let (g, classes) = (scores.graph(), scores.dim(1)?);
+    let g = scores.graph();
+    let classes = scores.dim(1)?;
     let lists = scores.dim(0)? * classes;
     let rows = scores.reshape_to(&[lists, scores.dim(2)?]);
     let nothing = g.constant(Tensor::from_ints(DType::I64, &[0, 3], []));
     let last = g.repeat(Some(lists.scalar(g)), None, &[nothing], |list, carried| {
-        let (group, own_scores) = (list / classes.scalar(g), rows.gather(0, list));
+        let group = list / classes.scalar(g);
+        let own_scores = rows.gather(0, list);
         let passing = positions_of(own_scores.greater(greedy.score_threshold));
         let [_, order] = largest(own_scores.gather(0, passing), capped(passing.dim(0)?, greedy.most_candidates));
         let ranked = passing.gather(0, order);
         let candidates = Candidates::new(polygons.gather(0, group).gather(0, ranked), greedy.overlap_threshold)?;
         let kept = ranked.gather(0, candidates.kept()?);
-        let [group, class] = [group, list - group * classes.scalar(g)].map(|own| own.expand(kept.shape_tensor()));
+        let [group, class] = [group, list - group * classes.scalar(g)].map(|index| index.expand(kept.shape_tensor()));
         Ok((None, vec![g.concat(&[carried[0], g.stack(&[group, class, kept], 1)], 0)]))
     })?;
     Ok(last[0])
@@ -49,7 +51,8 @@ impl<'g> Candidates<'g> {
     }
 
     fn kept(&self) -> Result<Val<'g>> {
-        let (g, count) = (self.polygons.graph(), self.polygons.dim(0)?);
+        let g = self.polygons.graph();
+        let count = self.polygons.dim(0)?;
         let entries = [g.positions(count), g.ints(&[])];
         let last = g.repeat(None, Some(count.scalar(g).greater(0)), &entries, |_, carried| {
             let kept = self.kept_among(carried[0].slice(0, 0, SETTLED_IN_A_ROUND))?;
@@ -63,7 +66,8 @@ impl<'g> Candidates<'g> {
 
     /// A polygon stays if no better one that stays overlaps it. Applying that to all at once settles them from the best down.
     fn kept_among(&self, ranks: Val<'g>) -> Result<Val<'g>> {
-        let (g, count) = (ranks.graph(), ranks.dim(0)?);
+        let g = ranks.graph();
+        let count = ranks.dim(0)?;
         let is_pair = self.are_near(ranks, ranks).and(ranks.unsqueeze(&[1]).less(ranks));
         let [better, worse] = self.overlapping(ranks, ranks, is_pair)?;
         let none = g.fill(count.vector(g), g.int(0));
@@ -78,7 +82,8 @@ impl<'g> Candidates<'g> {
     fn are_near(&self, rows: Val<'g>, columns: Val<'g>) -> Val<'g> {
         let both = |all: Val<'g>, op: OpType| all.gather(0, rows).unsqueeze(&[1]).with(op, all.gather(0, columns));
         let [left, top, right, bottom] = self.bounds;
-        let (width, height) = (both(right, Min) - both(left, Max), both(bottom, Min) - both(top, Max));
+        let width = both(right, Min) - both(left, Max);
+        let height = both(bottom, Min) - both(top, Max);
         (width.apply(Relu) * height).greater(both(self.least_shared, Add))
     }
 
@@ -88,7 +93,7 @@ impl<'g> Candidates<'g> {
         let [row, column] = [0, 1].map(|axis| pairs.pick(0, axis));
         let at = |ranks: Val<'g>, positions| Polygons::new(self.polygons.gather(0, ranks.gather(0, positions)));
         let over = positions_of(at(rows, row)?.overlap(at(columns, column)?).greater(self.threshold));
-        Ok([row, column].map(|own| own.gather(0, over)))
+        Ok([row, column].map(|pairs| pairs.gather(0, over)))
     }
 }
 

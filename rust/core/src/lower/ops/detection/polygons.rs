@@ -31,14 +31,16 @@ struct Edges<'g> {
 
 impl<'g> Polygons<'g> {
     pub fn new(coordinates: Val<'g>) -> Result<Self> {
-        let (g, corners, all) = (coordinates.graph(), coordinates.known_size(-1)? / 2, coordinates.move_axis(-1, 0)?);
+        let g = coordinates.graph();
+        let corners = coordinates.known_size(-1)? / 2;
+        let all = coordinates.move_axis(-1, 0)?;
         let [x, y] = [0, 1].map(|first| all.gather(0, g.positions(corners.into()) * 2 + first));
         Ok(Polygons { x, y, corners })
     }
 
     fn following(self) -> [Val<'g>; 2] {
         let order = self.x.graph().ints(&Vec::from_iter((1..self.corners).chain([0])));
-        [self.x, self.y].map(|own| own.gather(0, order))
+        [self.x, self.y].map(|coordinates| coordinates.gather(0, order))
     }
 
     /// The shoelace formula, summed in Paddle's order: far from the origin, its rounding shows.
@@ -51,7 +53,7 @@ impl<'g> Polygons<'g> {
     /// `left, top, right, bottom` of the upright rectangle round each.
     pub fn bounds(self) -> [Val<'g>; 4] {
         let [[left, top], [right, bottom]] =
-            [ReduceMin, ReduceMax].map(|end| [self.x, self.y].map(|own| own.reduce(end, &[0], false)));
+            [ReduceMin, ReduceMax].map(|end| [self.x, self.y].map(|coordinates| coordinates.reduce(end, &[0], false)));
         [left, top, right, bottom]
     }
 
@@ -59,9 +61,10 @@ impl<'g> Polygons<'g> {
     fn edges(self, axis: i64) -> Edges<'g> {
         /// An edge that is steeper than this has no area under it, and must not overflow.
         const STEEPEST: f64 = 1e7;
-        let [x, y] = [self.x, self.y].map(|own| own.unsqueeze(&[axis]));
-        let [next_x, next_y] = self.following().map(|own| own.unsqueeze(&[axis]));
-        let (run, rise) = (next_x - x, next_y - y);
+        let [x, y] = [self.x, self.y].map(|coordinates| coordinates.unsqueeze(&[axis]));
+        let [next_x, next_y] = self.following().map(|coordinates| coordinates.unsqueeze(&[axis]));
+        let run = next_x - x;
+        let rise = next_y - y;
         let slope = run.equal(0).select(x.like(0), rise / run).max(-STEEPEST).min(STEEPEST);
         Edges { left: x.min(next_x), right: x.max(next_x), start_x: x, start_y: y, slope, direction: run.apply(Sign) }
     }
@@ -69,8 +72,10 @@ impl<'g> Polygons<'g> {
     /// A polygon is the signed sum of what lies under its edges. So the shared area is a sum over pairs of edges, in which
     /// all cancels but the area between the two. Shared corners and sides need no cases, nor do dents.
     fn shared_area(self, other: Self) -> Val<'g> {
-        let (a, b) = (self.edges(1), other.edges(0));
-        let (left, right) = (a.left.max(b.left), a.right.min(b.right));
+        let a = self.edges(1);
+        let b = other.edges(0);
+        let left = a.left.max(b.left);
+        let right = a.right.min(b.right);
         let width = (right - left).apply(Relu);
         let first_gap = (a.start_y - b.start_y) + a.slope * (left - a.start_x) - b.slope * (left - b.start_x);
         let last_gap = first_gap + (a.slope - b.slope) * width;
@@ -85,7 +90,9 @@ impl<'g> Polygons<'g> {
     pub fn overlap(self, other: Self) -> Val<'g> {
         // Less than this share of the smaller polygon is rounding, between two that lie apart or only touch.
         let least_share = if self.x.dtype() == DType::F64 { 1e-11 } else { 1e-5 };
-        let (shared, area, other_area) = (self.shared_area(other), self.area(), other.area());
+        let shared = self.shared_area(other);
+        let area = self.area();
+        let other_area = other.area();
         let smaller = area.min(other_area);
         smaller.greater(0).and(shared.greater(smaller * least_share)).select(shared / (area + other_area - shared), 0)
     }

@@ -15,7 +15,8 @@ pub const OPS: &[Row] = rows! {
 const LARGEST_STRETCH: f64 = 1000.0 / 16.0;
 
 fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
-    let (g, [scores, deltas, image_shape, anchors, variances]) = (op.g, op.tensors()?);
+    let g = op.g;
+    let [scores, deltas, image_shape, anchors, variances] = op.tensors()?;
     let is_inclusive = op.attr("pixel_offset")?;
     // Here a limit of 0 is none.
     let limit = |name| op.attr::<i64>(name).map(|limit| if limit == 0 { -1 } else { limit });
@@ -41,7 +42,8 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     // An image with no proposal gets one of zeros.
     let fits = g.concat(&[fits, count(fits).equal(0).unsqueeze(&[1])], 1);
     let padded = |x: Val<'g>, after: &[i64]| x.with(Pad, g.ints(&[&vec![0; after.len()], after].concat()));
-    let (boxes, scores) = (padded(boxes.joined(), &[0, 1, 0]), padded(scores, &[0, 1]));
+    let boxes = padded(boxes.joined(), &[0, 1, 0]);
+    let scores = padded(scores, &[0, 1]);
     let greedy = Greedy {
         score_threshold: f64::NEG_INFINITY,
         most_candidates: -1,
@@ -51,9 +53,10 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
         is_inclusive,
         are_proper: true,
     };
-    let kept = match greedy.overlap_threshold > 0.0 {
-        true => box_indices(greedy.select(boxes, fits.select(scores, f64::NEG_INFINITY).unsqueeze(&[1]))?),
-        false => fits.apply(NonZero).transpose(&[1, 0]),
+    let kept = if greedy.overlap_threshold > 0.0 {
+        box_indices(greedy.select(boxes, fits.select(scores, f64::NEG_INFINITY).unsqueeze(&[1]))?)
+    } else {
+        fits.apply(NonZero).transpose(&[1, 0])
     };
     let counts = count(membership(kept.pick(1, 0), scores.dim(0)?));
     Ok([gather_nd(boxes, kept), gather_nd(scores, kept).unsqueeze(&[1]), counts])
@@ -61,8 +64,11 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
 
 fn distribute_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let [regions, counts] = op.operands()?;
-    let (g, regions, counts) = (op.g, regions.tensor()?, needed_counts(counts.optional()?)?.flatten());
-    let (lowest, highest): (i64, i64) = (op.attr("min_level")?, op.attr("max_level")?);
+    let g = op.g;
+    let regions = regions.tensor()?;
+    let counts = needed_counts(counts.optional()?)?.flatten();
+    let lowest: i64 = op.attr("min_level")?;
+    let highest: i64 = op.attr("max_level")?;
     ensure!(lowest <= highest, attribute, "`min_level` is over `max_level`");
     let steps = limits::within(highest.saturating_sub(lowest), limits::PIECES, "the number of levels")? as i64;
     let side = Boxes::new(regions, op.attr("pixel_offset")?).area().apply(Sqrt);
@@ -71,26 +77,29 @@ fn distribute_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let starts = g.generate(regions.dtype(), &[steps], |at| (first_step + at as f64).exp2());
     let level = count((side / op.attr::<f64>("refer_scale")? + 1e-6).at_least(starts));
 
-    let is_own = membership(image_of_rows(counts, regions.dim(0)?)?, counts.dim(0)?);
+    let is_in_image = membership(image_of_rows(counts, regions.dim(0)?)?, counts.dim(0)?);
     let members: Vec<_> = (0..=steps).map(|step| positions_of(level.equal(step))).collect();
     let of_each_level =
         |part: &dyn Fn(Val<'g>) -> Val<'g>| members.iter().copied().map(part).collect::<Vec<_>>().into();
     let restore = rising_order(g.concat(&members, 0))?.cast(DType::I32).unsqueeze(&[1]);
     Ok([
-        of_each_level(&|own| regions.gather(0, own)),
-        of_each_level(&|own| count(is_own.gather(1, own))),
+        of_each_level(&|members| regions.gather(0, members)),
+        of_each_level(&|members| count(is_in_image.gather(1, members))),
         restore.into(),
     ])
 }
 
 /// The best regions of all levels and images together, grouped by image. Of equal scores, the later comes first.
 fn collect_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, [regions, scores, counts]) = (op.g, op.operands()?);
-    let (regions, counts) = (regions.list()?, counts.list().unwrap_or_default());
+    let g = op.g;
+    let [regions, scores, counts] = op.operands()?;
+    let regions = regions.list()?;
+    let counts = counts.list().unwrap_or_default();
     let images = needed_counts(counts.first().copied())?.dim(0)?;
     let of_level = |(&counts, regions): (&Val<'g>, &Val<'g>)| image_of_rows(counts, regions.dim(0)?);
     let image = g.concat(&counts.iter().zip(&regions).map(of_level).collect::<Result<Vec<_>>>()?, 0);
-    let (scores, all) = (g.concat(&scores.list()?, 0).flatten(), image.dim(0)?);
+    let scores = g.concat(&scores.list()?, 0).flatten();
+    let all = image.dim(0)?;
     let backwards = (all - 1).vector(g) - g.positions(all);
     let best = backwards.gather(0, largest(scores.gather(0, backwards), capped(all, op.attr("post_nms_topn")?))[1]);
     let image = image.gather(0, best);

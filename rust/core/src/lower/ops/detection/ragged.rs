@@ -38,7 +38,8 @@ pub fn needed_counts(counts: Option<Val>) -> Result<Val> {
 
 /// The image of each of `rows` rows, from the number of rows in each image.
 pub fn image_of_rows<'g>(counts: Val<'g>, rows: Dim<'g>) -> Result<Val<'g>> {
-    let (g, counts) = (counts.graph(), counts.flatten().cast(DType::I64));
+    let g = counts.graph();
+    let counts = counts.flatten().cast(DType::I64);
     if counts.dim(0)?.is(1) {
         return Ok(g.fill(rows.vector(g), g.int(0)));
     }
@@ -58,6 +59,6 @@ pub fn best_of_each_image<'g>(scores: Val<'g>, image: Val<'g>, images: Dim<'g>, 
         return Ok([largest(scores, k)[1], k.vector(scores.graph()).cast(DType::I32)]);
     }
     let [best, positions] = largest(membership(image, images).select(scores, f64::NEG_INFINITY), k);
-    let is_own = best.greater(f64::NEG_INFINITY);
-    Ok([rows_where(positions.flatten(), is_own.flatten()), count(is_own)])
+    let is_in_image = best.greater(f64::NEG_INFINITY);
+    Ok([rows_where(positions.flatten(), is_in_image.flatten()), count(is_in_image)])
 }

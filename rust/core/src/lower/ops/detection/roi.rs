@@ -22,7 +22,9 @@ struct Regions<'g> {
 impl<'g> Regions<'g> {
     fn new(op: &Op<'g>) -> Result<Self> {
         let [x, boxes, counts] = op.operands()?;
-        let (x, boxes, bins) = (x.tensor()?, boxes.tensor()?, [op.attr("pooled_height")?, op.attr("pooled_width")?]);
+        let x = x.tensor()?;
+        let boxes = boxes.tensor()?;
+        let bins = [op.attr("pooled_height")?, op.attr("pooled_width")?];
         ensure!(x.rank()? == 4 && boxes.rank()? == 2, shape, "expected a map of rank 4 and boxes of rank 2");
         ensure!(x.dtype().is_float(), unsupported, "a map of {} is not converted", x.dtype());
         for size in bins {
@@ -95,7 +97,9 @@ fn psroi_pool<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// `[bins, cells, regions]` along x or y: a cell's share in the bin's average.
 fn bin_weights<'g>(regions: &Regions<'g>, coordinate: usize) -> Result<Val<'g>> {
-    let (g, dtype, bins) = (regions.x.graph(), regions.x.dtype(), regions.bins[1 - coordinate]);
+    let g = regions.x.graph();
+    let dtype = regions.x.dtype();
+    let bins = regions.bins[1 - coordinate];
     // Halves round away from zero.
     let rounded = regions.boxes.apply(Sign) * (regions.boxes.apply(Abs) + 0.5).apply(Floor);
     let start = rounded.pick(1, coordinate as i64) * regions.scale;

@@ -8,16 +8,21 @@ pub const OPS: &[Row] = rows! {
 
 /// Works on `[images, anchors, values, cells]`, since runtimes broadcast fastest along a long last axis.
 fn yolo_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, [x, image_size]) = (op.g, op.tensors()?);
-    let (anchors, classes) = (op.attr::<Vec<f64>>("anchors")?, op.attr::<i64>("class_num")?);
+    let g = op.g;
+    let [x, image_size] = op.tensors()?;
+    let anchors = op.attr::<Vec<f64>>("anchors")?;
+    let classes = op.attr::<i64>("class_num")?;
     ensure!(!anchors.is_empty() && anchors.len() % 2 == 0, attribute, "`anchors` must hold pairs of sizes");
     ensure!(classes > 0, attribute, "`class_num` is {classes}; expected at least 1");
-    let (count, height, width) = (anchors.len() as i64 / 2, x.dim(2)?, x.dim(3)?);
+    let count = anchors.len() as i64 / 2;
+    let height = x.dim(2)?;
+    let width = x.dim(3)?;
 
     let is_iou_aware = op.attr("iou_aware")?;
     let head = if is_iou_aware { x.slice(1, count, i64::MAX) } else { x };
     let parts = head.reshape(&[0, count, classes.saturating_add(5), -1]).split(2, &[2, 2, 1, classes].map(Dim::Known));
-    let (iou_share, mut confidence) = (op.attr::<f64>("iou_aware_factor")?, parts[2].apply(Sigmoid));
+    let iou_share = op.attr::<f64>("iou_aware_factor")?;
+    let mut confidence = parts[2].apply(Sigmoid);
     if is_iou_aware {
         let iou = x.slice(1, 0, count).reshape(&[0, count, 1, -1]);
         confidence = sigmoid_power(parts[2], 1.0 - iou_share) * sigmoid_power(iou, iou_share);
@@ -33,9 +38,10 @@ fn yolo_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let centre = (parts[0].apply(Sigmoid) * stretch + (cell - 0.5 * (stretch - 1.0))) * (image / grid);
     let anchors = g.vector(x.dtype(), &anchors).reshape(&[count, 2, 1]);
     let half = parts[1].apply(Exp) * (anchors / (grid * (2.0 * op.attr::<f64>("downsample_ratio")?)) * image);
-    let corners = match op.attr("clip_bbox")? {
-        true => [(centre - half).apply(Relu), (centre + half).min(image - 1.0)],
-        false => [centre - half, centre + half],
+    let corners = if op.attr("clip_bbox")? {
+        [(centre - half).apply(Relu), (centre + half).min(image - 1.0)]
+    } else {
+        [centre - half, centre + half]
     };
 
     let listed = |values: Val<'g>, last: i64| values.transpose(&[0, 1, 3, 2]).reshape(&[0, -1, last]);

@@ -70,7 +70,8 @@ fn leaky_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, slope], is_last) = (op.tensors()?, op.is_channels_last("data_format")?);
+    let [x, slope] = op.tensors()?;
+    let is_last = op.is_channels_last("data_format")?;
     let slope = match op.choice("mode", &[("all", None), ("channel", Some(false)), ("element", Some(true))])? {
         None => slope.reshape(&[1][..x.rank()?.min(1)]),
         Some(false) => slope.along_axis_of(x, if is_last { -1 } else { 1 })?,
@@ -80,7 +81,9 @@ fn prelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn rrelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, lower, upper) = (only(op)?, op.attr::<f64>("lower")?, op.attr::<f64>("upper")?);
+    let x = only(op)?;
+    let lower = op.attr::<f64>("lower")?;
+    let upper = op.attr::<f64>("upper")?;
     if op.attr("is_test")? {
         return with_alpha(op, LeakyRelu, (lower + upper) / 2.0);
     }
@@ -88,13 +91,15 @@ fn rrelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn thresholded_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, threshold) = (only(op)?, op.attr::<f64>("threshold")?);
+    let x = only(op)?;
+    let threshold = op.attr::<f64>("threshold")?;
     // Paddle multiplies by masks, so NaN stays, and minus infinity becomes one.
     Ok(x.at_most(threshold).select(x * 0.0 + op.attr::<f64>("value")?, x))
 }
 
 fn celu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, alpha) = (only(op)?, op.attr::<f64>("alpha")?);
+    let x = only(op)?;
+    let alpha = op.attr::<f64>("alpha")?;
     if alpha > 0.0 {
         return with_alpha(op, Celu, alpha);
     }
@@ -102,7 +107,8 @@ fn celu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn selu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (alpha, scale) = (op.attr::<f64>("alpha")?, op.attr::<f64>("scale")?);
+    let alpha = op.attr::<f64>("alpha")?;
+    let scale = op.attr::<f64>("scale")?;
     Ok(op.g.node(Selu, [only(op)?]).alpha(alpha).gamma(scale).emit())
 }
 
@@ -112,12 +118,14 @@ fn gelu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn hardsigmoid<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (slope, offset) = (op.attr::<f64>("slope")?, op.attr::<f64>("offset")?);
+    let slope = op.attr::<f64>("slope")?;
+    let offset = op.attr::<f64>("offset")?;
     Ok(op.g.node(HardSigmoid, [only(op)?]).alpha(slope).beta(offset).emit())
 }
 
 fn logit<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, margin) = (only(op)?, op.attr::<f64>("eps")?);
+    let x = only(op)?;
+    let margin = op.attr::<f64>("eps")?;
     let p = if margin == 0.0 { x } else { x.min(1.0 - margin).max(margin) };
     Ok((p / (1.0 - p)).apply(Log))
 }
@@ -151,13 +159,15 @@ fn soft_relu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn mish<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, threshold) = (only(op)?, op.attr::<f64>("lambda")?);
+    let x = only(op)?;
+    let threshold = op.attr::<f64>("lambda")?;
     Ok(if threshold >= SOFTPLUS_IS_LINEAR { x.apply(Mish) } else { x * softplus_up_to(x, threshold).apply(Tanh) })
 }
 
 /// Paddle multiplies by masks, so NaN stays, and an infinity becomes one.
 fn softshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, threshold) = (only(op)?, op.attr::<f64>("threshold")?);
+    let x = only(op)?;
+    let threshold = op.attr::<f64>("threshold")?;
     ensure!(threshold >= 0.0, attribute, "`threshold` is negative");
     Ok(x - x.clip(-threshold, threshold) + x * 0.0)
 }
@@ -179,7 +189,8 @@ fn logsigmoid(x: Val) -> Val {
 }
 
 fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (Along { x, axis, .. }, groups) = (Along::of(op)?, op.attr::<i64>("groups")?);
+    let Along { x, axis, .. } = Along::of(op)?;
+    let groups = op.attr::<i64>("groups")?;
     ensure!(groups > 0, attribute, "`groups` is {groups}");
     let mut dims = x.dims()?;
     dims.splice(axis as usize..=axis as usize, [x.dim(axis)? / groups, Dim::Known(groups)]);
@@ -188,6 +199,7 @@ fn maxout<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// Paddle does not read a tensor without axes, so an infinity there gives no NaN.
 fn shares<'g>(op: &Op<'g>, of_scalar: f64, along: fn(Val<'g>, i64) -> Result<Val<'g>>) -> Result<Val<'g>> {
-    let (x, own) = (only(op)?, Along::of(op)?);
-    Ok(if x.rank()? == 0 { x.like(of_scalar) } else { along(own.x, own.axis)? })
+    let x = only(op)?;
+    let rows = Along::of(op)?;
+    Ok(if x.rank()? == 0 { x.like(of_scalar) } else { along(rows.x, rows.axis)? })
 }

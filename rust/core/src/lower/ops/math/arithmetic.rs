@@ -97,7 +97,9 @@ fn remainder<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn skipping_nan<'g>(op: &Op<'g>, extreme: OpType) -> Result<Val<'g>> {
     let [x, y] = promoted(op)?;
-    let or_else = |own: Val<'g>, other| if own.dtype().is_float() { own.apply(IsNaN).select(other, own) } else { own };
+    let or_else = |operand: Val<'g>, other| {
+        if operand.dtype().is_float() { operand.apply(IsNaN).select(other, operand) } else { operand }
+    };
     Ok(or_else(x, y).with(extreme, or_else(y, x)))
 }
 
@@ -112,8 +114,9 @@ fn with_sign_of<'g>(magnitude: Val<'g>, signed: Val<'g>) -> Val<'g> {
 }
 
 fn atan2<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let [y, x] = promoted(op)?.map(|own| float_or(own, DType::F64));
-    let (rise, run) = (y.apply(Abs), x.apply(Abs));
+    let [y, x] = promoted(op)?.map(|operand| float_or(operand, DType::F64));
+    let rise = y.apply(Abs);
+    let run = x.apply(Abs);
     // Two zeros have the slope 0, and two infinities the slope 1.
     let slope = rise.equal(run).select(rise.apply(Sign), rise / run);
     let angle = slope.apply(Atan);
@@ -134,7 +137,8 @@ pub fn shifted<'g>(x: Val<'g>, term: Val<'g>) -> Val<'g> {
 fn scale<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, factor] = op.operands()?;
     let x = x.tensor()?;
-    let (factor, bias) = (factor.scalar(x.dtype())?, number_like(op, "bias", x)?);
+    let factor = factor.scalar(x.dtype())?;
+    let bias = number_like(op, "bias", x)?;
     Ok(if op.attr("bias_after_scale")? { shifted(x * factor, bias) } else { shifted(x, bias) * factor })
 }
 

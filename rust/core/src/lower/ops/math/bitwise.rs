@@ -31,7 +31,8 @@ impl<'g> Shift<'g> {
     fn of(op: &Op<'g>) -> Result<Self> {
         let [x, distance] = op.tensors()?;
         ensure!(x.dtype().is_integer(), operand, "{} has no bits to shift", x.dtype());
-        let (bits, distance) = (x.dtype().bytes() as i64 * 8, distance.cast(DType::I64));
+        let bits = x.dtype().bytes() as i64 * 8;
+        let distance = distance.cast(DType::I64);
         Ok(Shift {
             x,
             bits,

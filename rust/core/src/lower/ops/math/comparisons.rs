@@ -82,7 +82,8 @@ fn equal_all<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     if x.rank()? != y.rank()? {
         return Ok(op.g.scalar(DType::Bool, 0.0));
     }
-    let (x_flat, y_flat) = (x.flatten(), y.flatten());
+    let x_flat = x.flatten();
+    let y_flat = y.flatten();
     let shared = x_flat.dim(0)?.min(y_flat.dim(0)?);
     let same_elements = are_equal(op, x_flat.slice(0, 0, shared), y_flat.slice(0, 0, shared));
     everywhere(op.g.concat(&[x.shape_tensor().equal(y.shape_tensor()), same_elements], 0))
@@ -91,9 +92,10 @@ fn equal_all<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// As in Paddle, every number is close to an infinite `y`, whose tolerance is infinite.
 fn isclose<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y, relative, absolute] = op.operands()?;
-    let [x, y] = [x.tensor()?, y.tensor()?].map(|own| widened(float_or(own, DType::F64)));
+    let [x, y] = [x.tensor()?, y.tensor()?].map(|operand| widened(float_or(operand, DType::F64)));
     let tolerance = absolute.scalar(DType::F64)? + relative.scalar(DType::F64)? * y.apply(Abs).cast(DType::F64);
-    let (distance, tolerance) = ((x - y).apply(Abs), tolerance.cast(x.dtype()));
+    let distance = (x - y).apply(Abs);
+    let tolerance = tolerance.cast(x.dtype());
     let is_close = x.equal(y).or(distance.at_most(tolerance + 1e-15));
     Ok(if op.attr("equal_nan")? { is_close.or(x.apply(IsNaN).and(y.apply(IsNaN))) } else { is_close })
 }

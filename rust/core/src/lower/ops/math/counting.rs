@@ -26,7 +26,9 @@ fn slices<'g>(op: &Op<'g>) -> Result<(Val<'g>, Option<i64>)> {
 fn unique<'g>(op: &Op<'g>) -> Result<[Val<'g>; 4]> {
     op.ignore(&["return_index", "return_inverse", "return_counts"]);
     ensure!(op.attr("is_sorted")?, unsupported, "Paddle 1's unsorted form is not converted");
-    let ((x, axis), groups, dtype) = (slices(op)?, op.g.fresh_size(), op.attr("dtype")?);
+    let (x, axis) = slices(op)?;
+    let groups = op.g.fresh_size();
+    let dtype = op.attr("dtype")?;
     let mut shape = x.shape()?.to_vec();
     let members = std::mem::replace(&mut shape[axis.unwrap_or(0) as usize], groups);
     let vector = |length| Type::tensor(DType::I64, [length]);
@@ -38,9 +40,12 @@ fn unique<'g>(op: &Op<'g>) -> Result<[Val<'g>; 4]> {
 
 fn unique_consecutive<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     op.ignore(&["return_inverse", "return_counts"]);
-    let (g, (x, axis), dtype) = (op.g, slices(op)?, op.attr("dtype")?);
+    let g = op.g;
+    let (x, axis) = slices(op)?;
+    let dtype = op.attr("dtype")?;
     let axis = axis.unwrap_or(0);
-    let (size, others) = (x.dim(axis)?, Along::new(x, axis)?.other_axes()?);
+    let size = x.dim(axis)?;
+    let others = Along::new(x, axis)?.other_axes()?;
     let positions = g.positions(size);
     let is_start = any_over(!x.equal(x.gather(axis, (positions - 1).max(0))), &others, false).or(positions.equal(0));
     let starts = is_start.apply(NonZero).squeeze(&[0]);
@@ -73,7 +78,8 @@ fn binned<'g>(bins: Val<'g>, weights: Val<'g>, count: Dim<'g>) -> Val<'g> {
 
 fn bincount<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, weights, fewest] = op.operands()?;
-    let (g, bins) = (op.g, x.tensor()?.cast(DType::I64));
+    let g = op.g;
+    let bins = x.tensor()?.cast(DType::I64);
     let weights = match weights.optional()? {
         Some(weights) if weights.dtype() == DType::F32 => weights,
         Some(weights) => weights.cast(DType::F64),
@@ -84,14 +90,18 @@ fn bincount<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn histogram<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, weights], count) = (op.operands()?, op.attr::<i64>("bins")?);
+    let [x, weights] = op.operands()?;
+    let count = op.attr::<i64>("bins")?;
     ensure!(count > 0, attribute, "`bins` is {count}");
     let x = x.tensor()?.flatten();
-    let (mut low, mut high) = (x.like(op.attr::<f64>("min")?), x.like(op.attr::<f64>("max")?));
+    let mut low = x.like(op.attr::<f64>("min")?);
+    let mut high = x.like(op.attr::<f64>("max")?);
     if low == high {
-        (low, high) = (x.reduce(ReduceMin, &[0], false), x.reduce(ReduceMax, &[0], false));
+        low = x.reduce(ReduceMin, &[0], false);
+        high = x.reduce(ReduceMax, &[0], false);
         let margin = low.equal(high).cast(x.dtype());
-        (low, high) = (low - margin, high + margin);
+        low = low - margin;
+        high = high + margin;
     }
     let is_inside = x.at_least(low).and(x.at_most(high));
     let bins = is_inside.select((x - low) * count / (high - low), 0).cast(DType::I64).min(count - 1);
@@ -103,6 +113,7 @@ fn histogram<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     if !op.attr::<bool>("density")? {
         return Ok(totals);
     }
-    let (totals, width) = (totals.cast(DType::F32), (high - low).cast(DType::F32) / count);
+    let totals = totals.cast(DType::F32);
+    let width = (high - low).cast(DType::F32) / count;
     Ok(totals / (totals.reduce(ReduceSum, &[0], false) * width))
 }

@@ -64,8 +64,8 @@ impl Axes {
     /// Drops the axes of size 1 that another operand widens: ONNX's shape inference takes a label's first size.
     fn without_broadcast<'g>(&self, x: Val<'g>, term: &str) -> (Val<'g>, String) {
         let is_widened = |&(axis, letter): &(i64, char)| {
-            let [own, common] = [x.extent(axis).ok(), Some(self.0[letter as usize - 'a' as usize].1)];
-            own == Some(Extent::Known(1)) && own != common
+            let [size, common] = [x.extent(axis).ok(), Some(self.0[letter as usize - 'a' as usize].1)];
+            size == Some(Extent::Known(1)) && size != common
         };
         let (dropped, kept): (Vec<_>, Vec<_>) = (0..).zip(term.chars()).partition(is_widened);
         let axes: Vec<i64> = dropped.iter().map(|&(axis, _)| axis).collect();
@@ -74,18 +74,27 @@ impl Axes {
 }
 
 fn einsum<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
-    let ([operands], equation) = (op.operands()?, op.attr::<&str>("equation")?);
+    let [operands] = op.operands()?;
+    let equation = op.attr::<&str>("equation")?;
     let operands = operands.list()?;
     let (terms, result) = equation.split_once("->").ok_or_else(|| Problem::attribute("`equation` has no `->`"))?;
     ensure!(terms.split(',').count() == operands.len(), attribute, "`equation` is not for {} operands", operands.len());
 
-    let (mut axes, mut spelled, mut most_unnamed) = (Axes::default(), Vec::new(), 0);
+    let mut axes = Axes::default();
+    let mut spelled = Vec::new();
+    let mut most_unnamed = 0;
     for (term, &x) in terms.split(',').zip(&operands) {
         let shape = x.shape()?;
         let unnamed = shape.len().saturating_sub(letter_count(term));
-        let own = labels(term, unnamed);
-        ensure!(own.len() == shape.len(), shape, "a term has {} axes, and its operand {}", own.len(), shape.len());
-        let letters = own.into_iter().zip(shape.iter()).map(|(label, &size)| axes.add(x, label, size));
+        let term_labels = labels(term, unnamed);
+        ensure!(
+            term_labels.len() == shape.len(),
+            shape,
+            "a term has {} axes, and its operand {}",
+            term_labels.len(),
+            shape.len()
+        );
+        let letters = term_labels.into_iter().zip(shape.iter()).map(|(label, &size)| axes.add(x, label, size));
         spelled.push(letters.collect::<Result<String>>()?);
         most_unnamed = most_unnamed.max(unnamed);
     }

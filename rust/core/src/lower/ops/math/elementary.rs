@@ -57,14 +57,14 @@ fn whole<'g>(op: &Op<'g>, rounding: OpType) -> Result<Val<'g>> {
 }
 
 fn round<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, decimals) = (only(op)?, op.optional_attr::<f64>("decimals")?.unwrap_or(0.0));
+    let x = only(op)?;
+    let decimals = op.optional_attr::<f64>("decimals")?.unwrap_or(0.0);
     let unit = 10f64.powf(decimals.abs());
-    Ok(match x.dtype().is_float() {
-        // Paddle leaves integers alone, also for negative decimals.
-        false => x,
-        true if decimals < 0.0 => (x / unit).apply(Round) * unit,
-        true => (x * unit).apply(Round) / unit,
-    })
+    // Paddle leaves integers alone, also for negative decimals.
+    if !x.dtype().is_float() {
+        return Ok(x);
+    }
+    Ok(if decimals < 0.0 { (x / unit).apply(Round) * unit } else { (x * unit).apply(Round) / unit })
 }
 
 /// A power of the base must give a whole number: models take the floor of it. For float32, float64 has the digits.

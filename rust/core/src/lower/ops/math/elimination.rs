@@ -23,12 +23,16 @@ fn identity_like(x: Val) -> Result<Val> {
 
 /// Gauss and Jordan's method, with the largest pivot of each column. Gives the inverse and the determinant.
 fn eliminate<'g>(x: Val<'g>) -> Result<[Val<'g>; 2]> {
-    let (g, rows, columns, size) = (x.graph(), x.axis(-2)? as i64, x.axis(-1)? as i64, x.dim(-1)?);
+    let g = x.graph();
+    let rows = x.axis(-2)? as i64;
+    let columns = x.axis(-1)? as i64;
+    let size = x.dim(-1)?;
     let positions = g.positions(size).unsqueeze(&[1]);
     let augmented = g.concat(&[x, identity_like(x)?], columns);
     let ones = g.fill(x.shape_tensor().slice(0, 0, rows), x.like(1));
     let last = g.repeat(Some(size.scalar(g)), None, &[augmented, ones], |step, carried| {
-        let (at, is_current) = (step.unsqueeze(&[0]), positions.equal(step));
+        let at = step.unsqueeze(&[0]);
+        let is_current = positions.equal(step);
         let candidates = positions.less(step).select(x.like(-1), carried[0].gather(columns, at).apply(Abs));
         let best = first_extreme(ArgMax, candidates, rows, true);
         let order = is_current.select(best, positions.equal(best).select(step, positions));
@@ -66,8 +70,10 @@ fn solve<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn matrix_power<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, exponent) = (only(op)?, op.attr::<i64>("n")?);
-    let (base, bits) = (if exponent < 0 { inverse(x)? } else { x }, exponent.unsigned_abs());
+    let x = only(op)?;
+    let exponent = op.attr::<i64>("n")?;
+    let base = if exponent < 0 { inverse(x)? } else { x };
+    let bits = exponent.unsigned_abs();
     let Some(highest_bit) = bits.checked_ilog2() else { return identity_like(x) };
     Ok((0..highest_bit).rev().fold(base, |power, bit| {
         let squared = power.matmul(power);

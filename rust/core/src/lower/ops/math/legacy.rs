@@ -18,8 +18,10 @@ pub const OPS: &[Row] = rows! {
 
 /// The first operand, so that it broadcasts against the second from `axis` on, if it has the lower rank.
 fn align<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, other], axis) = (op.tensors()?, op.attr::<i64>("axis")?);
-    let (rank, full) = (x.rank()? as i64, other.rank()? as i64);
+    let [x, other] = op.tensors()?;
+    let axis = op.attr::<i64>("axis")?;
+    let rank = x.rank()? as i64;
+    let full = other.rank()? as i64;
     if rank >= full || rank == 0 {
         return Ok(x);
     }
@@ -56,6 +58,7 @@ fn weighted_cross_entropy<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn hardswish<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, top) = (only(op)?, op.attr::<f64>("threshold")?);
+    let x = only(op)?;
+    let top = op.attr::<f64>("threshold")?;
     Ok((x + op.attr::<f64>("offset")?).clip(0.0, top) * x / op.attr::<f64>("scale")?)
 }

@@ -37,8 +37,11 @@ fn whole_length(x: Val, order: f64) -> Result<Val> {
 fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // Only the gradient uses it.
     op.ignore(&["epsilon"]);
-    let (x, axis) = (only(op)?, op.attr("axis")?);
-    let (order, is_whole, keep): (f64, bool, bool) = (op.attr("porder")?, op.attr("asvector")?, op.attr("keepdim")?);
+    let x = only(op)?;
+    let axis = op.attr("axis")?;
+    let order: f64 = op.attr("porder")?;
+    let is_whole: bool = op.attr("asvector")?;
+    let keep: bool = op.attr("keepdim")?;
     if x.rank()? == 0 && !is_whole {
         // Paddle takes the axis of a scalar to be empty.
         return Ok(x.like(match order {
@@ -58,9 +61,9 @@ fn frobenius_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn l2_normalize<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     op.ignore(&["is_test"]);
-    let own = Along::of(op)?;
-    let length = (own.x.reduce(ReduceSumSquare, &[own.axis], true) + op.attr::<f64>("epsilon")?).apply(Sqrt);
-    Ok([own.x / length, length].map(|result| own.restored(result)))
+    let along = Along::of(op)?;
+    let length = (along.x.reduce(ReduceSumSquare, &[along.axis], true) + op.attr::<f64>("epsilon")?).apply(Sqrt);
+    Ok([along.x / length, length].map(|result| along.restored(result)))
 }
 
 fn no_longer_than<'g>(x: Val<'g>, length: Val<'g>, longest: f64) -> Val<'g> {
@@ -73,18 +76,20 @@ fn clip_by_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn renorm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let own = Along::of(op)?;
-    Ok(own.restored(no_longer_than(
-        own.x,
-        length(own.x, op.attr("p")?, &own.other_axes()?, true),
+    let along = Along::of(op)?;
+    Ok(along.restored(no_longer_than(
+        along.x,
+        length(along.x, op.attr("p")?, &along.other_axes()?, true),
         op.attr("max_norm")?,
     )))
 }
 
 /// Divides by the largest singular value, as power iteration estimates it.
 fn spectral_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([weight, u, v], epsilon) = (op.tensors()?, op.attr::<f64>("eps")?);
-    let (mut u, mut v) = (u.flatten(), v.flatten());
+    let [weight, u, v] = op.tensors()?;
+    let epsilon = op.attr::<f64>("eps")?;
+    let mut u = u.flatten();
+    let mut v = v.flatten();
     let matrix = weight.move_axis(op.attr("dim")?, 0)?.reshape_to(&[u.dim(0)?, v.dim(0)?]);
     let unit = |vector: Val<'g>| vector / (length(vector, 2.0, &[0], false) + epsilon);
     for _ in 0..limits::within(op.attr::<i64>("power_iters")?, limits::PIECES, "`power_iters`")? {

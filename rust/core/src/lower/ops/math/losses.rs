@@ -49,10 +49,12 @@ fn cross_entropy<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
 
 fn nll_loss<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let [logs, labels, weights] = op.operands()?;
-    let (logs, (counts, classes)) = (logs.tensor()?, classes(op, labels.tensor()?)?);
+    let logs = logs.tensor()?;
+    let (counts, classes) = classes(op, labels.tensor()?)?;
     let weights = counts.select(weights.optional()?.map_or(logs.like(1), |weights| weights.gather(0, classes)), 0);
     let losses = counts.select(-take(logs, 1, classes.unsqueeze(&[1])).squeeze(&[1]) * weights, 0);
-    let (sum, weight) = (total(losses)?, total(weights)?);
+    let sum = total(losses)?;
+    let weight = total(weights)?;
     let mean = weight.equal(0).select(sum, sum / weight);
     op.choice("reduction", &[("none", [losses, logs.like(0)]), ("sum", [sum, weight]), ("mean", [mean, weight])])
 }
@@ -65,7 +67,8 @@ fn bce_loss<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn sigmoid_cross_entropy<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, label, positive_weight] = op.operands()?;
-    let (x, label) = (x.tensor()?, label.tensor()?);
+    let x = x.tensor()?;
+    let label = label.tensor()?;
     let (counts, _) = classes(op, label)?;
     let losses = match positive_weight.optional()? {
         Some(weight) => (1.0 - label) * x + weight * (-x).apply(Softplus),
@@ -76,24 +79,29 @@ fn sigmoid_cross_entropy<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn log_loss<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([p, label], epsilon) = (op.tensors()?, op.attr::<f64>("epsilon")?);
+    let [p, label] = op.tensors()?;
+    let epsilon = op.attr::<f64>("epsilon")?;
     Ok((label - 1.0) * (1.0 - p + epsilon).apply(Log) - label * (p + epsilon).apply(Log))
 }
 
 fn kldiv_loss<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, target] = op.tensors()?;
-    let losses = match op.attr("log_target")? {
-        true => target.apply(Exp) * (target - x),
-        false => target.at_most(0).select(x.like(0), target * (target.apply(Log) - x)),
+    let losses = if op.attr("log_target")? {
+        target.apply(Exp) * (target - x)
+    } else {
+        target.at_most(0).select(x.like(0), target * (target.apply(Log) - x))
     };
-    let (sum, mean) = (total(losses)?, losses.reduce(ReduceMean, &all_axes(losses)?, false));
+    let sum = total(losses)?;
+    let mean = losses.reduce(ReduceMean, &all_axes(losses)?, false);
     let batch = x.dims()?.first().map_or(x.like(1), |size| size.scalar(op.g).cast(x.dtype()));
     op.choice("reduction", &[("none", losses), ("sum", sum), ("mean", mean), ("batchmean", sum / batch)])
 }
 
 fn huber_loss<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let ([x, label], delta) = (op.tensors()?, op.attr::<f64>("delta")?);
-    let (residual, distance) = (label - x, (label - x).apply(Abs));
+    let [x, label] = op.tensors()?;
+    let delta = op.attr::<f64>("delta")?;
+    let residual = label - x;
+    let distance = (label - x).apply(Abs);
     Ok([distance.greater(delta).select((distance - delta / 2.0) * delta, residual * residual * 0.5), residual])
 }
 

@@ -40,8 +40,12 @@ fn with_channels_first<'g>(op: &Op<'g>, x: Val<'g>, layer: impl Fn(Val<'g>) -> R
 fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["momentum"]);
     let [x, mean, variance, scale, bias] = op.operands()?;
-    let (x, mean, variance, epsilon) = (x.tensor()?, mean.tensor()?, variance.tensor()?, op.attr::<f64>("epsilon")?);
-    let (is_test, is_trainable) = (op.attr::<bool>("is_test")?, op.attr::<bool>("trainable_statistics")?);
+    let x = x.tensor()?;
+    let mean = mean.tensor()?;
+    let variance = variance.tensor()?;
+    let epsilon = op.attr::<f64>("epsilon")?;
+    let is_test = op.attr::<bool>("is_test")?;
+    let is_trainable = op.attr::<bool>("trainable_statistics")?;
     let uses_stored = op.attr::<bool>("use_global_stats")? || (is_test && !is_trainable);
     // A half float has float32 statistics, which may not fit in it.
     let normalized = with_channels_first(op, x.cast(mean.dtype()), |x| {
@@ -61,7 +65,8 @@ fn layer_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     let [x, scale, bias] = op.operands()?;
     let x = x.tensor()?;
     let first = x.axis(op.attr("begin_norm_axis")?)?;
-    let (axes, dims) = (&all_axes(x)?[first..], &x.dims()?[first..]);
+    let axes = &all_axes(x)?[first..];
+    let dims = &x.dims()?[first..];
     let bias = bias.optional()?.map(|_| parameter(bias, x, dims, 0.0)).transpose()?;
     let node = op.g.node(LayerNormalization, [Some(x), Some(parameter(scale, x, dims, 1.0)?), bias]);
     let normalized = node.axis(-(axes.len() as i64)).epsilon(op.attr::<f64>("epsilon")?).emit();
@@ -85,7 +90,8 @@ fn by_instance<'g>(x: Val<'g>, scale: Val<'g>, bias: Val<'g>, epsilon: f64) -> R
 }
 
 fn group_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, scale, bias], groups) = (op.operands()?, op.attr::<i64>("groups")?);
+    let [x, scale, bias] = op.operands()?;
+    let groups = op.attr::<i64>("groups")?;
     ensure!(groups > 0, attribute, "`groups` is {groups}");
     with_channels_first(op, x.tensor()?, |x| {
         let node = op.g.node(GroupNorm, [Some(x), scale.optional()?, bias.optional()?]).num_groups(groups);
@@ -98,7 +104,9 @@ fn local_response_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["is_test"]);
     let size = op.attr::<i64>("n")?;
     ensure!(size % 2 == 1, attribute, "`n` is {size}; expected a positive odd number");
-    let (alpha, beta, bias) = (op.attr::<f64>("alpha")? * size as f64, op.attr::<f64>("beta")?, op.attr::<f64>("k")?);
+    let alpha = op.attr::<f64>("alpha")? * size as f64;
+    let beta = op.attr::<f64>("beta")?;
+    let bias = op.attr::<f64>("k")?;
     with_channels_first(op, only(op)?, |x| Ok(op.g.node(LRN, [x]).size(size).alpha(alpha).beta(beta).bias(bias).emit()))
 }
 
@@ -112,7 +120,8 @@ fn affine_channel<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn root_mean_square<'g>(op: &Op<'g>, x: Val<'g>, first_axis: i64, scale: Option<Val<'g>>) -> Result<Val<'g>> {
-    let (first, dtype) = (x.axis(first_axis)?, op.result_dtype(0)?);
+    let first = x.axis(first_axis)?;
+    let dtype = op.result_dtype(0)?;
     let scale = scale.map(|scale| parameter(&scale.into(), op.g.scalar(dtype, 1.0), &x.dims()?[first..], 1.0));
     let node = op.g.node(RmsNorm, [Some(x), scale.transpose()?]).axis(first as i64);
     Ok(node.epsilon(op.attr::<f64>("epsilon")?).to(dtype).emit())
@@ -129,7 +138,8 @@ fn rms_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
 fn fused_rms_norm<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     ensure!(op.attr::<f64>("quant_scale")? <= 0.0, unsupported, "a quantised result is not converted");
     op.ignore(&["quant_round_type", "quant_max_bound", "quant_min_bound"]);
-    let ([x, bias, residual, scale, shift], first_axis) = (op.operands()?, op.attr("begin_norm_axis")?);
+    let [x, bias, residual, scale, shift] = op.operands()?;
+    let first_axis = op.attr("begin_norm_axis")?;
     let plus = |x: Val<'g>, term: &Item<'g>| term.optional().map(|term| term.map_or(x, |term| x + term));
     // The kernel adds the bias only together with a residual.
     let sum = if residual.optional()?.is_some() { plus(plus(x.tensor()?, residual)?, bias)? } else { x.tensor()? };

@@ -48,26 +48,35 @@ fn topk<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     // Sorted results are also a valid answer where any order will do.
     op.ignore(&["sorted"]);
     let [x, count] = op.tensors()?;
-    let own = Along::new(x, op.attr("axis")?)?;
-    warn_of_ties(op, own.x, own.size()?, 1, USE_A_STABLE_SORT);
-    Ok(top(own.x, own.axis, count.into(), op.attr("largest")?).map(|result| own.restored(result)))
+    let along = Along::new(x, op.attr("axis")?)?;
+    warn_of_ties(op, along.x, along.size()?, 1, USE_A_STABLE_SORT);
+    Ok(top(along.x, along.axis, count.into(), op.attr("largest")?).map(|result| along.restored(result)))
 }
 
 fn argsort<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     /// Up to this length, `std::sort` sorts by insertion.
     const STABLE_UP_TO: i64 = 16;
-    let own = Along::of(op)?;
+    let along = Along::of(op)?;
     if op.optional_attr("stable")? != Some(true) {
-        warn_of_ties(op, own.x, own.size()?, STABLE_UP_TO, "export the model with `stable=True` for one order in both");
+        warn_of_ties(
+            op,
+            along.x,
+            along.size()?,
+            STABLE_UP_TO,
+            "export the model with `stable=True` for one order in both",
+        );
     }
-    Ok(top(own.x, own.axis, own.size()?, op.attr("descending")?).map(|result| own.restored(result)))
+    Ok(top(along.x, along.axis, along.size()?, op.attr("descending")?).map(|result| along.restored(result)))
 }
 
 fn kthvalue<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let (own, k, keep) = (Along::of(op)?, op.attr::<i64>("k")?, op.attr("keepdim")?);
+    let along = Along::of(op)?;
+    let k = op.attr::<i64>("k")?;
+    let keep = op.attr("keepdim")?;
     ensure!(k > 0, attribute, "`k` is {k}");
-    warn_of_ties(op, own.x, own.size()?, 1, USE_A_STABLE_SORT);
-    Ok(top(own.x, own.axis, k.into(), false).map(|smallest| own.reduced(smallest.slice(own.axis, k - 1, k), keep)))
+    warn_of_ties(op, along.x, along.size()?, 1, USE_A_STABLE_SORT);
+    Ok(top(along.x, along.axis, k.into(), false)
+        .map(|smallest| along.reduced(smallest.slice(along.axis, k - 1, k), keep)))
 }
 
 /// The smallest of the commonest values, and its last position.
@@ -95,9 +104,11 @@ fn as_rows<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<(Val<'g>, Vec<Dim
 
 /// The position is given only for the mode "min", which takes the lower of two middle elements.
 fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
-    let (x, averages) = (only(op)?, op.choice("mode", &[("avg", true), ("min", false)])?);
+    let x = only(op)?;
+    let averages = op.choice("mode", &[("avg", true), ("min", false)])?;
     let (rows, dims) = as_rows(x, &reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?, op.attr("keepdim")?)?;
-    let (axis, dtype) = (rows.rank()? as i64 - 1, op.result_dtype(0)?);
+    let axis = rows.rank()? as i64 - 1;
+    let dtype = op.result_dtype(0)?;
     if rows.dim(axis)?.is(0) {
         return Ok([Some(op.g.fill(op.g.sizes(&dims), op.g.scalar(dtype, f64::NAN))), None]);
     }
@@ -108,9 +119,10 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
     let lower = (count - 1) / 2;
     let element = |place| take(sorted, axis, place).cast(dtype);
     let middle = if averages { (element(lower) + element(count / 2)) / 2 } else { element(lower) };
-    let (is_undefined, blamed) = match skips_nan {
-        true => (count.equal(0), op.g.int(-1)),
-        false => (any_over(is_nan, &[axis], true), first_extreme(ArgMax, is_nan, axis, true)),
+    let (is_undefined, blamed) = if skips_nan {
+        (count.equal(0), op.g.int(-1))
+    } else {
+        (any_over(is_nan, &[axis], true), first_extreme(ArgMax, is_nan, axis, true))
     };
     let middle = if x.dtype().is_float() { is_undefined.select(middle.like(f64::NAN), middle) } else { middle };
     let position = is_undefined.select(blamed, take(positions, axis, lower));

@@ -32,20 +32,23 @@ fn matmul<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// Paddle 2's `mul`: each operand is a matrix whose rows are its first few axes.
 fn matmul_with_flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = op.tensors()?;
-    let (x_cut, y_cut) = (x.axis(op.attr("x_num_col_dims")?)?, y.axis(op.attr("y_num_col_dims")?)?);
-    let (x_dims, y_dims) = (x.dims()?, y.dims()?);
-    let ((rows, _), (inner, columns)) = (x_dims.split_at(x_cut), y_dims.split_at(y_cut));
-    let left = reshaped_as_levels(x, &[rows, &[Dim::product(inner)]].concat())?;
+    let x_cut = x.axis(op.attr("x_num_col_dims")?)?;
+    let y_cut = y.axis(op.attr("y_num_col_dims")?)?;
+    let x_dims = x.dims()?;
+    let y_dims = y.dims()?;
+    let (rows, _) = x_dims.split_at(x_cut);
+    let (inner, columns) = y_dims.split_at(y_cut);
+    let left = reshaped_before_dequantizing(x, &[rows, &[Dim::product(inner)]].concat())?;
     let right = y.reshape_to(&[Dim::product(inner), Dim::product(columns)]);
     Ok(left.matmul(right).reshape_to(&[rows, columns].concat()))
 }
 
-/// A product counts as quantised only if its factor comes straight from the levels, so those are reshaped instead.
-fn reshaped_as_levels<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
+/// A product counts as quantised only if its factor comes straight from a `DequantizeLinear`, so its input is reshaped instead.
+fn reshaped_before_dequantizing<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
     let operands = x.producer().filter(|_| x.is_made_by(DequantizeLinear)).map(|node| node.args()).unwrap_or_default();
     Ok(match operands[..] {
-        [Some(levels), Some(step), zero] if step.rank()? == 0 && x.rank()? != dims.len() => {
-            x.graph().node(DequantizeLinear, [Some(levels.reshape_to(dims)), Some(step), zero]).emit()
+        [Some(quantized), Some(scale), zero_point] if scale.rank()? == 0 && x.rank()? != dims.len() => {
+            x.graph().node(DequantizeLinear, [Some(quantized.reshape_to(dims)), Some(scale), zero_point]).emit()
         }
         _ => x.reshape_to(dims),
     })
@@ -69,7 +72,9 @@ fn fused_linear<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([term, x, y], alpha, beta) = (op.tensors()?, op.attr::<f64>("alpha")?, op.attr::<f64>("beta")?);
+    let [term, x, y] = op.tensors()?;
+    let alpha = op.attr::<f64>("alpha")?;
+    let beta = op.attr::<f64>("beta")?;
     Ok(match x.rank()? {
         // BLAS does not read the term then, so a NaN in it is dropped.
         _ if beta == 0.0 => x.matmul(y) * alpha,
@@ -98,6 +103,7 @@ fn cross<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         axis = x.shape()?.iter().take_while(|size| size.known().is_some_and(|size| size != 3)).count() as i64;
         ensure!(x.extent(axis)? == Extent::Known(3), unsupported, "the first axis of size 3 is not known");
     }
-    let (next, previous) = (op.g.ints(&[1, 2, 0]), op.g.ints(&[2, 0, 1]));
+    let next = op.g.ints(&[1, 2, 0]);
+    let previous = op.g.ints(&[2, 0, 1]);
     Ok(x.gather(axis, next) * y.gather(axis, previous) - x.gather(axis, previous) * y.gather(axis, next))
 }

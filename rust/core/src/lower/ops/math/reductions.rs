@@ -83,7 +83,8 @@ fn sum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn nansum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (x, axes) = (only(op)?, op.g.ints(&op.attr::<Vec<i64>>("axis")?));
+    let x = only(op)?;
+    let axes = op.g.ints(&op.attr::<Vec<i64>>("axis")?);
     sum_over(op, if x.dtype().is_float() { x.apply(IsNaN).select(x.like(0), x) } else { x }, &axes.into())
 }
 
@@ -123,11 +124,12 @@ fn mean_over<'g>(x: Val<'g>, axes: &[i64], keep: bool) -> Result<Val<'g>> {
 
 /// Paddle's own formula, which makes NaN of an infinite maximum. Runtimes' `ReduceLogSumExp` differ around infinities.
 fn logsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let own = float_or(only(op)?, DType::F32);
-    let (x, axes) = (widened(own), reduced_axes(op, own, &op.attr::<Vec<i64>>("axis")?)?);
+    let operand = float_or(only(op)?, DType::F32);
+    let x = widened(operand);
+    let axes = reduced_axes(op, operand, &op.attr::<Vec<i64>>("axis")?)?;
     let largest = if count(x, &axes)?.is(0) { x.like(0.0) } else { x.reduce(ReduceMax, &axes, true) };
     let total = largest + (x - largest).apply(Exp).reduce(ReduceSum, &axes, true).apply(Log);
-    Ok(if op.attr("keepdim")? { total } else { total.squeeze(&axes) }.cast(own.dtype()))
+    Ok(if op.attr("keepdim")? { total } else { total.squeeze(&axes) }.cast(operand.dtype()))
 }
 
 fn count<'g>(x: Val<'g>, axes: &[i64]) -> Result<Dim<'g>> {

@@ -23,39 +23,43 @@ fn flattened_if_asked<'g>(op: &Op<'g>, x: Val<'g>) -> Result<Val<'g>> {
 
 fn cumsum<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, axis] = op.operands()?;
-    let own = Along::new(flattened_if_asked(op, x.tensor()?)?, 0)?;
-    let mut node = op.g.node(CumSum, [own.x, axis.scalar(DType::I64)?]);
+    let along = Along::new(flattened_if_asked(op, x.tensor()?)?, 0)?;
+    let mut node = op.g.node(CumSum, [along.x, axis.scalar(DType::I64)?]);
     if op.attr("exclusive")? {
         node = node.exclusive(true);
     }
     if op.attr("reverse")? {
         node = node.reverse(true);
     }
-    Ok(own.restored(node.emit()))
+    Ok(along.restored(node.emit()))
 }
 
 /// Combines each element with all before it, in rounds that each reach back twice as far. ONNX has only `CumSum`.
 fn scan<'g, const N: usize>(
-    own: Along<'g>,
+    along: Along<'g>,
     start: [Val<'g>; N],
     combine: impl Fn([Val<'g>; N], [Val<'g>; N]) -> [Val<'g>; N],
 ) -> Result<[Val<'g>; N]> {
-    let (g, size, positions) = (own.x.graph(), own.size()?, own.positions()?);
+    let g = along.x.graph();
+    let size = along.size()?;
+    let positions = along.positions()?;
     let round = |reach: Val<'g>, state: [Val<'g>; N]| -> [Val<'g>; N] {
         let sources = (g.positions(size) - reach).max(0);
-        let combined = combine(state.map(|part| part.gather(own.axis, sources)), state);
+        let combined = combine(state.map(|part| part.gather(along.axis, sources)), state);
         std::array::from_fn(|part| positions.less(reach).select(state[part], combined[part]))
     };
     if let Dim::Known(size) = size {
         let reaches = (0..MOST_ROUNDS).map(|exponent| 1 << exponent).take_while(|&reach| reach < size);
         return Ok(reaches.fold(start, |state, reach| round(g.int(reach), state)));
     }
-    let (size, entries) = (size.scalar(g), [&start[..], &[g.int(1)]].concat());
+    let size = size.scalar(g);
+    let entries = [&start[..], &[g.int(1)]].concat();
     let last = g.repeat(Some(g.int(MOST_ROUNDS)), Some(size.greater(1)), &entries, |_, carried| {
-        let (state, reach) = (round(carried[N], std::array::from_fn(|part| carried[part])), carried[N] * 2);
+        let state = round(carried[N], std::array::from_fn(|part| carried[part]));
+        let reach = carried[N] * 2;
         Ok((Some(reach.less(size)), [&state[..], &[reach]].concat()))
     })?;
-    let shape = own.x.shape()?;
+    let shape = along.x.shape()?;
     Ok(std::array::from_fn(|part| last[part].assume_shape(shape.clone())))
 }
 
@@ -114,14 +118,14 @@ fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// The later of equal elements wins. So does a NaN, over all that follows but another NaN.
 fn running_extreme<'g>(op: &Op<'g>, beats: OpType) -> Result<[Val<'g>; 2]> {
-    let own = Along::of(op)?;
-    let positions = own.positions()?.expand(own.x.shape_tensor());
-    let [values, positions] = scan(own, [own.x, positions], |earlier, later| {
+    let along = Along::of(op)?;
+    let positions = along.positions()?.expand(along.x.shape_tensor());
+    let [values, positions] = scan(along, [along.x, positions], |earlier, later| {
         let mut stays = earlier[0].with(beats, later[0]);
-        if own.x.dtype().is_float() {
+        if along.x.dtype().is_float() {
             stays = stays.or(earlier[0].apply(IsNaN).and(!later[0].apply(IsNaN)));
         }
         [0, 1].map(|part| stays.select(earlier[part], later[part]))
     })?;
-    Ok([own.restored(values), own.restored(positions.cast(op.attr("dtype")?))])
+    Ok([along.restored(values), along.restored(positions.cast(op.attr("dtype")?))])
 }

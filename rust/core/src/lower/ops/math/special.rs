@@ -95,10 +95,12 @@ fn polygamma<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         unsupported,
         "the order is {order}, and not from 1 to {HIGHEST_ORDER}"
     );
-    let (sign, n) = (if order % 2 == 1 { 1.0 } else { -1.0 }, order as f64);
+    let sign = if order % 2 == 1 { 1.0 } else { -1.0 };
+    let n = order as f64;
     let factorial: f64 = (1..=order).map(|factor| factor as f64).product();
     in_float64(op, |x| {
-        let (is_positive, floor) = (x.greater(0), x.apply(Floor));
+        let is_positive = x.greater(0);
+        let floor = x.apply(Floor);
         let above_zero = zeta(is_positive.select(x, x - floor), n);
         // The terms below 0 are those of one zeta function without those of another.
         let both = above_zero + zeta(x.apply(Ceil) - x, n) * sign - zeta(1.0 - x, n) * sign;

@@ -48,18 +48,20 @@ impl Spread {
 
     /// For a function that rises or falls with each argument.
     fn with(self, other: Spread, function: fn(f64, f64) -> f64) -> Spread {
-        let [[a, b], [c, d]] = [self.low, self.high].map(|own| [other.low, other.high].map(|end| function(own, end)));
+        let [[a, b], [c, d]] =
+            [self.low, self.high].map(|bound| [other.low, other.high].map(|end| function(bound, end)));
         Spread::of([a, b, c, d], self.count * other.count)
     }
 
     fn whole(self) -> Spread {
-        let (low, high) = (self.low.floor(), self.high.ceil());
+        let low = self.low.floor();
+        let high = self.high.ceil();
         Spread { low, high, count: self.count.min(high - low + 1.0) }
     }
 }
 
 fn spread(x: Val, depth: usize) -> Spread {
-    let own = match (x.as_constant(), x.producer()) {
+    let found = match (x.as_constant(), x.producer()) {
         (Some(constant), _) => {
             let mut elements = Vec::from_iter(constant.floats());
             elements.sort_by(f64::total_cmp);
@@ -69,14 +71,16 @@ fn spread(x: Val, depth: usize) -> Spread {
         }
         (_, Some(node)) if depth > 0 && x.dtype() != DType::Bool => {
             let operands = Vec::from_iter(node.operands());
-            after(node.op, &operands, x, &|at| operands.get(at).map_or(Spread::ANY, |&own| spread(own, depth - 1)))
+            after(node.op, &operands, x, &|at| {
+                operands.get(at).map_or(Spread::ANY, |&operand| spread(operand, depth - 1))
+            })
         }
         _ => Spread::ANY,
     };
     match x.dtype() {
         DType::Bool => Spread::between(0.0, 1.0).whole(),
-        dtype if dtype.is_float() => own,
-        dtype => Spread { low: own.low.max(dtype.lowest()), high: own.high.min(dtype.highest()), ..own }.whole(),
+        dtype if dtype.is_float() => found,
+        dtype => Spread { low: found.low.max(dtype.lowest()), high: found.high.min(dtype.highest()), ..found }.whole(),
     }
 }
 
@@ -90,8 +94,8 @@ fn after(op: OpType, operands: &[Val], result: Val, operand: &dyn Fn(usize) -> S
     let reduced = || {
         known(operands[0])
             .zip(known(result))
-            .filter(|(own, left)| own.1 == left.1)
-            .map_or(f64::INFINITY, |(own, left)| own.0 / left.0)
+            .filter(|(all, left)| all.1 == left.1)
+            .map_or(f64::INFINITY, |(all, left)| all.0 / left.0)
     };
     match op {
         Add => operand(0).with(operand(1), |a, b| a + b),
@@ -103,8 +107,8 @@ fn after(op: OpType, operands: &[Val], result: Val, operand: &dyn Fn(usize) -> S
         Clip if operands.len() == 3 => operand(0).with(operand(1), f64::max).with(operand(2), f64::min),
         Mod => operand(1).or(Spread::between(0.0, 0.0)),
         Neg => {
-            let own = operand(0);
-            Spread { low: -own.high, high: -own.low, ..own }
+            let found = operand(0);
+            Spread { low: -found.high, high: -found.low, ..found }
         }
         Sigmoid | Softmax | HardSigmoid => Spread::between(0.0, 1.0),
         Tanh => Spread::between(-1.0, 1.0),

@@ -43,7 +43,8 @@ impl<'g> Attention<'g> {
 }
 
 fn refuse_dropout(op: &Op, name: &str) -> Result<()> {
-    let (rate, is_test): (f64, bool) = (op.attr(name)?, op.attr("is_test")?);
+    let rate: f64 = op.attr(name)?;
+    let is_test: bool = op.attr("is_test")?;
     ensure!(is_test || rate == 0.0, unsupported, "the layer was saved in training mode, with random dropout");
     Ok(())
 }
@@ -93,7 +94,8 @@ fn flash_attn_unpadded<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
     let has_ended = queries.unsqueeze(&[1]).at_least(query_bounds.slice(0, 1, -1));
     let sequence = has_ended.cast(DType::I64).reduce(ReduceSum, &[1], false);
-    let (first, mut end) = (key_bounds.gather(0, sequence), key_bounds.gather(0, sequence + 1));
+    let first = key_bounds.gather(0, sequence);
+    let mut end = key_bounds.gather(0, sequence + 1);
     if is_causal_flash(op)? {
         end = end - (query_bounds.gather(0, sequence + 1) - queries - 1);
     }
@@ -111,7 +113,9 @@ fn memory_efficient_attention<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     for ragged in &operands[4..8] {
         ensure!(ragged.optional()?.is_none(), unsupported, "attention in blocks of different lengths is not converted");
     }
-    let (query, key, value) = (operands[0].tensor()?, operands[1].tensor()?, operands[2].tensor()?);
+    let query = operands[0].tensor()?;
+    let key = operands[1].tensor()?;
+    let value = operands[2].tensor()?;
     let [queries, keys] = [query.dim(1)?, key.dim(1)?].map(|count| op.g.positions(count));
     let sees = op.attr::<bool>("causal")?.then(|| keys.at_most(queries.unsqueeze(&[1])));
     let scale = Some(op.attr::<f64>("scale")?).filter(|&scale| scale >= 0.0);

@@ -106,7 +106,8 @@ fn only<'g>(op: &Op<'g>) -> Result<Parts<'g>> {
 
 /// Two operands, of which one may be real, with the parts that the result has.
 fn both<'g>(op: &Op<'g>) -> Result<[Parts<'g>; 2]> {
-    let ([a, b], dtype) = (op.operands()?, op.result_dtype(0)?);
+    let [a, b] = op.operands()?;
+    let dtype = op.result_dtype(0)?;
     let dtype = dtype.complex_part().unwrap_or(dtype);
     Ok([Parts::of(a)?.cast(dtype), Parts::of(b)?.cast(dtype)])
 }
@@ -156,7 +157,8 @@ fn exp<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn sum_or_difference<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([a, b], node) = (both(op)?, if op.name() == "add" { Add } else { Sub });
+    let [a, b] = both(op)?;
+    let node = if op.name() == "add" { Add } else { Sub };
     Ok(Parts { real: a.real.with(node, b.real), imaginary: a.imaginary.with(node, b.imaginary) }.joined())
 }
 
@@ -209,6 +211,7 @@ fn scale<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn cast<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let (x, dtype) = (only(op)?, op.attr::<DType>("dtype")?);
+    let x = only(op)?;
+    let dtype = op.attr::<DType>("dtype")?;
     Ok(dtype.complex_part().map_or_else(|| x.real.cast(dtype).into(), |part| x.cast(part).joined()))
 }

@@ -64,11 +64,13 @@ impl Transform {
 
     /// Takes the parts of each input to the parts of each result.
     fn matrix(self, like: Val, [size, parts]: [i64; 2], [bins, result_parts]: [i64; 2], length: i64) -> Val {
-        let (columns, scale) = (bins * result_parts, (length as f64).powf(-self.norm));
+        let columns = bins * result_parts;
+        let scale = (length as f64).powf(-self.norm);
         let turn = if self.is_forward { -TAU } else { TAU } / length as f64;
         let rotations: Vec<_> = (0..length).map(|step| (step as f64 * turn).sin_cos()).collect();
         like.graph().generate(like.dtype(), &[size * parts, columns], |at| {
-            let (row, column) = (at as i64 / columns, at as i64 % columns);
+            let row = at as i64 / columns;
+            let column = at as i64 % columns;
             let (sin, cos) = rotations[((row / parts) * (column / result_parts) % length) as usize];
             // What should be 0 must be, or a real result would get an angle of either sign.
             let entry = [[cos, sin], [-sin, cos]][(row % parts) as usize][(column % result_parts) as usize];
@@ -113,14 +115,14 @@ fn with_real_bins<'g>(spectrum: Val<'g>, signal: Val<'g>, axes: &[i64]) -> Resul
     }
     let mut is_zero = g.ints(&[0, 1]).equal(1);
     for &axis in axes {
-        let is_real = is_own_mirror_image(g.positions(spectrum.dim(axis)?), signal.dim(axis)?);
+        let is_real = is_self_conjugate(g.positions(spectrum.dim(axis)?), signal.dim(axis)?);
         is_zero = is_zero.and(is_real.along_axis_of(spectrum, axis)?);
     }
     let exact = is_zero.select(spectrum.like(0.0), spectrum).assume_shape(spectrum.shape()?);
     Ok(signal.guard(Hazards::ALWAYS, spectrum, || exact))
 }
 
-fn is_own_mirror_image<'g>(bins: Val<'g>, length: Dim<'g>) -> Val<'g> {
+fn is_self_conjugate<'g>(bins: Val<'g>, length: Dim<'g>) -> Val<'g> {
     bins.equal(0).or((bins * 2).equal(length.vector(bins.graph())))
 }
 
@@ -135,7 +137,8 @@ fn axes(op: &Op, rank: usize) -> Result<(Vec<i64>, i64)> {
 }
 
 fn fft_r2c<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([x], transform) = (op.tensors()?, Transform::new(op)?);
+    let [x] = op.tensors()?;
+    let transform = Transform::new(op)?;
     let (others, last) = axes(op, x.rank()?)?;
     let spectrum = transform.over(transform.of_real(x, last, op.attr("onesided")?)?, &others)?;
     Ok(Item::Complex(with_real_bins(spectrum, x, &[others, vec![last]].concat())?))
@@ -151,14 +154,16 @@ fn fft_c2c<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 /// Each bin stands for its mirror image too, except the first and, at an even length, the last.
 fn fft_c2r<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x] = op.operands()?;
-    let (g, x, transform) = (op.g, pairs(x)?, Transform::new(op)?);
+    let g = op.g;
+    let x = pairs(x)?;
+    let transform = Transform::new(op)?;
     let (others, last) = axes(op, x.rank()?.saturating_sub(1))?;
     let given: i64 = op.attr("last_dim_size")?;
     ensure!(given >= 0, attribute, "`last_dim_size` is negative");
     let length = if given == 0 { (x.dim(last)? - 1) * 2 } else { given.into() };
     let half = transform.over(x, &others)?.slice(last, 0, length / 2 + 1);
     let bins = g.positions(half.dim(last)?);
-    let is_single = is_own_mirror_image(bins, length);
+    let is_single = is_self_conjugate(bins, length);
     let trailing: Vec<i64> = (1..x.rank()? as i64 - last).collect();
     let weights = (2.0 - is_single.cast(x.dtype())).unsqueeze(&trailing);
     Ok(transform.along(half * weights, last, Extents { length, bins: length, parts: 1 })?.squeeze(&[-1]))

@@ -22,15 +22,18 @@ fn is_leading(op: &Op) -> Result<bool> {
 
 /// Replaces `axis` by `[frames, length]`, or by `[length, frames]`.
 pub fn frames(x: Val, axis: i64, length: i64, hop: i64, frames_first: bool) -> Result<Val> {
-    let (g, size) = (x.graph(), x.dim(axis)?);
+    let g = x.graph();
+    let size = x.dim(axis)?;
     ensure!(size.known().is_none_or(|size| size >= length), shape, "a frame of {length} is longer than the signal");
-    let (starts, within) = (g.positions((size - length) / hop + 1) * hop, g.positions(length.into()));
+    let starts = g.positions((size - length) / hop + 1) * hop;
+    let within = g.positions(length.into());
     let (outer, inner) = if frames_first { (starts, within) } else { (within, starts) };
     Ok(x.gather(axis, outer.unsqueeze(&[1]) + inner))
 }
 
 fn frame<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], is_leading) = (op.tensors()?, is_leading(op)?);
+    let [x] = op.tensors()?;
+    let is_leading = is_leading(op)?;
     frames(
         x,
         if is_leading { 0 } else { -1 },
@@ -42,10 +45,14 @@ fn frame<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// Cuts each frame into pieces of one hop, and sums the pieces that fall on the same place.
 fn overlap_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], hop, is_leading) = (op.tensors()?, window_size(op, "hop_length")?, is_leading(op)?);
+    let [x] = op.tensors()?;
+    let hop = window_size(op, "hop_length")?;
+    let is_leading = is_leading(op)?;
     let x = if is_leading { x.move_axis(1, -1)?.move_axis(0, -1)? } else { x };
-    let (length, count) = (x.dim(-2)?, x.dim(-1)?);
-    let (pieces, rank) = (length.div_ceil(hop), x.rank()?);
+    let length = x.dim(-2)?;
+    let count = x.dim(-1)?;
+    let pieces = length.div_ceil(hop);
+    let rank = x.rank()?;
     let batch = &x.dims()?[..rank - 2];
     let zeros = vec![Dim::Known(0); rank];
     let padded = x.pad(&zeros, &[&zeros[2..], &[pieces * hop - length, pieces]].concat(), x.like(0));

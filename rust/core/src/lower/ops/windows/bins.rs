@@ -87,19 +87,17 @@ pub fn average<'g>(x: Val<'g>, axes: &[AxisBins<'g>], divisor: Divisor) -> Resul
 }
 
 pub fn max<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<Val<'g>> {
-    for (axis, own) in spatial_axes(axes).filter(|(_, own)| !own.changes_nothing()) {
-        x = match own
-            .bins
-            .known()
-            .filter(|bins| bins.len() <= MOST_SLICES && bins.iter().all(|(start, end)| start < end))
-        {
-            _ if own.is_whole() => x.reduce(ReduceMax, &[axis], true),
+    for (axis, along) in spatial_axes(axes).filter(|(_, along)| !along.changes_nothing()) {
+        let are_few_and_filled =
+            |bins: &Vec<(i64, i64)>| bins.len() <= MOST_SLICES && bins.iter().all(|(start, end)| start < end);
+        x = match along.bins.known().filter(are_few_and_filled) {
+            _ if along.is_whole() => x.reduce(ReduceMax, &[axis], true),
             Some(bins) => {
                 let one =
                     |(start, end)| max_of_axis(x.slice(axis, start, end), axis as usize - 2, end - start, axes.len());
                 x.graph().concat(&bins.into_iter().map(one).collect::<Vec<_>>(), axis)
             }
-            None => own.mark_empty(own.spread(x, axis).reduce(ReduceMax, &[axis + 1], false), axis)?,
+            None => along.mark_empty(along.spread(x, axis).reduce(ReduceMax, &[axis + 1], false), axis)?,
         };
     }
     Ok(x)
@@ -114,17 +112,19 @@ fn max_of_axis(x: Val, axis: usize, size: i64, axes: usize) -> Val {
 /// Going from the last axis to the first, and taking the first maximum on each, finds the first one in row order.
 pub fn max_with_positions<'g>(mut x: Val<'g>, axes: &[AxisBins<'g>]) -> Result<[Val<'g>; 2]> {
     let g = x.graph();
-    let (mut positions, mut stride) = (None, Dim::Known(1));
-    for (axis, own) in spatial_axes(axes) {
-        let cells = own.spread(x, axis);
+    let mut positions = None;
+    let mut stride = Dim::Known(1);
+    for (axis, along) in spatial_axes(axes) {
+        let cells = along.spread(x, axis);
         let best = g.node(ArgMax, [cells]).axis(axis + 1).keepdims(true).emit();
-        let on_axis = (own.bins.starts.along_axis_of(x, axis)? + best.squeeze(&[axis + 1])) * stride.scalar(g);
+        let on_axis = (along.bins.starts.along_axis_of(x, axis)? + best.squeeze(&[axis + 1])) * stride.scalar(g);
         let with_later_axes = |later| {
-            on_axis + g.node(GatherElements, [own.spread(later, axis), best]).axis(axis + 1).emit().squeeze(&[axis + 1])
+            on_axis
+                + g.node(GatherElements, [along.spread(later, axis), best]).axis(axis + 1).emit().squeeze(&[axis + 1])
         };
         positions = Some(positions.map_or(on_axis, with_later_axes));
-        x = own.mark_empty(cells.reduce(ReduceMax, &[axis + 1], false), axis)?;
-        stride = stride * own.size;
+        x = along.mark_empty(cells.reduce(ReduceMax, &[axis + 1], false), axis)?;
+        stride = stride * along.size;
     }
     Ok([x, x.greater(empty_maximum(x)).select(positions.unwrap_or(g.int(0)), -1)])
 }

@@ -31,7 +31,9 @@ struct Convolution<'g> {
 
 impl<'g> Convolution<'g> {
     fn read(op: &Op<'g>, x: Val<'g>, filter: Val<'g>, axes: usize) -> Result<Self> {
-        let (layout, padding, groups) = (Layout::of(op)?, Padding::of(op, axes)?, op.attr("groups")?);
+        let layout = Layout::of(op)?;
+        let padding = Padding::of(op, axes)?;
+        let groups = op.attr("groups")?;
         let x = layout.enter(x, axes)?;
         let kernel = (2..filter.rank()? as i64).map(|axis| filter.known_size(axis)).collect::<Result<Vec<_>>>()?;
         check_per_axis("the filter's size", &kernel, axes, 1)?;
@@ -155,7 +157,7 @@ fn crop<'g>(full: Val<'g>, crops: &[Crop<'g>]) -> Result<Val<'g>> {
         (Dim::Known(after), None) => Ok(Dim::Known(-after)),
         _ => Ok(full.dim(axis)? - crop.after),
     };
-    let (starts, ends): (Vec<_>, _) =
-        (crops.iter().map(|crop| crop.before).collect(), axes.iter().zip(crops).map(end).collect::<Result<Vec<_>>>()?);
+    let starts: Vec<_> = crops.iter().map(|crop| crop.before).collect();
+    let ends = axes.iter().zip(crops).map(end).collect::<Result<Vec<_>>>()?;
     Ok(extended.slice_axes(&axes, &starts, &ends, &vec![Dim::Known(1); axes.len()]))
 }

@@ -10,7 +10,8 @@ pub const OPS: &[Row] = rows! {
 };
 
 fn pad<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, fill], pads) = (op.operands()?, op.attr::<Vec<i64>>("paddings")?);
+    let [x, fill] = op.operands()?;
+    let pads = op.attr::<Vec<i64>>("paddings")?;
     let x = x.tensor()?;
     ensure!(pads.len() == 2 * x.rank()?, attribute, "`paddings` is {pads:?}; expected two values for each axis");
     let (before, after): (Vec<Dim>, Vec<Dim>) =
@@ -19,8 +20,10 @@ fn pad<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, pads], fill) = (op.operands()?, op.attr::<f64>("pad_value")?);
-    let (x, pads) = (x.tensor()?, pads.dims()?);
+    let [x, pads] = op.operands()?;
+    let fill = op.attr::<f64>("pad_value")?;
+    let x = x.tensor()?;
+    let pads = pads.dims()?;
     let modes = [
         ("constant", None),
         ("reflect", Some(Border::Reflect)),
@@ -31,20 +34,22 @@ fn pad3d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     ensure!(pads.len() == 6 && x.rank()? == 5, operand, "the op needs six pads and an input of rank 5");
     // The pads run from the last spatial axis backwards.
     let last = if Layout::of(op)? == Layout::ChannelsLast { 3 } else { 4 };
-    let (mut before, mut after) = ([Dim::Known(0); 5], [Dim::Known(0); 5]);
+    let mut before = [Dim::Known(0); 5];
+    let mut after = [Dim::Known(0); 5];
     for (axis, pair) in (0..=last).rev().zip(pads.chunks(2)) {
-        (before[axis], after[axis]) = (pair[0], pair[1]);
+        before[axis] = pair[0];
+        after[axis] = pair[1];
     }
     match border {
         None => Ok(x.pad(&before, &after, x.like(fill))),
-        Some(Border::Reflect) => Ok(with_own_cells(x, Mode::Reflect, before, after)),
-        Some(Border::Edge) => Ok(with_own_cells(x, Mode::Edge, before, after)),
+        Some(Border::Reflect) => Ok(with_copied_cells(x, Mode::Reflect, before, after)),
+        Some(Border::Edge) => Ok(with_copied_cells(x, Mode::Edge, before, after)),
         Some(border) => (0..5).try_fold(x, |x, axis| border.extend(x, axis as i64, before[axis], after[axis])),
     }
 }
 
 /// Pads, and then crops by the negative amounts: ONNX would crop first, and Paddle mirrors the whole input.
-fn with_own_cells<'g>(x: Val<'g>, mode: Mode, before: [Dim<'g>; 5], after: [Dim<'g>; 5]) -> Val<'g> {
+fn with_copied_cells<'g>(x: Val<'g>, mode: Mode, before: [Dim<'g>; 5], after: [Dim<'g>; 5]) -> Val<'g> {
     let g = x.graph();
     let growth: Vec<_> = before.iter().chain(&after).map(|pad| pad.max(0)).collect();
     let grown = g.node(Pad, [x, g.sizes(&growth)]).mode(mode).emit();

@@ -39,7 +39,8 @@ fn cover<'g>(
     padding: impl FnOnce() -> Result<Padding>,
 ) -> Result<Cover<'g>> {
     let axes = x.rank()? - 2;
-    let (is_global, is_adaptive) = (op.attr("global_pooling")?, op.attr("adaptive")?);
+    let is_global = op.attr("global_pooling")?;
+    let is_adaptive = op.attr("adaptive")?;
     // Paddle 3.0 lacks it on some ops.
     let ceil_mode = op.optional_attr("ceil_mode")?.unwrap_or(false);
     op.ignore(&["strides", "paddings", "padding_algorithm"]);
@@ -57,11 +58,10 @@ fn cover<'g>(
     }
     let padding = padding()?;
     let slides = padding.slides(x, kernel, &per_axis(op, "strides", axes, 1)?)?;
-    Ok(match kernel.iter().all(|size| size.known().is_some()) {
-        true => Cover::Windows(Windows { slides, ceil_mode, is_same: padding.is_same() }),
-        false => {
-            Cover::Bins(slides.iter().map(|slide| AxisBins::sliding(op.g, slide, slide.count(ceil_mode))).collect())
-        }
+    Ok(if kernel.iter().all(|size| size.known().is_some()) {
+        Cover::Windows(Windows { slides, ceil_mode, is_same: padding.is_same() })
+    } else {
+        Cover::Bins(slides.iter().map(|slide| AxisBins::sliding(op.g, slide, slide.count(ceil_mode))).collect())
     })
 }
 
@@ -125,7 +125,8 @@ fn pool2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn pool<'g>(op: &Op<'g>, x: Val<'g>, kernel: Vec<Dim<'g>>, axes: usize) -> Result<Val<'g>> {
-    let (layout, is_max) = (Layout::of(op)?, op.choice("pooling_type", &[("avg", false), ("max", true)])?);
+    let layout = Layout::of(op)?;
+    let is_max = op.choice("pooling_type", &[("avg", false), ("max", true)])?;
     let divisor = if op.attr("exclusive")? { Divisor::CellsInside } else { Divisor::CellsWithPadding };
     let x = layout.enter(x, axes)?;
     let cover = cover(op, x, &kernel, || Padding::of(op, axes))?;
@@ -140,7 +141,9 @@ fn pool<'g>(op: &Op<'g>, x: Val<'g>, kernel: Vec<Dim<'g>>, axes: usize) -> Resul
 
 /// Paddle raises each cell to the power as it is, without taking its magnitude.
 fn lp_pool2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], layout, power) = (op.tensors()?, Layout::of(op)?, op.attr::<f64>("norm_type")?);
+    let [x] = op.tensors()?;
+    let layout = Layout::of(op)?;
+    let power = op.attr::<f64>("norm_type")?;
     op.ignore(&["exclusive"]);
     op.choice("pooling_type", &[("lp", ())])?;
     ensure!(power != 0.0, attribute, "`norm_type` is 0");
@@ -168,12 +171,14 @@ fn max_pool_with_index<'g>(op: &Op<'g>, axes: usize) -> Result<[Option<Val<'g>>;
 
 fn fractional_max_pool<'g>(op: &Op<'g>, axes: usize) -> Result<[Option<Val<'g>>; 2]> {
     op.ignore(&["return_mask"]);
-    let (x, offset) = (Layout::ChannelsFirst.enter(op.tensors::<1>()?[0], axes)?, op.attr::<f64>("random_u")?);
+    let x = Layout::ChannelsFirst.enter(op.tensors::<1>()?[0], axes)?;
+    let offset = op.attr::<f64>("random_u")?;
     if offset == 0.0 {
         let problem = Problem::unsupported("without `random_u`, Paddle draws other windows in each run");
         return Err(problem.help("give the pool a `random_u` between 0 and 1, and export again"));
     }
-    let (counts, kernel) = (per_axis(op, "output_size", axes, 1)?, per_axis(op, "kernel_size", axes, 0)?);
+    let counts = per_axis(op, "output_size", axes, 1)?;
+    let kernel = per_axis(op, "kernel_size", axes, 0)?;
     let bins =
         |axis: usize| Ok(AxisBins::fractional(op.g, x.dim(axis as i64 + 2)?, counts[axis], kernel[axis], offset));
     max_and_mask(op, x, Cover::Bins((0..axes).map(bins).collect::<Result<_>>()?))
@@ -212,7 +217,8 @@ fn unpool<'g>(op: &Op<'g>, x: Val<'g>, positions: Val<'g>, size: &[Dim<'g>], axe
         let problem = Problem::shape("the output size is negative: Paddle worked it out from an unknown size");
         return Err(problem.help("give the unpooling layer its output_size, and export again"));
     }
-    let (batch, channels) = (x.dim(0)?, x.dim(1)?);
+    let batch = x.dim(0)?;
+    let channels = x.dim(1)?;
     let zeros = op.g.fill(op.g.sizes(&[batch, channels, Dim::product(size)]), x.like(0));
     let [positions, x] = [positions.cast(DType::I64), x].map(|tensor| tensor.reshape(&[0, 0, -1]));
     Ok(op

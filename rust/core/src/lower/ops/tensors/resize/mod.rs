@@ -58,7 +58,8 @@ struct Resize<'g> {
 
 fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let resize = Resize::read(op)?;
-    let (x, dtype) = (resize.x, resize.x.dtype());
+    let x = resize.x;
+    let dtype = resize.x.dtype();
     ensure!(dtype.is_float() || resize.method == Method::Nearest, unsupported, "{dtype} is not interpolated");
     if resize.axes.iter().all(|axis| axis.from.extent() == axis.to.extent()) {
         return Ok(x);
@@ -79,7 +80,8 @@ fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 impl<'g> Resize<'g> {
     fn read(op: &Op<'g>) -> Result<Self> {
         let [x, size_vector, size_list, scale_tensor] = op.operands()?;
-        let (x, first) = (x.tensor()?, if op.is_channels_last("data_format")? { 1 } else { 2 });
+        let x = x.tensor()?;
+        let first = if op.is_channels_last("data_format")? { 1 } else { 2 };
         let count = x.rank()?.saturating_sub(2);
         ensure!((1..=3).contains(&count), shape, "only tensors of rank 3 to 5 are resized");
         let stated = [op.attr("out_d")?, op.attr("out_h")?, op.attr("out_w")?].map(Dim::Known);
@@ -95,7 +97,8 @@ impl<'g> Resize<'g> {
         };
         ensure!(sizes.len().max(scales.len()) == count, operand, "{} sizes do not suit {count} axes", sizes.len());
         let axis = |at: usize| {
-            let (from, scale) = (x.dim((first + at) as i64)?, scales.get(at).copied());
+            let from = x.dim((first + at) as i64)?;
+            let scale = scales.get(at).copied();
             let to = sizes.get(at).copied().or(scale.map(|scale| scaled(from, scale))).unwrap_or(from);
             ensure!(to.known().is_none_or(|size| size > 0), shape, "axis {} would be resized to nothing", first + at);
             Ok(Axis { index: first + at, from, to, scale })

@@ -14,7 +14,8 @@ fn is_round(scale: f64) -> bool {
 impl<'g> Axis<'g> {
     /// The scale, or the ratio of the sizes, if it is known.
     fn known_scale(self, alignment: Alignment) -> Option<f64> {
-        let (from, to) = (self.from.extent(), self.to.extent());
+        let from = self.from.extent();
+        let to = self.to.extent();
         let multiple = |val: Val| val.graph().symbols().exact_div(to, from)?.known();
         match (self.scale, self.from, self.to) {
             (Some(scale), ..) if alignment != Alignment::Corners => scale.as_float(),
@@ -56,7 +57,8 @@ impl<'g> Axis<'g> {
     /// Paddle multiplies by a rounded ratio where runtimes divide, so on a cell's edge they can pick different cells.
     fn picks_same_cells(self, alignment: Alignment) -> bool {
         if let (Alignment::Corners, Dim::Known(from), Dim::Known(to @ ..=COMPARED)) = (alignment, self.from, self.to) {
-            let (span, steps) = (from.saturating_sub(1) as f32, (to - 1).max(1) as f32);
+            let span = from.saturating_sub(1) as f32;
+            let steps = (to - 1).max(1) as f32;
             return (0..to).all(|at| (span / steps * at as f32).round() == (at as f32 * span / steps).round());
         }
         let Some(scale) = self.known_scale(alignment).filter(|_| alignment != Alignment::Corners) else { return false };
@@ -126,7 +128,8 @@ impl<'g> Resize<'g> {
         let g = self.x.graph();
         self.axes_that_may_stay().filter(|_| self.method == Method::Cubic).try_fold(self.x, |x, axis| {
             let at = axis.index as i64;
-            let (first, second) = (x.slice(at, 0, 1), x.gather(at, (axis.from - 1).min(1).vector(g)));
+            let first = x.slice(at, 0, 1);
+            let second = x.gather(at, (axis.from - 1).min(1).vector(g));
             let start = first + (second - first) * cubic(x.like(1.5), CUBIC_SLOPE);
             Ok(axis.to.vector(g).equal(1).select(start, x).assume_shape(x.shape()?))
         })
@@ -143,7 +146,8 @@ impl<'g> Resize<'g> {
 
     /// Constant scales come first, since they need no `Shape` node.
     fn scales_or_sizes(&self, x: Val<'g>) -> Result<[Option<Val<'g>>; 2]> {
-        let (g, mut sizes) = (x.graph(), x.dims()?);
+        let g = x.graph();
+        let mut sizes = x.dims()?;
         // Where all sizes are known, they say more plainly what a scale would only come near.
         let is_fixed = x.fixed_shape().is_some();
         let constant = |axis: &Axis| {

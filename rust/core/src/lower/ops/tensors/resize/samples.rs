@@ -13,7 +13,8 @@ impl<'g> Resize<'g> {
 
     /// Where each cell of the output lies in the input.
     fn sources(&self, axis: Axis<'g>, dtype: DType) -> Val<'g> {
-        let (g, ratio) = (self.x.graph(), self.ratio(axis, DType::F32));
+        let g = self.x.graph();
+        let ratio = self.ratio(axis, DType::F32);
         let cells = g.positions(axis.to);
         if self.alignment != Alignment::Centres {
             return (cells.cast(DType::F32) * ratio).cast(dtype);
@@ -36,10 +37,12 @@ impl<'g> Resize<'g> {
 
     fn sampled(&self, x: Val<'g>, axis: Axis<'g>) -> Result<Val<'g>> {
         // Whole rows lie together in memory, and are copied many times faster than single elements.
-        let (rank, index) = (x.rank()?, axis.index.min(x.rank()? - 2));
+        let rank = x.rank()?;
+        let index = axis.index.min(x.rank()? - 2);
         let rows = x.swap_axes(index as i64, axis.index as i64)?;
         let source = self.sources(axis, if self.method == Method::Nearest { DType::F32 } else { x.dtype() });
-        let (below, last) = (source.apply(Floor), (axis.from - 1).vector(x.graph()));
+        let below = source.apply(Floor);
+        let last = (axis.from - 1).vector(x.graph());
         let beyond = source - below;
         let take = |cells: Val<'g>| rows.gather(index as i64, cells);
         let tap = |offset: i64, weights: Val<'g>| {

@@ -3,10 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ._convert import convert, to_onnx
+from ._api import convert, inspect, to_onnx
 from ._core import __version__
 from ._errors import ConversionError, Problem
-from ._inspect import inspect
 from ._results import Comparison, Difference, InnerValue, Inspection, Report, RuleRecord, Tensor, Verification
 
 __all__ = [

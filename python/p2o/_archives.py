@@ -4,14 +4,13 @@ import errno
 import io
 import lzma
 import os
-import posixpath
 import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from . import _core
@@ -19,7 +18,6 @@ from ._errors import NO_ROOM, refusal
 
 _MOST_BYTES = 16 << 30
 _MOST_MEMBERS = 20_000
-_MOST_HOPS = 40
 _CHUNK = 1 << 20
 # An encrypted zip raises RuntimeError.
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
@@ -29,7 +27,7 @@ class _Member(NamedTuple):
     name: str
     size: int
     content: IO[bytes] | None  # of a plain file
-    link: str | None = None  # the target, from the archive's root
+    link: str | None = None  # the target, from the link's folder
     mode: int = 0
 
 
@@ -47,7 +45,7 @@ def unpack(given: str | bytes, folder: str) -> None:
                 raise refusal("past-limit", f"the archive {archive} holds more than {limit}", advice, file=archive)
             if total > room:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            path = _inside(member.name)
+            path = _core.member_path(member.name)
             if path is None:
                 message = f"the archive {archive} has a member, `{member.name}`, that would land outside its folder"
                 raise refusal("bad-archive", message, "do not trust this archive", file=archive)
@@ -65,11 +63,6 @@ def unpack(given: str | bytes, folder: str) -> None:
         raise refusal("bad-archive", message, "if it is cut off or damaged, download it again", file=archive) from None
 
 
-def _inside(name: str) -> PurePosixPath | None:
-    path = PureWindowsPath(name)  # it takes both kinds of slash, and knows drives
-    return None if path.anchor or ".." in path.parts else PurePosixPath(*path.parts)
-
-
 def _write(content: IO[bytes], mode: int, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with content, open(target, "wb") as file:
@@ -77,17 +70,14 @@ def _write(content: IO[bytes], mode: int, target: Path) -> None:
     target.chmod((mode or 0o666) & 0o666 | 0o600)  # what was private stays so when it is copied out
 
 
-def _place_link(archive: str, folder: str, path: PurePosixPath, links: dict[PurePosixPath, str]) -> None:
-    """Follows it by name alone, so that it can reach nothing outside. A linked folder is there under its real name."""
-    target: PurePosixPath | None = path
-    for _ in range(_MOST_HOPS):
-        if target and (link := next((part for part in (target, *target.parents) if part in links), None)):
-            target = _inside(posixpath.normpath(links[link] / target.relative_to(link)))
+def _place_link(archive: str, folder: str, path: str, links: dict[str, str]) -> None:
+    """A linked folder needs nothing: its files are there under their real names."""
+    target = _core.follow_links(path, links)
     if target and Path(folder, target).is_file():
         Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
         Path(folder, path).unlink(missing_ok=True)
         os.link(Path(folder, target), Path(folder, path))
-    elif _core.is_side_file(path.name) or path.suffix in (".json", ".pdmodel", ".pdiparams"):
+    elif _core.belongs_to_a_model(path):
         message = f"in the archive {archive}, `{path}` is a link to `{links[path]}`, which the archive does not hold"
         raise refusal("bad-archive", message, "pack it again with the files themselves, as `tar -h` does", file=archive)
 
@@ -105,7 +95,7 @@ def _zip_members(file: IO[bytes]) -> Iterator[_Member]:
             name = entry.filename.replace("\\", "/")
             mode = entry.external_attr >> 16
             if stat.S_ISLNK(mode) and entry.file_size < _CHUNK:
-                yield _Member(name, 0, None, posixpath.join(posixpath.dirname(name), zipped.read(entry).decode()))
+                yield _Member(name, 0, None, zipped.read(entry).decode())
             else:
                 yield _Member(name, entry.file_size, None if name.endswith("/") else zipped.open(entry), mode=mode)
 
@@ -130,8 +120,8 @@ def _tar_members(file: IO[bytes]) -> Iterator[_Member]:
     with tarfile.open(fileobj=file, tarinfo=_CheckedHeader) as tar:
         for entry in tar:
             if entry.issym() or entry.islnk():
-                start = posixpath.dirname(entry.name) if entry.issym() else ""
-                yield _Member(entry.name, 0, None, posixpath.join(start, entry.linkname))
+                to_root = "../" * (_core.member_path(entry.name) or "").count("/")  # whence a hard link starts
+                yield _Member(entry.name, 0, None, entry.linkname if entry.issym() else to_root + entry.linkname)
             else:
                 content = tar.extractfile(entry) if entry.isfile() else None
                 yield _Member(entry.name, entry.size, content, mode=entry.mode)

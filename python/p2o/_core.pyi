@@ -26,19 +26,22 @@ class TensorFields(TypedDict):
     dtype: str  # numpy's name, or "bfloat16"
     shape: list[int | str] | None  # None for an unknown rank; a str is an unknown size
 
-class InnerValue(TensorFields):
+class ListedValue(TensorFields):
+    op: str
+    layer: str | None
+
+class InnerValue(ListedValue):
     """A result of an op outside any branch or loop. In the ONNX file, it and its node bear `name`."""
 
     id: int  # its `%` in the graph file
-    op: str
-    layer: str | None
     fetched_as: str | None  # a graph output bears this name instead
 
 class Inspection(TypedDict):
     inputs: list[TensorFields]
     outputs: list[TensorFields]
     values: list[InnerValue]  # in the order of execution
-    op_counts: dict[str, int]
+    listed_values: list[ListedValue]  # the same, as a user sees them
+    op_counts: dict[str, int]  # the commonest first
     weight_count: int
     weight_bytes: int
     index_limits: dict[str, int]  # for an input that indexes a table, such as token ids: the table's rows
@@ -95,26 +98,10 @@ class CustomCall(TypedDict):
     attributes: dict[str, Any]
     results: list[TensorFields | None]  # as Paddle recorded them; None is an unused result
 
-class CustomNode(TypedDict):
-    op_type: str
-    domain: str
-    inputs: list[str]  # names of the call's inputs, of its constants, or of earlier outputs; "" is absent
-    outputs: list[str]
-    attributes: list[bytes]  # serialised AttributeProtos
-
-class CustomConstant(TypedDict):
-    name: str
-    dtype: str
-    shape: list[int]
-    data: bytes  # row-major, little-endian
-
-class CustomAnswer(TypedDict):
-    """Its names are local to one call."""
-
-    nodes: list[CustomNode]
-    constants: list[CustomConstant]
-    results: list[TensorFields | None]  # one for each of the op's results
-    domains: dict[str, int]  # the version of each domain other than ONNX's own
+class Normalisation(TypedDict):
+    mean: list[float]
+    std: list[float]
+    order: str
 
 class Layer(TypedDict):
     name: str
@@ -182,7 +169,9 @@ class Model:
     def weights_path(self) -> str | None: ...
     @property
     def is_paddle2(self) -> bool: ...
-    def side_files(self) -> list[str]: ...
+    def files(self) -> list[str]:
+        """The graph, the weights and the side files."""
+
     def plan_folder(self, options: Mapping[str, object], folder: str, /) -> FolderPlan: ...
     def compile(self, options: Mapping[str, object], /) -> Plan:
         """The core picks the fields of its `Config` from `options`, which is a dict; None is the default.
@@ -198,10 +187,23 @@ class Model:
         """A graph that Paddle can run on a CPU, and whose outputs are these values."""
 
 def check_options(options: Mapping[str, object], /) -> dict[str, object]:
-    """Those of `Config`'s fields that are given, in their plain forms."""
+    """Those of `Config`'s fields that are given, in their plain forms, but for `metadata`, which may name files."""
 
-def is_archive(file: str | bytes, /) -> bool: ...
-def is_side_file(name: str, /) -> bool: ...
+def is_archive(content: bytes, /) -> bool: ...
+def split_at_archive(path: str, /) -> tuple[str, str] | None:
+    """The archive that `path` is or leads into, and the rest of `path`."""
+
+def member_path(name: str, /) -> str | None:
+    """None if the member would land outside its archive."""
+
+def follow_links(path: str, links: Mapping[str, str], /) -> str | None: ...
+def belongs_to_a_model(path: str, /) -> bool: ...
+def default_output(model: str, /) -> str: ...
+def folder_name(model: str, /) -> str: ...
+def normalisation(step: str, settings: Mapping[str, object], order: str, /) -> Normalisation | None: ...
+def pixel_advice(stated: Normalisation | None, options: Mapping[str, object], /) -> tuple[list[str], list[str]]:
+    """The notes and the warnings."""
+
 def target(name: str, /) -> TargetFields: ...
 def supported_ops() -> list[OpFields]: ...
 def unconverted_ops() -> list[UnconvertedFields]: ...

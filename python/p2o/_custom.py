@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from ._errors import ConversionError, Problem, quoted
+from ._errors import ConversionError, Problem
 from ._results import Tensor
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from ._core import CustomAnswer, CustomCall, CustomConstant, CustomNode, TensorFields
+    from ._core import CustomCall
 
 
 class CustomOp:
@@ -123,55 +125,29 @@ class CustomOp:
             try:
                 node.attribute.append(helper.make_attribute(key, value, attr_type=empty_kind))
             except (TypeError, ValueError):
-                raise self._fault(f"{quoted(value)} cannot be the attribute `{key}` of its {op_type} node") from None
+                complaint = f"{reprlib.repr(value)} cannot be the attribute `{key}` of its {op_type} node"
+                raise self._fault(complaint) from None
         return node
 
     def _known_tensor(self, value: object, role: str) -> Tensor:
         if isinstance(value, Tensor) and self._known.get(value.name) is value:
             return value
         advice = "use the tensors in `op.inputs`, and those that `op.node` and `op.constant` return"
-        raise self._fault(f"{role} is {quoted(value)}, not a tensor of this op", advice)
-
-    def _answer(self, returned: object) -> CustomAnswer:
-        values = [*returned] if isinstance(returned, (list, tuple)) else [returned]
-        if len(values) > len(self.results):
-            raise self._fault(f"its function returns {len(values)} results, and the op has {len(self.results)}")
-        if all(value is None for value in values):
-            raise self._fault("its function returns no result", "return what `op.node` returns")
-        results: list[TensorFields | None] = [None] * len(self.results)
-        for position, (value, recorded) in enumerate(zip(values, self.results, strict=False)):
-            if value is not None:
-                tensor = self._known_tensor(value, f"result {position}")
-                if recorded and recorded.dtype != tensor.dtype:
-                    raise self._fault(f"result {position} is {tensor.dtype}, and Paddle's is {recorded.dtype}")
-                results[position] = {"name": tensor.name, "dtype": tensor.dtype, "shape": tensor.shape}
-        nodes: list[CustomNode] = [
-            {
-                "op_type": node.op_type,
-                "domain": node.domain,
-                "inputs": [*node.input],
-                "outputs": [*node.output],
-                "attributes": [entry.SerializeToString() for entry in node.attribute],
-            }
-            for node in self._nodes
-        ]
-        constants: list[CustomConstant] = [
-            {"name": name, "dtype": array.dtype.name, "shape": [*array.shape], "data": array.tobytes()}
-            for name, array in self._constants.items()
-        ]
-        return {"nodes": nodes, "constants": constants, "results": results, "domains": self._domains}
+        raise self._fault(f"{role} is {reprlib.repr(value)}, not a tensor of this op", advice)
 
     def _fault(self, complaint: str, advice: str | None = None) -> ConversionError:
         message = f"custom op `{self.name}`: {complaint}"
-        return ConversionError(
-            [Problem(code="bad-custom-op", message=message, help=advice, op=self.name, layer=self.layer)]
-        )
+        problem = Problem(code="bad-custom-op", message=message, help=advice, op=self.name, layer=self.layer)
+        return ConversionError([problem])
 
 
-def lower(function: Callable[[CustomOp], object], call: CustomCall) -> CustomAnswer:
-    """The core calls this for each op that has a function."""
+def lower(function: Callable[[CustomOp], object], call: CustomCall) -> SimpleNamespace:
+    """The core calls this for each op that has a function, and checks the answer."""
     op = CustomOp(call)
-    return op._answer(function(op))
+    returned = function(op)
+    values = returned if isinstance(returned, (list, tuple)) else [returned]
+    results = [None if value is None else op._known_tensor(value, f"result {i}") for i, value in enumerate(values)]
+    return SimpleNamespace(nodes=op._nodes, constants=op._constants, results=results, domains=op._domains)
 
 
 def _flattened(items: Sequence[Any]) -> Iterator[Tensor]:

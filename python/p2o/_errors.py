@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import errno
 import re
-import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _LONGEST_QUOTE = 300
@@ -74,10 +72,6 @@ class ConversionError(Exception):
         return "\n".join(map(str, self.problems))
 
 
-def from_core(found: list[dict[str, Any]]) -> ConversionError:
-    return ConversionError(Problem(**fields) for fields in found)
-
-
 def refusal(code: str, message: str, help: str | None = None, *, file: str | None = None) -> ConversionError:
     return ConversionError([Problem(code=code, message=message, help=help, file=file)])
 
@@ -88,15 +82,8 @@ def bad_option(option: str, complaint: str, help: str | None = None) -> Conversi
 
 def escaped(text: str) -> str:
     """`text` on one line, with nothing that a terminal would act on. Names from a model can hold anything."""
-    if text.isprintable():
-        return text
     return "".join(c if c.isprintable() or c == "\u3000" else ascii(c)[1:-1] for c in text)
 
 
 def shortened(text: str, most: int = 80) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}...{text[3 - most // 2 :]}"
-
-
-def quoted(value: object) -> str:
-    """A value of the user's, in less than a line."""
-    return shortened(repr(value) if isinstance(value, str) and len(value) < 80 else reprlib.repr(value))

@@ -1,29 +1,21 @@
 """Reads the `inference.yml` of a PaddleX or PaddleOCR download: its dictionary, its labels and how it treats pixels."""
 
-from __future__ import annotations
-
-import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import yaml
 
-from ._settings import Normalisation, Settings
+from . import _core
+from ._sources import Settings
 
 _METADATA_KEYS = {"character_dict": "character", "label_list": "labels"}
 _MOST_BYTES = 16 << 20
 _MOST_DEPTH = 64
 _MOST_MERGED = 10_000
-# The steps that normalise, each with the mean and deviation that PaddleX takes where the file states none.
-_NORMALISING = {
-    "NormalizeImage": ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
-    "Normalize": ([0.5], [0.5]),
-    "RecResizeImg": ([0.5], [0.5]),
-}
+_NORMALISING_STEPS = ("NormalizeImage", "Normalize", "RecResizeImg")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -123,25 +115,11 @@ def _as_written(entry: yaml.Node, lines: list[str]) -> str:
     raise ValueError(f"the entry on line {first + 1} needs quotes")
 
 
-def _normalisation(entries: list[tuple[str, yaml.Node]]) -> Normalisation | None:
+def _normalisation(entries: list[tuple[str, yaml.Node]]) -> "_core.Normalisation | None":
     order = "BGR" if any(key == "img_mode" and node.value == "BGR" for key, node in entries) else "RGB"
     for name, node in entries:
-        if name in _NORMALISING:
-            with suppress(AttributeError, TypeError, ValueError, ArithmeticError, RecursionError, yaml.YAMLError):
-                mean, std = _in_pixel_units(_Loader("").construct_document(node) or {}, *_NORMALISING[name])
-                if mean and std and all(map(math.isfinite, mean + std)) and all(std):
-                    return Normalisation(mean, std, order)
+        if name in _NORMALISING_STEPS:
+            with suppress(TypeError, ValueError, RecursionError, yaml.YAMLError):
+                if found := _core.normalisation(name, _Loader("").construct_document(node) or {}, order):
+                    return found
     return None
-
-
-def _in_pixel_units(step: dict[str, Any], usual_mean: list[float], usual_std: list[float]) -> list[tuple[float, ...]]:
-    # Paddle's tools evaluate the scale as Python. In published files it is a number, or a quotient such as `1./255.`.
-    scale = str(step.get("scale") or "1/255") if step.get("is_scale", True) else "1"
-    above, _, below = scale.partition("/")
-    unit = float(below or 1) / float(above)
-    stated = [usual_mean if step.get("mean") is None else step["mean"]]
-    stated += [usual_std if step.get("std") is None else step["std"]]
-    if (step.get("norm_type") or "none") not in ("mean_std", "none"):
-        stated = [[0], [1]]
-    lists = [numbers if isinstance(numbers, list) else [numbers] for numbers in stated]
-    return [tuple(float(number) * unit for number in numbers) for numbers in lists]

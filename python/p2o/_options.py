@@ -156,11 +156,11 @@ def declared(keywords: type) -> dict[str, Option]:
 
 
 def checked(keywords: type, given: Mapping[str, object]) -> Options:
-    """The options of a call to a function that takes `keywords`. Metadata is checked once its files are read."""
+    """The options of a call to a function that takes `keywords`."""
     for name in given.keys() - keywords.__annotations__.keys():
         raise TypeError(f"got an unexpected keyword argument {name!r}")
     options = {name: given.get(name, option.default) for name, option in declared(Options).items()}
-    return cast(Options, options | _core.check_options(options | {"metadata": None}))
+    return cast(Options, options | _core.check_options(options))
 
 
 def spelt_out(keywords: type) -> Callable[[_Function], _Function]:

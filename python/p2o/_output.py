@@ -14,7 +14,9 @@ from . import _core
 from ._errors import NO_ROOM, ConversionError, refusal
 from ._sources import temporary_folder
 
-Progress = Callable[[int, int], None]
+Progress = Callable[[int, int], None] | None
+Examine = Callable[[str], None] | None
+Written = tuple[int, str | None]  # the bytes, and the data file's path
 
 _OLD_FILES = ".p2o-replaced"  # in the staging folder
 
@@ -40,17 +42,13 @@ class Destination:
         if not (_is_stream(self.path) or self._new_folders or os.path.isdir(parent)):
             raise _unwritable(path, f"there is no folder {parent}", "create it")
 
-    def write(
-        self, plan: _core.Plan, external_data: bool, examine: Callable[[str], None] | None, progress: Progress | None
-    ) -> tuple[int, str | None]:
-        """Return the bytes written and the data file's path. `examine` sees the new file first, and may refuse it."""
+    def write(self, plan: _core.Plan, external_data: bool, examine: Examine, progress: Progress) -> Written:
+        """`examine` sees the new file first, and may refuse it."""
         try:
             if not _is_stream(self.path):
                 return self._write_file(plan, external_data, examine, progress)
             if external_data and os.path.realpath(self.path) != os.path.realpath(os.devnull):
-                raise _unwritable(
-                    self.path, "it is a pipe or a device, and external data needs a second file beside it"
-                )
+                raise _unwritable(self.path, "external data needs a second file, and this is a pipe or a device")
             if examine:
                 with temporary_folder() as scratch:
                     examine(_fill(os.path.join(scratch, "model.onnx"), plan, external_data, progress)[-1])
@@ -66,16 +64,12 @@ class Destination:
                 with suppress(OSError):  # it holds the new model
                     folder.rmdir()
 
-    def _write_file(
-        self, plan: _core.Plan, external_data: bool, examine: Callable[[str], None] | None, progress: Progress | None
-    ) -> tuple[int, str | None]:
+    def _write_file(self, plan: _core.Plan, external_data: bool, examine: Examine, progress: Progress) -> Written:
         data_path = self._target + ".data" if external_data else None
         if data_path:
             self._check(data_path)
             if _is_stream(data_path) or re.search("[\ud800-\udfff]", os.path.basename(data_path)):
-                raise _unwritable(
-                    data_path, "ONNX needs a plain file with a name in UTF-8", "choose another output path"
-                )
+                raise _unwritable(data_path, "ONNX needs a plain file, named in UTF-8", "choose another output path")
         for folder in reversed(self._new_folders):
             folder.mkdir(exist_ok=True)
         parent, name = os.path.split(self._target)
@@ -134,7 +128,7 @@ def _staging(parent: str) -> Iterator[str]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _fill(model: str, plan: _core.Plan, external_data: bool, progress: Progress | None) -> list[str]:
+def _fill(model: str, plan: _core.Plan, external_data: bool, progress: Progress) -> list[str]:
     """Gives the new files, the model last."""
     paths = [model + ".data", model] if external_data else [model]
     for path in paths:

@@ -1,6 +1,5 @@
 """What the public functions return."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ._errors import Problem
@@ -110,7 +109,3 @@ class Report:
     copied: list[str] = field(default_factory=list)
     kept_fp32: list[str] = field(default_factory=list)  # by `keep_fp32` or `fp16_within`
     fp16_error: float | None = None  # as `fp16_within` measured it
-
-
-def tensor_type(dtype: str, shape: Sequence[int | str] | None) -> str:
-    return f"{dtype}[...]" if shape is None else f"{dtype}[{', '.join(map(str, shape))}]"

@@ -1,18 +1,25 @@
 """Opens a model in whatever form it was given. The core finds its files; an archive is unpacked for it first."""
 
 import os
-import re
+import reprlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from . import _core
-from ._errors import NO_ROOM, ConversionError, bad_option, quoted, refusal
-from ._settings import FILE_NAME, Settings
+from ._errors import NO_ROOM, ConversionError, bad_option, refusal
 
-ARCHIVE_SUFFIX = re.compile(r"(\.tar)?\.(tar|tgz|gz|xz|bz2|zip)$", re.IGNORECASE)
 _LONGEST_PATH = 4096
+
+
+@dataclass
+class Settings:
+    """What a model's `inference.yml` says."""
+
+    metadata: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    normalisation: "_core.Normalisation | None" = None
 
 
 class Source:
@@ -23,7 +30,8 @@ class Source:
         self.unpacked: dict[str | bytes, str] = {}  # the folder by the archive
 
     def open(self, model: object, params: object, reads_weights: bool) -> None:
-        self.graph = self._outside_archive(_path_or_content("MODEL", model))
+        self._given = _path_or_content("MODEL", model)
+        self.graph = self._outside_archive(self._given)
         self.weights = None if params is None else _path_or_content("--params", params)
         if isinstance(self.weights, str) and not os.path.exists(self.weights):
             self.weights = self._outside_archive(self.weights)
@@ -32,12 +40,17 @@ class Source:
 
     @cached_property
     def settings(self) -> Settings:
-        path = self.model.graph_path and os.path.join(os.path.dirname(self.model.graph_path), FILE_NAME)
+        path = self.model.graph_path and os.path.join(os.path.dirname(self.model.graph_path), "inference.yml")
         if not (path and os.path.lexists(path)):
             return Settings()
         from . import _inference_yml
 
         return _inference_yml.read(path)
+
+    def default_output(self) -> str:
+        if isinstance(self._given, bytes):
+            raise bad_option("--output", "a model given as bytes has no name to give its file", "name the output")
+        return _core.default_output(self._given)
 
     def shown(self, text: str) -> str:
         for archive, folder in self.unpacked.items():
@@ -45,15 +58,16 @@ class Source:
         return text
 
     def _outside_archive(self, given: str | bytes) -> str | bytes:
-        archive, inner = _split_at_archive(given) if isinstance(given, str) else (given, ())
-        if not _core.is_archive(archive):
+        split = _core.split_at_archive(given) if isinstance(given, str) else _core.is_archive(given) and (given, "")
+        if not split:
             return given
+        archive, inner = split
         if archive not in self.unpacked:
             from ._archives import unpack
 
             self.unpacked[archive] = self._stack.enter_context(temporary_folder())
             unpack(archive, self.unpacked[archive])
-        return os.path.join(self.unpacked[archive], *inner)
+        return os.path.normpath(os.path.join(self.unpacked[archive], inner))
 
 
 @contextmanager
@@ -89,28 +103,9 @@ def temporary_folder() -> Iterator[str]:
 def checked_path(option: str, value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not (isinstance(path, str) and 0 < len(path) <= _LONGEST_PATH and "\0" not in path):
-        raise bad_option(option, f"{quoted(path)} is not a path")
+        raise bad_option(option, f"{reprlib.repr(path)} is not a path")
     return path
-
-
-def default_output(model: str) -> str:
-    """`model`'s name with `.onnx`. For one of several models in an archive, that follows the archive's."""
-    archive, inner = _split_at_archive(model)
-    if _core.is_archive(archive):
-        return re.sub(r"\.(json|pdmodel)$", "", "-".join([ARCHIVE_SUFFIX.sub("", archive), *inner])) + ".onnx"
-    if os.path.isdir(model):
-        folder = os.path.normpath(model)
-        return (os.path.abspath(folder) if os.path.basename(folder) in (".", "..") else folder) + ".onnx"
-    return (os.path.splitext(model)[0] if os.path.isfile(model) else model) + ".onnx"
 
 
 def _path_or_content(option: str, value: object) -> str | bytes:
     return bytes(value) if isinstance(value, (bytes, bytearray, memoryview)) else checked_path(option, value)
-
-
-def _split_at_archive(path: str) -> tuple[str, tuple[str, ...]]:
-    """The file that `path` leads into, as `ocr.zip/det` does, and the steps from there. Otherwise `path` itself."""
-    for outer in filter(os.path.isfile, Path(path).parents):
-        if ".." not in (inner := Path(path).relative_to(outer).parts):
-            return str(outer), inner
-    return path, ()

@@ -140,6 +140,11 @@ def test_fp16_shrinks_the_weights_and_keeps_the_interface(classifier):
     np.testing.assert_allclose(run("half.onnx", image=image)[0], paddle_outputs(classifier, image)[0], atol=2e-3)
 
 
+def test_a_string_in_the_metadata_names_no_input(classifier):
+    for _ in range(2):
+        assert p2o.convert(classifier, "out.onnx", metadata={"name": "out.onnx"}).path == "out.onnx"
+
+
 def test_metadata_from_a_string_and_from_a_file(classifier):
     Path("words.txt").write_bytes("\ufeff甲\r\n乙\r\n".encode())
     model = p2o.to_onnx(classifier, metadata={"at": "@literal", "words": Path("words.txt")})
@@ -163,6 +168,7 @@ def test_metadata_from_a_string_and_from_a_file(classifier):
         ({"rename": {"image": "\udcff"}}, "--rename"),
         ({"outputs": []}, "--outputs"),
         ({"outputs": ["a", "a"]}, "--outputs"),
+        ({"metadata": ["a"]}, "--metadata"),
         ({"metadata": {"version": 2}}, "--metadata"),
         ({"metadata": {"words": Path("absent.txt")}}, "--metadata"),
         ({"pixels": "hwc"}, "--pixels"),

@@ -9,8 +9,8 @@ import p2o
 import paddle
 import pytest
 from onnx import helper, numpy_helper
-from p2o._settings import Normalisation
 from p2o._verify import given_inputs, inputs, pictures
+from p2o._verify.pictures import Normalisation
 from paddle.quantization import PTQ, QuantConfig
 from paddle.quantization.observers import AbsmaxObserver
 from PIL import Image

@@ -8,6 +8,7 @@ import p2o
 import paddle
 import pytest
 from p2o import _inference_yml
+from p2o._verify.pictures import Normalisation
 from paddle import nn
 from PIL import Image
 from support.usage import cli, refused, run, save
@@ -136,6 +137,7 @@ def test_a_model_without_a_colour_image(tagger):
 def test_what_inference_yml_states(steps, flags, order):
     Path("inference.yml").write_text(steps)
     found = _inference_yml.read("inference.yml").normalisation
+    found = found and Normalisation(**found)
     assert (found and found.flags, found and found.order) == (flags, order)
 
 

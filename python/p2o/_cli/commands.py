@@ -1,17 +1,15 @@
 """One function for each command. Each returns whether it succeeded."""
 
 import os
-import re
 from argparse import Namespace
 from typing import cast
 
-from .. import _core, _inspect
-from .._convert import convert_to_file
+from .. import _api, _core
 from .._errors import ConversionError, bad_option, escaped, shortened
 from .._options import ConvertKeywords, Options, checked
 from .._output import is_folder, is_standard_output
 from .._results import Report
-from .._sources import ARCHIVE_SUFFIX, checked_path, default_output
+from .._sources import checked_path
 from . import summaries, terminal
 from .progress import ProgressBar
 
@@ -34,7 +32,7 @@ def convert(call: Namespace) -> bool:
 def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
     checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
     with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        report = convert_to_file(model, output, options, bar.update)
+        report = _api.convert_to_file(model, output, options, bar.update)
     _warn(report.warnings)
     return report
 
@@ -65,9 +63,9 @@ def _outputs(models: list[str], folder: str | None, options: Options) -> list[tu
     if options["params"]:
         raise bad_option("--params", "it names one model's weights, and several models are given")
     if folder is None:
-        outputs = [default_output(checked_path("MODEL", model)) for model in models]
+        outputs = [_core.default_output(checked_path("MODEL", model)) for model in models]
     elif is_folder(checked_path("--output", folder)) or not (os.path.lexists(folder) or folder.endswith(".onnx")):
-        outputs = [os.path.join(folder, _folder_name(model), "") for model in models]
+        outputs = [os.path.join(folder, _core.folder_name(checked_path("MODEL", model)), "") for model in models]
     else:
         raise bad_option("--output", "several models need a folder", "write -o DIR/")
     places = [os.path.realpath(output).casefold() for output in outputs]  # some file systems ignore case
@@ -78,18 +76,8 @@ def _outputs(models: list[str], folder: str | None, options: Options) -> list[tu
     return [*zip(models, outputs, strict=True)]
 
 
-def _folder_name(model: str) -> str:
-    """For this model's output. Paddle's downloads all call their graph `inference`."""
-    folder, name = os.path.split(os.path.abspath(model))
-    if os.path.isdir(model):
-        return name
-    stem = re.sub(r"\.(json|pdmodel)$", "", ARCHIVE_SUFFIX.sub("", name))
-    is_generic = stem in ("inference", "model", "__model__") and not ARCHIVE_SUFFIX.search(name)
-    return (os.path.basename(folder) if is_generic else stem).strip(".") or "model"
-
-
 def inspect(call: Namespace) -> bool:
-    inspection = _inspect.inspect(call.model, **call.options)
+    inspection = _api.inspect(call.model, **call.options)
     _warn(inspection.warnings)
     _show(call, inspection, summaries.of_inspection(inspection, with_values=call.values))
     return True

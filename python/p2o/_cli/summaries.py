@@ -6,8 +6,8 @@ import os
 from typing import TYPE_CHECKING
 
 from .._errors import escaped
-from .._results import Inspection, Report, RuleRecord, Tensor, Verification, tensor_type
-from .text import byte_size, counted, table
+from .._results import Inspection, Report, RuleRecord, Tensor, Verification
+from .text import byte_size, counted, table, tensor_type
 
 if TYPE_CHECKING:
     from .._core import OpFields, TargetFields, UnconvertedFields

@@ -20,3 +20,7 @@ def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> list[str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def tensor_type(dtype: str, shape: Sequence[int | str] | None) -> str:
+    return f"{dtype}[...]" if shape is None else f"{dtype}[{', '.join(map(str, shape))}]"

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._convert import convert_to_file
+from .._api import convert_to_file
 from .._errors import ConversionError
 from .._options import ExportKeywords, PathArg, checked, spelt_out
 from .._results import Report

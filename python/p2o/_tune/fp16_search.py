@@ -42,7 +42,9 @@ def compile_within(
     if error > limit:
         complaint = "the model gives another answer each time, even in float32, so no error can be measured"
         raise bad_option("--fp16-within", complaint, "use --fp16 with --keep-fp32")
-    return source.model.compile({**config, "fp32_layers": kept}), error
+    inputs = "made-up inputs; --inputs takes real ones" if options["inputs"] is None else "the given inputs"
+    remark = f", for an error of {error:.2g} on {inputs}"
+    return source.model.compile({**config, "fp32_layers": kept, "fp32_remark": remark}), error
 
 
 def _search(error_keeping: Callable[[_Names], float], layers: Sequence[_core.Layer], limit: float) -> _Names:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
+import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from .. import _core
-from .._errors import ConversionError, Problem, bad_option, quoted, refusal
+from .._errors import ConversionError, Problem, bad_option, refusal
 from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked, spelt_out
 from .._results import Difference, Verification
 from .._runtimes import installed, onnx_runner
@@ -56,18 +57,23 @@ def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[Verify
 
 
 def check_ready(options: Options) -> None:
-    """Refuse before a conversion starts if it could not be verified."""
-    _check_numbers(options)
-    installed(options["target"])
+    """Refuse before a conversion starts if it could not be verified, or nothing would use the inputs."""
+    if options["verify"]:
+        _check_numbers(options)
+        installed(options["target"])
+    elif options["tolerance"] is not None:
+        raise bad_option("--tolerance", "it has no effect without --verify", "add --verify")
+    elif options["fp16_within"] is None:
+        raise bad_option("--inputs", "it has no effect without --verify or --fp16-within", "add --verify")
 
 
 def _check_numbers(options: Options) -> None:
     tolerance: object = options["tolerance"]
     if not (tolerance is None or (isinstance(tolerance, numbers.Real) and 0 <= float(tolerance) < math.inf)):
-        raise bad_option("--tolerance", f"{quoted(tolerance)} is not a number from 0 up")
+        raise bad_option("--tolerance", f"{reprlib.repr(tolerance)} is not a number from 0 up")
     seed: object = options["seed"]
     if not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
-        raise bad_option("--seed", f"{quoted(seed)} is not a whole number from 0 up")
+        raise bad_option("--seed", f"{reprlib.repr(seed)} is not a whole number from 0 up")
 
 
 def verify_conversion(source: Source, written: str | bytes, options: Options) -> Verification:
@@ -115,8 +121,9 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
         paddle = (Paddle2Runner if source.model.is_paddle2 else PaddleRunner)(paddle_child, source, scratch)
         pairing = pair(model, paddle.flow, file, options["rename"] or {})
         pairing.inner = {value: name for value, name in pairing.inner.items() if paddle.can_give(value)}
-        normalisation = source.settings.normalisation
-        rounds = input_rounds(model, file, pairing.inputs, given, shapes, normalisation, options["seed"])
+        rounds = input_rounds(
+            model, file, pairing.inputs, given, shapes, source.settings.normalisation, options["seed"]
+        )
         judge = Judge(
             partial(Trial, paddle, onnx, pairing, model),
             partial(_first_difference, source),

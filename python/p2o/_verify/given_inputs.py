@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from .._errors import bad_option, refusal
-from .._results import tensor_type
 from .._runtimes.runtime import Array
 from . import pictures
 from .raw_pixels import RawPixels
@@ -65,7 +64,7 @@ def fit(
     if pixels and isinstance(image := given.get(pixels.input), np.ndarray) and image.ndim == 4:
         layout = pixels.layout if image.dtype == np.uint8 else pixels.model_layout
         if (channels := max(len(pixels.mean), len(pixels.std))) not in (1, image.shape[layout.index("c")]):
-            message = f"{tensor_type(image.dtype.name, image.shape)} is no image of {channels} channels in {layout}"
+            message = f"{image.dtype}{list(image.shape)} is no image of {channels} channels in {layout}"
             raise refusal("bad-inputs", message, "give uint8 as the ONNX file takes it, or floats as the model does")
         given = given | {pixels.input: pixels.for_paddle(image)} if image.dtype == np.uint8 else given
     return {name: _converted(given[name], tensor) for name, tensor in tensors.items() if name in given}
@@ -80,8 +79,8 @@ def _converted(value: Array | Picture, tensor: TensorFields) -> Array | Picture:
         rank_fits = tensor["shape"] is None or len(tensor["shape"]) == value.ndim
         if tensor["dtype"] != "bfloat16" and rank_fits and np.can_cast(value.dtype, tensor["dtype"], "same_kind"):
             return np.array(value, dtype=tensor["dtype"], order="C")
-        given = f"the given array is {tensor_type(value.dtype.name, value.shape)}"
-    wanted = tensor_type(tensor["dtype"], tensor["shape"])
+        given = f"the given array is {value.dtype}{list(value.shape)}"
+    wanted = f"{tensor['dtype']}{tensor['shape'] or ''}"
     raise refusal("bad-inputs", f"input `{tensor['name']}` is {wanted}, but {given}")
 
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from .._errors import refusal
 from .._runtimes.onnx_file import OnnxFile
-from .._settings import Normalisation
 from . import given_inputs
 from .given_inputs import Given
 from .inputs import InputSet, Maker, Shape
 from .pairing import InputPairing
+from .pictures import Normalisation
 from .wording import listed
 
 if TYPE_CHECKING:
+    from .. import _core
     from .._core import Inspection
 
 # Sets of inputs that are one another's fallback: the first that the model takes is used.
@@ -36,13 +37,14 @@ def input_rounds(
     pairing: InputPairing,
     given: list[Given],
     shapes: Mapping[str | None, Dims],
-    normalisation: Normalisation | None,
+    stated: _core.Normalisation | None,
     seed: int,
 ) -> Rounds:
     given = [given_inputs.fit(inputs, model["inputs"], pairing.names, pairing.pixels) for inputs in given]
     narrowed = _narrowed_shapes(model, file, pairing, shapes)
     if given:  # the model is known to take these sizes
         narrowed |= {name: value.shape for name, value in given[0].items() if isinstance(value, np.ndarray)}
+    normalisation = Normalisation(**stated) if stated else None
     random = np.random.default_rng(seed)
     maker = Maker(model["inputs"], narrowed, model["index_limits"], random, normalisation, pairing.pixels)
     # Both seeded rounds draw on one series of sizes, so they take the first two that the model accepts.

@@ -15,9 +15,9 @@ from PIL import Image
 
 from .._errors import refusal
 from .._runtimes.runtime import Array
-from .._settings import FILE_NAME, Normalisation
 from . import pictures
 from .given_inputs import Given, Picture
+from .pictures import Normalisation
 from .raw_pixels import RawPixels
 
 if TYPE_CHECKING:
@@ -154,7 +154,7 @@ class Maker:
         if isinstance(given, Picture):
             sizes = ("{}x{}".format(*size) for size in (given.image.size, pictures.size_of(shape)))
             how = "as it is" if stated is _RAW else f"normalised as by {normalisation.flags}"
-            why = "" if stated else f", since no {FILE_NAME} says otherwise"
+            why = "" if stated else ", since no inference.yml says otherwise"
             resized = f"{given.path} is resized from {' to '.join(sizes)}"
             notes.append(f"{resized}, and goes into `{tensor['name']}` in {normalisation.order}, {how}{why}")
             return pictures.as_input(given.image, shape, normalisation)

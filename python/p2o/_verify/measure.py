@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._results import tensor_type
 from .._runtimes.runtime import Array
 
 SMALLEST_SCALE = 1e-6
@@ -27,9 +26,7 @@ class Gap(NamedTuple):
 def type_gap(got: Array, want: Array) -> Gap | None:
     if got.shape == want.shape and got.dtype == want.dtype:
         return None
-    ours = tensor_type(got.dtype.name, got.shape)
-    paddles = tensor_type(want.dtype.name, want.shape)
-    return Gap(None, f"it is {ours}, and Paddle gives {paddles}")
+    return Gap(None, f"it is {got.dtype}{list(got.shape)}, and Paddle gives {want.dtype}{list(want.shape)}")
 
 
 def gap(got: Array, want: Array) -> Gap:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
 from .._errors import refusal
 from .._runtimes.runtime import Array
-from .._settings import Normalisation
 
 if TYPE_CHECKING:
     from .._core import TensorFields
@@ -20,6 +19,19 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _SMALLEST_SIDE = 8
 _LINE_HEIGHT = 40
 _WORDS = "Paddle model Invoice total 2048 exact WATER street No.317 quickly Zebra 5.96 jumps over the Fox".split()  # noqa: SIM905
+
+
+class Normalisation(NamedTuple):
+    """A model takes `(pixel - mean) / std`. Each has one number, or one for each channel in the model's order."""
+
+    mean: Sequence[float] = (127.5,)
+    std: Sequence[float] = (127.5,)
+    order: str = "RGB"
+
+    @property
+    def flags(self) -> str:
+        mean, std = (",".join(f"{number:.7g}" for number in numbers) for numbers in (self.mean, self.std))
+        return f"--mean {mean} --std {std}"
 
 
 def is_channels_last(shape: Sequence[int | str | None]) -> bool:

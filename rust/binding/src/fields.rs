@@ -1,5 +1,6 @@
 //! The core's data as the dictionaries that `_core.pyi` declares, and back.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use p2o_core::{
@@ -9,7 +10,7 @@ use p2o_core::{
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{IntoPyDict, PyDict, PyList};
 
 macro_rules! dict {
     ($py:expr, $($key:literal: $value:expr),+ $(,)?) => {{
@@ -64,15 +65,23 @@ pub fn problems<'py>(py: Python<'py>, problems: &Problems) -> PyResult<Bound<'py
 }
 
 pub fn inspection(py: Python<'_>, inspection: Inspection) -> Dict<'_> {
+    let listed = |value: &InspectedValue| {
+        let fields = tensor(py, &value.info)?;
+        fields.update(dict!(py, "op": &value.location.op, "layer": &value.location.layer)?.as_mapping())?;
+        PyResult::Ok(fields)
+    };
     let value = |value: &InspectedValue| {
-        let fields = dict!(py, "id": value.id, "op": &value.location.op, "layer": &value.location.layer, "fetched_as": &value.fetched_as)?;
-        fields.update(tensor(py, &value.info)?.as_mapping())?;
+        let fields = listed(value)?;
+        fields.update(dict!(py, "id": value.id, "fetched_as": &value.fetched_as)?.as_mapping())?;
         Ok(fields)
     };
+    let mut op_counts = Vec::from_iter(&inspection.op_counts);
+    op_counts.sort_by_key(|(_, count)| Reverse(**count));
     dict!(py,
         "inputs": tensors(py, &inspection.inputs)?, "outputs": tensors(py, &inspection.outputs)?,
         "values": inspection.values.iter().map(value).collect::<PyResult<Vec<_>>>()?,
-        "op_counts": inspection.op_counts, "weight_count": inspection.weight_count, "weight_bytes": inspection.weight_bytes,
+        "listed_values": inspection.values.iter().map(listed).collect::<PyResult<Vec<_>>>()?,
+        "op_counts": op_counts.into_py_dict(py)?, "weight_count": inspection.weight_count, "weight_bytes": inspection.weight_bytes,
         "index_limits": inspection.index_limits, "lowest_opset": inspection.lowest_opset,
         "problems": problems(py, &inspection.problems)?, "warnings": inspection.warnings,
     )
@@ -120,7 +129,7 @@ pub fn custom_call<'py>(py: Python<'py>, call: &CustomCall) -> Dict<'py> {
 }
 
 fn field<'py, T: FromPyObjectOwned<'py>>(fields: &Bound<'py, PyAny>, key: &str) -> PyResult<T> {
-    fields.get_item(key)?.extract().map_err(Into::into)
+    fields.getattr(key)?.extract().map_err(Into::into)
 }
 
 fn each<'py, T>(
@@ -128,42 +137,47 @@ fn each<'py, T>(
     key: &str,
     read: impl Fn(&Bound<'py, PyAny>) -> PyResult<T>,
 ) -> PyResult<Vec<T>> {
-    fields.get_item(key)?.try_iter()?.map(|item| read(&item?)).collect()
+    fields.getattr(key)?.try_iter()?.map(|item| read(&item?)).collect()
 }
 
-fn dtype(fields: &Bound<PyAny>) -> PyResult<DType> {
-    let name: String = field(fields, "dtype")?;
+/// From numpy's type or its name.
+fn dtype(tensor: &Bound<PyAny>) -> PyResult<DType> {
+    let name = tensor.getattr("dtype")?.to_string();
     let dtype = DType::from_name(&name).filter(|dtype| dtype.complex_part().is_none());
     dtype.ok_or_else(|| PyValueError::new_err(format!("p2o has no element type `{name}`")))
 }
 
+/// From a `NodeProto`.
+fn custom_node(node: &Bound<PyAny>) -> PyResult<CustomNode> {
+    Ok(CustomNode {
+        op: field(node, "op_type")?,
+        domain: field(node, "domain")?,
+        inputs: each(node, "input", |name| name.extract())?,
+        outputs: each(node, "output", |name| name.extract())?,
+        attributes: each(node, "attribute", |entry| entry.call_method0("SerializeToString")?.extract())?,
+    })
+}
+
+fn custom_constant((name, array): (String, Bound<PyAny>)) -> PyResult<CustomConstant> {
+    let bytes = array.call_method0("tobytes")?.extract()?;
+    Ok(CustomConstant { name, dtype: dtype(&array)?, shape: field(&array, "shape")?, bytes })
+}
+
+/// From a `p2o.Tensor`.
+fn tensor_info(tensor: Bound<PyAny>) -> PyResult<TensorInfo> {
+    let shape =
+        field::<Option<Vec<PySize>>>(&tensor, "shape")?.map(|sizes| sizes.into_iter().map(Size::from).collect());
+    Ok(TensorInfo { name: field(&tensor, "name")?, dtype: dtype(&tensor)?, shape })
+}
+
+/// From what `_custom.lower` returns.
 pub fn custom_answer(answer: &Bound<PyAny>) -> PyResult<CustomAnswer> {
-    let node = |node: &Bound<PyAny>| {
-        Ok(CustomNode {
-            op: field(node, "op_type")?,
-            domain: field(node, "domain")?,
-            inputs: field(node, "inputs")?,
-            outputs: field(node, "outputs")?,
-            attributes: field(node, "attributes")?,
-        })
-    };
-    let constant = |constant: &Bound<PyAny>| {
-        Ok(CustomConstant {
-            name: field(constant, "name")?,
-            dtype: dtype(constant)?,
-            shape: field(constant, "shape")?,
-            bytes: field(constant, "data")?,
-        })
-    };
-    let info = |tensor: &Bound<PyAny>| {
-        let shape =
-            field::<Option<Vec<PySize>>>(tensor, "shape")?.map(|sizes| sizes.into_iter().map(Size::from).collect());
-        Ok(TensorInfo { name: field(tensor, "name")?, dtype: dtype(tensor)?, shape })
-    };
+    let constants: Vec<_> = field::<Bound<PyDict>>(answer, "constants")?.items().extract()?;
+    let results: Vec<Option<_>> = field(answer, "results")?;
     Ok(CustomAnswer {
-        nodes: each(answer, "nodes", node)?,
-        constants: each(answer, "constants", constant)?,
-        results: each(answer, "results", |result| (!result.is_none()).then(|| info(result)).transpose())?,
+        nodes: each(answer, "nodes", custom_node)?,
+        constants: constants.into_iter().map(custom_constant).collect::<PyResult<_>>()?,
+        results: results.into_iter().map(|result| result.map(tensor_info).transpose()).collect::<PyResult<_>>()?,
         domains: field::<BTreeMap<_, _>>(answer, "domains")?.into_iter().collect(),
     })
 }

@@ -10,7 +10,14 @@ use crate::fields;
 /// A `p2o.ConversionError`.
 pub fn refusal(py: Python, problems: impl Into<Problems>) -> PyErr {
     let problems = problems.into();
-    let error = || py.import("p2o._errors")?.call_method1("from_core", (fields::problems(py, &problems)?,));
+    let error = || {
+        let errors = py.import("p2o._errors")?;
+        let mut list = Vec::new();
+        for fields in fields::problems(py, &problems)? {
+            list.push(errors.call_method("Problem", (), Some(fields.cast()?))?);
+        }
+        errors.call_method1("ConversionError", (list,))
+    };
     error().map_or_else(|failure| failure, PyErr::from_value)
 }
 

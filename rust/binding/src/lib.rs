@@ -2,12 +2,13 @@
 
 mod callbacks;
 mod fields;
+mod files;
 mod guard;
 mod model;
 mod options;
 mod plan;
 
-use p2o_core::{MODEL_IN_FOLDER, OPSETS, Target};
+use p2o_core::{OPSETS, Target};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -49,10 +50,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("HIGHEST_OPSET", OPSETS.end())?;
     module.add("TARGETS", Vec::from_iter(Target::names()))?;
     module.add_function(wrap_pyfunction!(target, module)?)?;
-    module.add("MODEL_IN_FOLDER", MODEL_IN_FOLDER)?;
+    files::add_to(module)?;
     module.add_function(wrap_pyfunction!(options::check_options, module)?)?;
-    module.add_function(wrap_pyfunction!(model::is_archive, module)?)?;
-    module.add_function(wrap_pyfunction!(model::is_side_file, module)?)?;
     module.add_class::<Plan>()?;
     module.add_class::<model::Model>()?;
     module.add_function(wrap_pyfunction!(unconverted_ops, module)?)?;

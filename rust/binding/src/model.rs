@@ -1,9 +1,9 @@
 //! An open Paddle model.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use p2o_core::{FileKind, FolderPlan, Hooks, LoadedModel, Source};
+use p2o_core::{FolderPlan, Hooks, LoadedModel, Source};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
@@ -22,20 +22,6 @@ fn source(given: &Bound<PyAny>) -> PyResult<Source> {
         Ok(bytes) => Ok(Source::Bytes(bytes.as_bytes().to_vec())),
         Err(_) => given.extract::<PathBuf>().map(Source::Path),
     }
-}
-
-#[pyfunction]
-pub fn is_archive(given: &Bound<PyAny>) -> PyResult<bool> {
-    let kind = match given.cast::<PyBytes>() {
-        Ok(bytes) => FileKind::of_bytes(bytes.as_bytes()),
-        Err(_) => FileKind::of_file(&given.extract::<PathBuf>()?),
-    };
-    Ok(kind == FileKind::Archive)
-}
-
-#[pyfunction]
-pub fn is_side_file(name: PathBuf) -> bool {
-    p2o_core::is_side_file(&name.to_string_lossy())
 }
 
 /// Python gets these as strings.
@@ -69,13 +55,14 @@ impl Model {
         self.0.is_paddle2()
     }
 
-    fn side_files<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        texts(&self.0.side_files()).into_pyobject(py)
+    fn files(&self) -> Vec<OsString> {
+        let paths = self.0.paths.clone();
+        paths.graph.into_iter().chain(paths.weights).chain(self.0.side_files()).map(OsString::from).collect()
     }
 
     fn plan_folder<'py>(&self, options: &Bound<'py, PyDict>, folder: PathBuf) -> PyResult<Bound<'py, PyDict>> {
         let py = options.py();
-        let plan = FolderPlan::new(&folder, &self.0.side_files(), &config(options)?)
+        let plan = FolderPlan::new(&folder, &self.0.side_files(), &config(&options::without_metadata(options)?)?)
             .map_err(|problem| refusal(py, problem))?;
         dict!(py,
             "copies": texts(&plan.copies), "stale": texts(&plan.stale),

@@ -53,6 +53,7 @@ pub fn custom_ops(options: &Bound<PyDict>) -> PyResult<HashMap<String, Py<PyAny>
 #[pyfunction]
 pub fn check_options<'py>(options: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
     custom_ops(options)?;
+    let options = &without_metadata(options)?;
     let checked = PyDict::new(options.py());
     for (name, value) in as_dict(options.py(), &config(options)?)? {
         if options.get_item(&name)?.is_some_and(|given| !given.is_none()) {
@@ -60,6 +61,15 @@ pub fn check_options<'py>(options: &Bound<'py, PyDict>) -> PyResult<Bound<'py, P
         }
     }
     Ok(checked)
+}
+
+/// Metadata may name files, so it is checked once the wrapper has read them. Anything but a mapping stays, to be refused.
+pub fn without_metadata<'py>(options: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
+    let rest = options.copy()?;
+    if options.get_item("metadata")?.is_some_and(|given| given.cast::<PyMapping>().is_ok()) {
+        rest.del_item("metadata")?;
+    }
+    Ok(rest)
 }
 
 fn as_dict<'py>(py: Python<'py>, config: &Config) -> PyResult<Bound<'py, PyDict>> {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use p2o_core::{Layer, RuleRecord, WriteError};
+use p2o_core::{Code, Layer, Problem, RuleRecord, WriteError};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -100,9 +100,12 @@ impl Plan {
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        // Writing refuses a model that is too large before it fills anything.
-        let size = if self.needs_external_data() { 0 } else { self.size() as usize };
-        PyBytes::new_with(py, size, |mut bytes| {
+        if self.needs_external_data() {
+            let message = format!("the model comes to {} bytes, and a ModelProto holds only 2 GiB", self.size());
+            let advice = "call p2o.convert(model, 'out.onnx'), which puts the weights in a separate file";
+            return Err(refusal(py, Problem::new(Code::PastLimit, message).help(advice)));
+        }
+        PyBytes::new_with(py, self.size() as usize, |mut bytes| {
             let callbacks = Callbacks::default();
             let written =
                 detached(py, || self.plan.file.write(&mut bytes, None, &mut |_, _| callbacks.poll(|_| Ok(()))))?;

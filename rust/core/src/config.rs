@@ -51,6 +51,8 @@ pub struct Config {
     pub keep_fp32: Option<Vec<String>>,
     /// More such layers, by their exact names.
     pub fp32_layers: Vec<String>,
+    /// What was measured with those, to end the note on them.
+    pub fp32_remark: String,
     /// Whether what the target cannot compute in float64 may be computed in float32.
     pub fp32: bool,
 
@@ -84,6 +86,7 @@ impl Default for Config {
             int8: false,
             keep_fp32: None,
             fp32_layers: Vec::new(),
+            fp32_remark: String::new(),
             fp32: false,
             pixels: None,
             swap_channels: false,

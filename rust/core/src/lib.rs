@@ -16,16 +16,25 @@ mod targets;
 
 pub use analysis::inspect::{InspectedValue, Inspection};
 pub use config::{Config, Layout, OPSETS};
-pub use emit::{FolderPlan, MODEL_IN_FOLDER, OnnxFile, WriteError};
+pub use emit::{FolderPlan, OnnxFile, WriteError};
 pub use ir::tensor::{DType, Size, TensorInfo};
 pub use lower::custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
 pub use lower::{Hooks, supported_ops};
 pub use paddle::unconverted::unconverted_ops;
-pub use paddle::{Attribute, FileKind, Flow, ModelPaths, Origin, Source, is_side_file};
+pub use paddle::{Attribute, Flow, ModelPaths, Origin, Source};
 pub use precision::Layer;
 pub use problem::{Code, Problem, Problems};
 pub use rewrite::RuleRecord;
 pub use targets::Target;
+
+/// Decisions on paths and on a model's settings, for which no model need be open.
+pub mod files {
+    pub use crate::emit::MODEL_IN_FOLDER;
+    pub use crate::paddle::archive::{follow_links, member_path, split_at_archive};
+    pub use crate::paddle::normalisation::{Normalisation, PixelAdvice, Step};
+    pub use crate::paddle::output_names::{default_output, folder_name};
+    pub use crate::paddle::{FileKind, belongs_to_a_model};
+}
 
 use std::path::PathBuf;
 

@@ -189,6 +189,10 @@ fn choose_fp32_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Re
     for layer in &mut context.layers {
         layer.stays_fp32 = context.plan.overrides.contains_key(&layer.name);
     }
+    let weighted: Vec<_> = context.layers.iter().filter(|layer| layer.size > 0).collect();
+    let kept = weighted.iter().filter(|layer| layer.stays_fp32).count();
+    let remark = &context.config.fp32_remark;
+    model.notes.push(format!("{kept} of {} layers with weights stay in float32{remark}", weighted.len()));
     Ok(())
 }
 

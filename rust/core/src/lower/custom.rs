@@ -58,7 +58,8 @@ pub fn lower<'g>(
     domains: &mut Vec<(String, i64)>,
 ) -> Result<Vec<Item<'g>>> {
     let mut scope = Scope { g: op.g, values: FxHashMap::default(), sizes: FxHashMap::default() };
-    let answer = custom_ops.lower(&describe(op, opset, &mut scope)?)?;
+    let call = describe(op, opset, &mut scope)?;
+    let answer = custom_ops.lower(&call)?.fitted_to(&call)?;
     for (domain, version) in answer.domains {
         match domains.iter().find(|(known, _)| *known == domain) {
             Some((_, known)) if *known != version => {

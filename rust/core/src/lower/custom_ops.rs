@@ -2,7 +2,7 @@
 
 use crate::ir::tensor::{DType, TensorInfo};
 use crate::paddle::attribute::Attribute;
-use crate::problem::Result;
+use crate::problem::{Code, Problem, Result};
 
 pub trait CustomOps {
     fn handles(&self, op: &str) -> bool;
@@ -47,4 +47,28 @@ pub struct CustomAnswer {
     pub constants: Vec<CustomConstant>,
     pub results: Vec<Option<TensorInfo>>,
     pub domains: Vec<(String, i64)>,
+}
+
+impl CustomAnswer {
+    /// Refuses results that are not those of the op, and gives each of the op's results an entry.
+    pub(super) fn fitted_to(mut self, call: &CustomCall) -> Result<Self> {
+        let fault = |fault: String| Problem::new(Code::BadCustomOp, format!("custom op `{}`: {fault}", call.op));
+        if self.results.len() > call.results.len() {
+            let given = self.results.len();
+            return Err(fault(format!("its function returns {given} results, and the op has {}", call.results.len())));
+        }
+        if self.results.iter().all(Option::is_none) {
+            return Err(fault("its function returns no result".to_owned()).help("return what `op.node` returns"));
+        }
+        for (position, pair) in self.results.iter().zip(&call.results).enumerate() {
+            if let (Some(given), Some(recorded)) = pair
+                && given.dtype != recorded.dtype
+            {
+                let types = format!("{}, and Paddle's is {}", given.dtype.name(), recorded.dtype.name());
+                return Err(fault(format!("result {position} is {types}")));
+            }
+        }
+        self.results.resize(call.results.len(), None);
+        Ok(self)
+    }
 }

@@ -159,7 +159,7 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn appended(prefix: &Path, suffix: &str) -> PathBuf {
+pub fn appended(prefix: &Path, suffix: &str) -> PathBuf {
     let mut text = prefix.as_os_str().to_owned();
     text.push(suffix);
     text.into()

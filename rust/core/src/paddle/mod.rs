@@ -1,12 +1,15 @@
 //! Reads Paddle's graph file as typed ops, and its weights file as an index of offsets.
 
+pub mod archive;
 pub mod attribute;
 mod fields;
 mod file_kind;
 mod find;
 mod flow;
 mod graph_file;
+pub mod normalisation;
 mod open;
+pub mod output_names;
 mod paddle2;
 mod probing;
 mod record;
@@ -30,7 +33,7 @@ pub use flow::{Flow, Origin, flow};
 pub use open::{ModelPaths, open};
 pub use probing::probing;
 pub use saved_model::SavedModel;
-pub use side_files::{SETTINGS, describes_preprocessing, is_side_file, side_files};
+pub use side_files::{SETTINGS, belongs_to_a_model, describes_preprocessing, is_side_file, side_files};
 pub use source::Source;
 pub use weights_file::stored_parameters;
 

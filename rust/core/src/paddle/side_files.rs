@@ -39,6 +39,12 @@ pub fn is_side_file(name: &str) -> bool {
     is_plain && (SETTINGS.contains(&name) || OTHERS.iter().any(fits))
 }
 
+/// Whether, by its name, it is one of a model's two files or a side file.
+pub fn belongs_to_a_model(path: &Path) -> bool {
+    let name = name_of(path);
+    is_side_file(&name) || [".json", ".pdmodel", ".pdiparams"].iter().any(|suffix| name.ends_with(suffix))
+}
+
 pub fn side_files(graph: &Path) -> Vec<PathBuf> {
     let mut files = siblings(graph);
     files.retain(|path| is_side_file(&name_of(path)) && path.is_file() && path != graph);

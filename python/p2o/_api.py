@@ -1,4 +1,4 @@
-"""A conversion from start to end: the metadata, the precision, the checks and the file."""
+"""The functions that need nothing but the core: `convert`, `to_onnx` and `inspect`."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from ._errors import bad_option, refusal
-from ._options import ConvertKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked, spelt_out
+from ._errors import Problem, bad_option
+from ._options import ConvertKeywords, InspectKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked, spelt_out
 from ._output import Destination, Progress
-from ._results import Report, RuleRecord, Tensor
-from ._sources import Source, checked_path, default_output, opened
+from ._results import InnerValue, Inspection, Report, RuleRecord, Tensor
+from ._sources import Source, checked_path, opened
 
 if TYPE_CHECKING:
     import onnx
@@ -46,10 +46,6 @@ def to_onnx(model: ModelArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelPro
     chosen = checked(ToOnnxKeywords, options)
     with opened(model, chosen["params"]) as source:
         plan, report = _compile(source, chosen)
-        if plan.needs_external_data:
-            message = f"{source.name} comes to {plan.size / 2**30:.1f} GiB, and a ModelProto holds only 2"
-            advice = "call p2o.convert(model, 'out.onnx'), which puts the weights in a file of their own"
-            raise refusal("past-limit", message, advice, file=source.name)
         content = plan.to_bytes()
         _examine(source, chosen, report, content)
     for warning in report.warnings:
@@ -57,13 +53,34 @@ def to_onnx(model: ModelArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelPro
     return onnx.load_model_from_string(content)
 
 
-def convert_to_file(model: object, output: object, options: Options, progress: Progress | None = None) -> Report:
+@spelt_out(InspectKeywords)
+def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
+    """Describe a saved Paddle model, and what would stop its conversion. Needs neither Paddle nor the weights.
+
+    Args:
+        model: As for `convert`.
+    """
+    chosen = checked(InspectKeywords, options)
+    with opened(model, reads_weights=False) as source:
+        found = source.model.inspect(chosen)
+    return Inspection(
+        model=source.name,
+        inputs=[Tensor(**fields) for fields in found["inputs"]],
+        outputs=[Tensor(**fields) for fields in found["outputs"]],
+        values=[InnerValue(**fields) for fields in found["listed_values"]],
+        op_counts=found["op_counts"],
+        weight_count=found["weight_count"],
+        weight_bytes=found["weight_bytes"],
+        lowest_opset=found["lowest_opset"],
+        problems=[Problem(**fields | {"file": source.name}) for fields in found["problems"]],
+        warnings=found["warnings"],
+    )
+
+
+def convert_to_file(model: object, output: object, options: Options, progress: Progress = None) -> Report:
     with opened(model, options["params"]) as source:
-        if output is None and not isinstance(model, (str, os.PathLike)):
-            raise bad_option("--output", "a model given as bytes has no name to give its file", "name the output")
-        path = default_output(checked_path("MODEL", model)) if output is None else checked_path("--output", output)
-        plan_folder = partial(source.model.plan_folder, {**options, "metadata": None})
-        destination = Destination(path, _input_paths(source, options), plan_folder)
+        path = checked_path("--output", source.default_output() if output is None else output)
+        destination = Destination(path, _input_paths(source, options), partial(source.model.plan_folder, options))
         plan, report = _compile(source, options, side_files=destination.folder["checksums"])
         if plan.needs_external_data and not options["external_data"]:
             report.notes.append("the weights are in a file of their own, since one ONNX file holds only 2 GiB")
@@ -78,16 +95,22 @@ def convert_to_file(model: object, output: object, options: Options, progress: P
 
 def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Plan, Report]:
     """The caller adds what concerns the file to the report."""
-    _require_purpose(options)
-    given = _metadata_texts(options["metadata"] or {})
-    config = {**options, **more, "metadata": source.settings.metadata | given}
+    if options["verify"] or options["tolerance"] is not None or options["inputs"] is not None:
+        from ._verify import check_ready
+
+        check_ready(options)
+    settings = source.settings
+    given = {key: _text_of(value) for key, value in (options["metadata"] or {}).items()}
+    config = {**options, **more, "metadata": settings.metadata | given}
     plan = source.model.compile(config)
     error = None
     if options["fp16_within"] is not None:
         from ._tune.fp16_search import compile_within
 
         plan, error = compile_within(source, options, config, plan)
-    notes, advice = source.settings.remarks(options, given)
+    counts = {key: len(text.splitlines()) for key, text in settings.metadata.items() if key not in given}
+    notes = [f"metadata `{key}` holds {count} entries from inference.yml" for key, count in counts.items()]
+    pixel_notes, pixel_warnings = _core.pixel_advice(settings.normalisation, config)
     return plan, Report(
         path="",
         data_path=None,
@@ -97,31 +120,13 @@ def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Pl
         node_count=plan.node_count,
         inputs=[Tensor(**fields) for fields in plan.inputs],
         outputs=[Tensor(**fields) for fields in plan.outputs],
-        notes=[*notes, *plan.notes, *_note_on_fp32_layers(plan, options, error)],
-        warnings=[source.shown(warning) for warning in (*advice, *plan.warnings)],
+        notes=[*notes, *pixel_notes, *plan.notes],
+        warnings=[source.shown(warning) for warning in (*settings.warnings, *pixel_warnings, *plan.warnings)],
         verification=None,
         rules=[RuleRecord(**fields) for fields in plan.rules],
         kept_fp32=[layer["name"] for layer in plan.layers if layer["stays_fp32"]],
         fp16_error=error,
     )
-
-
-def _require_purpose(options: Options) -> None:
-    if options["verify"]:
-        from ._verify import check_ready
-
-        check_ready(options)
-    elif options["tolerance"] is not None:
-        raise bad_option("--tolerance", "it has no effect without --verify", "add --verify")
-    elif options["inputs"] is not None and options["fp16_within"] is None:
-        raise bad_option("--inputs", "it has no effect without --verify or --fp16-within", "add --verify")
-
-
-def _note_on_fp32_layers(plan: _core.Plan, options: Options, error: float | None) -> list[str]:
-    kept = [layer["stays_fp32"] for layer in plan.layers if layer["size"]]
-    inputs = "made-up inputs; --inputs takes real ones" if options["inputs"] is None else "the given inputs"
-    measured = "" if error is None else f", for an error of {error:.2g} on {inputs}"
-    return [f"{sum(kept)} of {len(kept)} layers with weights stay in float32{measured}"] if plan.layers else []
 
 
 def _examine(source: Source, options: Options, report: Report, written: str | bytes) -> None:
@@ -137,23 +142,16 @@ def _examine(source: Source, options: Options, report: Report, written: str | by
 
 
 def _input_paths(source: Source, options: Options) -> list[str]:
-    paths: list[Any] = [source.model.graph_path, source.model.weights_path, *source.unpacked]
-    for given in source.model.side_files(), options["inputs"], options["metadata"]:
-        paths += (
-            given.values() if isinstance(given, Mapping) else given if isinstance(given, (list, tuple)) else [given]
-        )
+    given: Any = options["inputs"]
+    inputs = given.values() if isinstance(given, Mapping) else given if isinstance(given, (list, tuple)) else [given]
+    texts = [value for value in (options["metadata"] or {}).values() if not isinstance(value, str)]
+    paths = [*source.model.files(), *source.unpacked, *inputs, *texts]
     return [os.fspath(path) for path in paths if isinstance(path, (str, os.PathLike))]
 
 
-def _metadata_texts(metadata: Mapping[str, PathArg]) -> dict[str, str]:
-    if not isinstance(metadata, Mapping):
-        raise bad_option("--metadata", f"expected a dict, not {type(metadata).__name__}")
-    texts = {}
-    for key, value in metadata.items():
-        try:
-            texts[key] = Path(value).read_text(encoding="utf-8-sig") if isinstance(value, os.PathLike) else value
-        except OSError as error:
-            raise bad_option("--metadata", f"cannot read {value}: {error.strerror}") from None
-        except UnicodeDecodeError:
-            raise bad_option("--metadata", f"{value} is not UTF-8 text") from None
-    return texts
+def _text_of(value: PathArg) -> str:
+    try:
+        return Path(value).read_text(encoding="utf-8-sig") if isinstance(value, os.PathLike) else value
+    except (OSError, UnicodeDecodeError) as error:
+        cause = getattr(error, "strerror", "it is not UTF-8 text")
+        raise bad_option("--metadata", f"cannot read {value}: {cause}") from None

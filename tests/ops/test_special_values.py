@@ -252,6 +252,14 @@ def test_a_norm_of_an_input_takes_its_variance_after_centring(norm, tmp_path):
     assert "Pow" not in nodes
 
 
+def test_a_norm_after_a_large_offset_is_centred_too(tmp_path):
+    def layers(x, offset):
+        return F.layer_norm(x @ weight(floats(4, 4)) + offset, 4)
+
+    assert "ReduceMean" in op_types(lambda x: layers(x, 1000), [floats(2, 4)], tmp_path)
+    assert "ReduceMean" not in op_types(lambda x: layers(x, 1), [floats(2, 4)], tmp_path)
+
+
 def phases(x):
     return [paddle.fft.rfft(x).angle()[:, [0, -1]], paddle.fft.rfft2(x).angle()[[0, 2]][:, [0, -1]]]
 
@@ -260,6 +268,7 @@ NO_ROWS = floats(0, 4, 3)
 
 test_real_bins = table(
     long=case(phases, floats(4, 1024, low=-2, high=1.9), more=[(floats(4, 1500, low=-2, high=1.9),)]),
+    held_as_complex=case(lambda x: paddle.fft.fft(x.astype("complex64")).angle()[:, [0, 512]], floats(6, 1024)),
     short=case(phases, floats(4, 12, low=-2, high=1)),
 )
 

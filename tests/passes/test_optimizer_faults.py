@@ -58,9 +58,14 @@ def test_a_resize_between_transposes_runs(mode, order, layout, dynamic, tmp_path
 SQUARE = floats(4, 4)
 
 
-def norm(x, power=2, keepdim=True, epsilon=0.3, scale=4, centre=lambda x: x - x.mean(-1, keepdim=True)):
-    # A norm of the input itself is kept from being fused for another reason.
-    centred = centre(x.tanh())
+def centred_layer(x):
+    """A norm of the input itself is kept from being fused for another reason."""
+    y = x @ weight(floats(4, 4, seed=1))
+    return y - y.mean(-1, keepdim=True)
+
+
+def norm(x, power=2, keepdim=True, epsilon=0.3, scale=4, centre=centred_layer):
+    centred = centre(x)
     spread = ((centred**power).mean(-1, keepdim=keepdim) + epsilon).sqrt()
     return centred / spread * weight(floats(scale)) + weight(floats(scale))
 

@@ -106,7 +106,7 @@ bitflags! {
         const EXTREME = 1 << 3;
         /// A number that is not whole.
         const FRACTION = 1 << 4;
-        /// An input's element that no layer has mixed with others, so that it may have any scale and offset.
+        /// A number of any scale and offset, such as an input's element that no layer has mixed with others.
         const RAW = 1 << 5;
         /// Any element at all: the plain form is only close.
         const ALWAYS = 1 << 6;

@@ -4,6 +4,8 @@ use crate::ir::ops::Hazards;
 use crate::ir::tensor::{DType, Tensor};
 
 const INFINITY: f64 = f64::INFINITY;
+/// Adding this much to all elements moves their mean far beyond the spread that a layer leaves.
+const LARGE_OFFSET: f64 = 4.0;
 
 /// What the elements of a tensor may be. An infinite bound only says that none is known: `hazards` tells whether an
 /// element may be infinite. Arithmetic on numbers of unknown size is taken not to overflow.
@@ -96,7 +98,7 @@ impl ValueRange {
         if self.magnitude() < highest / 2.0 {
             self = self.without(Hazards::EXTREME);
         }
-        if self.magnitude() <= 1.0 { self.without(Hazards::RAW) } else { self }
+        self
     }
 
     fn in_integers(self, dtype: DType) -> Self {
@@ -138,11 +140,13 @@ impl ValueRange {
 
     pub fn plus(self, other: Self) -> Self {
         let cancels = |a: Self, b: Self| a.may_hold(Hazards::POS_INF) && b.may_hold(Hazards::NEG_INF);
+        let is_offset = |term: Self| term.low > LARGE_OFFSET || term.high < -LARGE_OFFSET;
         // `max` and `min` put no bound in place of the NaN of opposite infinities.
         let low = (self.low + other.low).max(-INFINITY);
         let high = (self.high + other.high).min(INFINITY);
         (self.within(low, high).with(other.hazards))
             .with_if(cancels(self, other) || cancels(other, self), Hazards::NAN)
+            .with_if(is_offset(self) || is_offset(other), Hazards::RAW)
             .with_if((self.hazards & other.hazards).contains(Hazards::EXTREME), Hazards::INFINITE)
     }
 

@@ -50,7 +50,8 @@ fn batch_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // A half float has float32 statistics, which may not fit in it.
     let normalized = with_channels_first(op, x.cast(mean.dtype()), |x| {
         let channels = [mean.dim(0)?];
-        let [scale, bias] = [parameter(scale, x, &channels, 1.0)?, parameter(bias, x, &channels, 0.0)?];
+        let scale = parameter(scale, x, &channels, 1.0)?;
+        let bias = parameter(bias, x, &channels, 0.0)?;
         if !uses_stored && x.rank()? > 2 && x.dim(0)?.is(1) {
             return by_instance(x, scale, bias, epsilon);
         }

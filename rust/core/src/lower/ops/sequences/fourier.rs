@@ -106,17 +106,19 @@ impl Transform {
     }
 }
 
-/// A bin that is its own mirror image is real. Any noise left in its imaginary part would give the angle either sign.
-fn with_real_bins<'g>(spectrum: Val<'g>, signal: Val<'g>, axes: &[i64]) -> Result<Val<'g>> {
+/// In the spectrum of a real signal, a bin that is its own mirror image is real. Any noise left in its imaginary part
+/// would give the angle either sign. `is_real` tells at run time which complex signals have no imaginary part.
+fn with_real_bins<'g>(spectrum: Val<'g>, signal: Val<'g>, axes: &[i64], is_real: Option<Val<'g>>) -> Result<Val<'g>> {
     let g = signal.graph();
-    // One matrix has exact zeros there.
-    if matches!(axes, &[axis] if signal.known_size(axis).is_ok_and(|length| length <= LONGEST_BY_MATRIX)) {
+    // A matrix has exact zeros there.
+    if axes.iter().all(|&axis| signal.known_size(axis).is_ok_and(|length| length <= LONGEST_BY_MATRIX)) {
         return Ok(spectrum);
     }
-    let mut is_zero = g.ints(&[0, 1]).equal(1);
+    let is_imaginary = g.ints(&[0, 1]).equal(1);
+    let mut is_zero = is_real.map_or(is_imaginary, |is_real| is_imaginary.and(is_real));
     for &axis in axes {
-        let is_real = is_self_conjugate(g.positions(spectrum.dim(axis)?), signal.dim(axis)?);
-        is_zero = is_zero.and(is_real.along_axis_of(spectrum, axis)?);
+        let is_real_bin = is_self_conjugate(g.positions(spectrum.dim(axis)?), signal.dim(axis)?);
+        is_zero = is_zero.and(is_real_bin.along_axis_of(spectrum, axis)?);
     }
     let exact = is_zero.select(spectrum.like(0.0), spectrum).assume_shape(spectrum.shape()?);
     Ok(signal.guard(Hazards::ALWAYS, spectrum, || exact))
@@ -141,14 +143,18 @@ fn fft_r2c<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let transform = Transform::new(op)?;
     let (others, last) = axes(op, x.rank()?)?;
     let spectrum = transform.over(transform.of_real(x, last, op.attr("onesided")?)?, &others)?;
-    Ok(Item::Complex(with_real_bins(spectrum, x, &[others, vec![last]].concat())?))
+    Ok(Item::Complex(with_real_bins(spectrum, x, &[others, vec![last]].concat(), None)?))
 }
 
 fn fft_c2c<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x] = op.operands()?;
     let x = pairs(x)?;
     let (others, last) = axes(op, x.rank()?.saturating_sub(1))?;
-    Ok(Item::Complex(Transform::new(op)?.over(x, &[others, vec![last]].concat())?))
+    let axes = [others, vec![last]].concat();
+    let spectrum = Transform::new(op)?.over(x, &axes)?;
+    let distinct_axes = Vec::from_iter((0..x.rank()? as i64).filter(|axis| axes.contains(axis)));
+    let is_real = x.slice(-1, 1, 2).apply(Abs).reduce(ReduceSum, &distinct_axes, true).equal(0.0);
+    Ok(Item::Complex(with_real_bins(spectrum, x, &axes, Some(is_real))?))
 }
 
 /// Each bin stands for its mirror image too, except the first and, at an even length, the last.
@@ -175,5 +181,5 @@ fn stft<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let windowed = frames(x, 1, window_size(op, "n_fft")?, window_size(op, "hop_length")?, true)? * window;
     let transform = Transform { is_forward: true, norm: if op.attr("normalized")? { 0.5 } else { 0.0 } };
     let spectrum = transform.of_real(windowed, 2, op.attr("onesided")?)?;
-    Ok(Item::Complex(with_real_bins(spectrum, windowed, &[2])?.transpose(&[0, 2, 1, 3])))
+    Ok(Item::Complex(with_real_bins(spectrum, windowed, &[2], None)?.transpose(&[0, 2, 1, 3])))
 }

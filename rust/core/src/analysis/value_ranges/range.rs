@@ -58,6 +58,10 @@ impl ValueRange {
         self.low <= 0.0 && self.high >= 0.0
     }
 
+    pub fn is_large_offset(self) -> bool {
+        self.low > LARGE_OFFSET || self.high < -LARGE_OFFSET
+    }
+
     pub fn with(self, hazards: Hazards) -> Self {
         ValueRange { hazards: self.hazards | hazards, ..self }
     }
@@ -140,13 +144,12 @@ impl ValueRange {
 
     pub fn plus(self, other: Self) -> Self {
         let cancels = |a: Self, b: Self| a.may_hold(Hazards::POS_INF) && b.may_hold(Hazards::NEG_INF);
-        let is_offset = |term: Self| term.low > LARGE_OFFSET || term.high < -LARGE_OFFSET;
         // `max` and `min` put no bound in place of the NaN of opposite infinities.
         let low = (self.low + other.low).max(-INFINITY);
         let high = (self.high + other.high).min(INFINITY);
         (self.within(low, high).with(other.hazards))
             .with_if(cancels(self, other) || cancels(other, self), Hazards::NAN)
-            .with_if(is_offset(self) || is_offset(other), Hazards::RAW)
+            .with_if(self.is_large_offset() || other.is_large_offset(), Hazards::RAW)
             .with_if((self.hazards & other.hazards).contains(Hazards::EXTREME), Hazards::INFINITE)
     }
 

@@ -62,7 +62,10 @@ fn of_layer(node: &NodeRef, ranges: &ValueRanges) -> ValueRange {
         let is_weight = operand.is_stored() && operand.as_constant().is_none();
         !is_weight && ranges.may_hold(operand, Hazards::NOT_FINITE)
     };
-    let range = ValueRange::FINITE.with_if(node.operands().any(is_hazard), Hazards::NAN);
+    let bias = node.operand_named("bias").or_else(|| node.operand_named("c"));
+    let range = ValueRange::FINITE
+        .with_if(node.operands().any(is_hazard), Hazards::NAN)
+        .with_if(bias.is_some_and(|bias| ranges.of(bias).is_large_offset()), Hazards::RAW);
     if node.op == BatchNormalization { range.union(of_other(node.op, &[ranges.of(x)])) } else { range }
 }
 

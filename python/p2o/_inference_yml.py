@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -60,8 +61,8 @@ def read(path: str) -> Settings:
 
 
 def _content(path: str) -> bytes:
-    if not os.path.isfile(path):
-        raise ValueError("it is not a file")
+    if not (os.path.isfile(path) and os.path.getsize(path)):
+        raise ValueError("it is empty, or not a file")
     if os.path.getsize(path) > _MOST_BYTES:
         raise ValueError(f"it is larger than {_MOST_BYTES >> 20} MiB")
     content = Path(path).read_bytes()
@@ -104,6 +105,8 @@ def _as_lines(node: yaml.Node, lines: list[str]) -> str:
 def _as_written(entry: yaml.Node, lines: list[str]) -> str:
     """An entry is text, also where it looks like a number or a truth value, or omits the quotes that `[UNK]` needs."""
     first = entry.start_mark.line
+    if isinstance(entry, yaml.ScalarNode) and entry.value and entry.end_mark.line == first:
+        return str(entry.value)
     later = [line.strip() for line in lines[first + 1 : entry.end_mark.line + bool(entry.end_mark.column)]]
     if isinstance(entry, yaml.ScalarNode) and (entry.value or entry.style in ("'", '"')):
         if not any(line.startswith("- ") for line in later):  # or a lone quote has swallowed them
@@ -116,7 +119,8 @@ def _as_written(entry: yaml.Node, lines: list[str]) -> str:
 
 
 def _normalisation(entries: list[tuple[str, yaml.Node]]) -> "_core.Normalisation | None":
-    order = "BGR" if any(key == "img_mode" and node.value == "BGR" for key, node in entries) else "RGB"
+    modes = [node.value for key, node in entries if key == "img_mode" and isinstance(node, yaml.ScalarNode)]
+    order = "BGR" if "BGR" in unicodedata.normalize("NFKC", " ".join(modes)).upper() else "RGB"
     for name, node in entries:
         if name in _NORMALISING_STEPS:
             with suppress(TypeError, ValueError, RecursionError, yaml.YAMLError):

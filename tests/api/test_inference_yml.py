@@ -60,6 +60,7 @@ def test_tags_do_not_run_and_aliases_do_not_expand(tagger, tmp_path):
         ("character_dict: [a, [UNK], z]", "line 1 needs quotes"),
         ("character_dict:\n- a\n- *\n- z", "line 3"),
         ("label_list: {0: cat}", "does not start a list"),
+        ("", "empty"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ],
     ids=lambda value: value[:20],
@@ -80,7 +81,7 @@ def test_a_long_label_may_be_folded(classifier):
     assert convert_with(classifier, yaml.safe_dump({"label_list": labels})) == ({"labels": "\n".join(labels)}, [])
 
 
-@pytest.mark.parametrize("text", ["label_list: ~", "label_list: []", "character_dict: {fast_tokenizer_file: {}}", ""])
+@pytest.mark.parametrize("text", ["label_list: ~", "label_list: []", "character_dict: {fast_tokenizer_file: {}}"])
 def test_no_list_is_no_fault(classifier, text):
     assert convert_with(classifier, text) == ({}, [])
 

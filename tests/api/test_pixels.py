@@ -127,6 +127,7 @@ def test_a_model_without_a_colour_image(tagger):
         ("- {type: NormalizeImage, is_scale: no, norm_type: ~, mean: [9], std: [2]}", "--mean 9 --std 2", "RGB"),
         ("- {type: NormalizeImage, is_scale: OFF, norm_type: Null, mean: 0, std: 2}", "--mean 0 --std 2", "RGB"),
         ("- &a {mean: [0.2], std: [0.4]}\n- NormalizeImage: {<<: *a, scale: ~}", "--mean 51 --std 102", "RGB"),
+        ("- DecodeImage: {img_mode: bgr}\n- Normalize:", "--mean 127.5 --std 127.5", "BGR"),
         ("- Normalize:", "--mean 127.5 --std 127.5", "RGB"),
         ("- {type: Normalize}", "--mean 127.5 --std 127.5", "RGB"),
         ("- RecResizeImg: {image_shape: [3, 48, 320]}", "--mean 127.5 --std 127.5", "RGB"),

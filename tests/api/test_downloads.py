@@ -107,6 +107,13 @@ def test_bytes_in_memory(classifier):
     assert refused(p2o.to_onnx, b"classifier/model.json").code == "not-a-model"
 
 
+def test_bytes_need_no_temporary_file_until_paddle_runs_them(classifier, monkeypatch):
+    graph, weights = ((classifier / name).read_bytes() for name in ("model.json", "model.pdiparams"))
+    assert p2o.convert(graph, "out.onnx", params=weights, verify=True).verification.ok
+    monkeypatch.setattr(tempfile, "tempdir", "absent")
+    assert p2o.to_onnx(graph, params=weights) == onnx.load("out.onnx")
+
+
 def packed(folder, kind="w"):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode=kind) as tar:

@@ -117,6 +117,17 @@ def test_verify_keeps_equal_values_in_order():
     assert p2o.convert(write(Path("m.pdmodel"), ops, declared), verify=True, inputs=x).verification.ok
 
 
+def test_a_warning_about_an_output_goes_when_that_is_cut_off():
+    nms = op(
+        "multiclass_nms", {"BBoxes": "b", "Scores": "s"}, {"Out": "y"}, score_threshold=0.1, nms_top_k=5, keep_top_k=5
+    )
+    ops = [op("relu", {"X": "x"}, {"Out": "b"}), op("transpose2", {"X": "x"}, {"Out": "s"}, axis=[0, 2, 1]), nms]
+    declared = [variable("x", [-1, 8, 4]), variable("b", [-1, 8, 4]), variable("s", [-1, 4, 8]), variable("y", [-1, 6])]
+    model = write(Path("m.pdmodel"), ops, declared)
+    assert "at a time" in p2o.convert(model).warnings[0]
+    assert p2o.convert(model, no_nms=True).warnings == p2o.convert(model, outputs=["b"]).warnings == []
+
+
 def test_verify_says_where_paddle_3_runs_the_file_differently():
     bounds = dict(axes=[1], starts=[2], ends=[-1], strides=[-1], infer_flags=[1], decrease_axis=[])
     model = write(Path("m.pdmodel"), [op("strided_slice", {"Input": "x"}, {"Out": "y"}, **bounds)])

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from pathlib import Path
 
 import pytest
 from support import cases, paddle2
@@ -11,7 +12,12 @@ NOT_COMPARED = {
     "test_scatters[put_along_axis-": "it writes to other memory for a negative index",
     "test_copies[repeat-": "it crashes on a negative axis",
     "test_gathers[take_along_axis_broadcast-": "it reads other memory for a negative index",
+    "test_pools[position_sensitive-": "it crashes",
+    "test_resampling[far_grid-": "it crashes on a coordinate past the range of an integer",
 }
+LISTED = Path(__file__).with_name("not_in_paddle2.txt").read_text(encoding="utf-8").splitlines()
+ROWS = (line.split(": ") for line in LISTED if not line.startswith("#"))
+NOT_IN_PADDLE2 = {f"{table}[{case}" for table, names in ROWS for case in names.split()}
 
 if IS_PADDLE2:
     paddle2.add_missing_ops()
@@ -22,7 +28,10 @@ if IS_PADDLE2:
             return (yield)
 
     @pytest.fixture(autouse=True)
-    def skip_what_paddle2_cannot_express(monkeypatch):
+    def skip_what_paddle2_cannot_express(request, monkeypatch):
+        if request.node.name.rpartition("-")[0] not in NOT_IN_PADDLE2:
+            return
+
         def save_or_skip(*arguments, save=cases.save, **options):
             try:
                 return save(*arguments, **options)

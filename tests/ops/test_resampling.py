@@ -20,7 +20,7 @@ def resizes(mode, x, *targets, more=(), is_last=False, antialias=False):
                 **{"size" if isinstance(target[0], int) else "scale_factor": target},
                 **alignment,
                 mode=mode,
-                antialias=antialias,
+                **({"antialias": True} if antialias else {}),  # Paddle 2 has no such keyword
                 data_format=FORMATS[x.ndim][is_last],
             )
             for target in targets

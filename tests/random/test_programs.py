@@ -29,7 +29,8 @@ NOT_DRAWN = {
         select_input shadow_output soft_relu sync_batch_norm
     """,
     "only the older format has them, and tests/paddle2 runs them": """
-        anchor_generator crf_decoding ctc_align density_prior_box gru legacy_align legacy_around_axis legacy_flatten
+        anchor_generator crf_decoding ctc_align density_prior_box gru legacy_align legacy_around_axis legacy_digamma
+        legacy_flatten legacy_maximum legacy_minimum
         legacy_hardshrink legacy_hardswish legacy_mark_empty legacy_nearest_cells legacy_round legacy_scaled_sizes
         legacy_slice_bounds legacy_swish legacy_weighted_cross_entropy lstm pad2d
         add_position_encoding box_clip box_decoder_and_assign cos_sim cvm data_norm fused_embedding_seq_pool

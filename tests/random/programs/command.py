@@ -61,7 +61,7 @@ def main():
         for seed in range(arguments.seed, arguments.seed + arguments.count):
             program, outcome = _try(judge, seed, settings, trial)
             verdicts[outcome.verdict] += 1
-            if outcome.verdict in ("undefined", "refused", "limited"):
+            if outcome.verdict in ("undefined", "refused", "ambiguous"):
                 reasons[f"{outcome.verdict}: {re.sub(r'[0-9]+', 'N', outcome.detail)[:160]}"] += 1
             if outcome.verdict in FAULTS:
                 if not arguments.no_shrink:
@@ -83,9 +83,4 @@ def _try(judge, seed, settings, trial):
         program = judge.paddle.call(draw, seed, settings)
     except Died:
         return None, Outcome("undefined", "Paddle died in eager mode")
-    program, outcome = judge.judge(program, trial.conversions(seed))
-    if outcome.verdict in FAULTS:
-        # An earlier program may have damaged Paddle's heap.
-        judge.stop()
-        return judge.judge(program, [outcome.options])
-    return program, outcome
+    return judge.judge(program, trial.conversions(seed))

@@ -100,12 +100,26 @@ def stops_by_rounding(program):
     return any(run is None for feed in program.feeds for run in _nudged_runs(program, feed))
 
 
-def rounding_slack(program, feed):
-    """For each output, how far rounding moves each element of Paddle's own answer; None if it changes the shape."""
+def unexplained_by_rounding(program, feed, pairs, tolerance):
+    """Of the outputs in `pairs`, those that differ by more than rounding moves Paddle's own answer, and by what."""
     plain = Eager.after(program, feed).arrays
-    slacks = {name: np.zeros(plain[name].shape) for name in program.outputs}
+    slacks = {name: np.zeros(plain[name].shape) for name in pairs}
+    left = {name: difference(*pair, tolerance) for name, pair in pairs.items()}
     for nudged in filter(None, _nudged_runs(program, feed)):
-        for name, slack in slacks.items():
-            keeps_shape = slack is not None and nudged[name].shape == slack.shape
-            slacks[name] = np.maximum(slack, 2 * _distance(nudged[name], plain[name])) if keeps_shape else None
-    return [slacks[name] for name in program.outputs]
+        for name in list(left):
+            if nudged[name].shape != plain[name].shape:
+                del left[name]
+                continue
+            slacks[name] = np.maximum(slacks[name], 2 * _distance(nudged[name], plain[name]))
+            if why := difference(*pairs[name], tolerance, slacks[name]):
+                left[name] = why
+            else:
+                del left[name]
+        if not left:
+            break
+    return left
+
+
+def eager_answers(program, feed):
+    arrays = Eager.after(program, feed).arrays
+    return [arrays[name] for name in program.outputs]

@@ -5,15 +5,17 @@ import itertools
 import random
 import re
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 import paddle
 
+from .exclusions import EXTREME
 from .holes import Holes
 from .interpreter import Eager
-from .program import Block, Floats, Leaf, Program, Step, count_steps
-from .recipe import ANY, on
+from .program import Block, Leaf, Program, Step, count_steps
+from .recipe import ANY
 from .recipes import FAMILIES
 from .values import EXTREME_STYLES, USUAL_STYLES, Value, elements, in_feed, size_of
 from .vocabulary import Unfit
@@ -22,7 +24,6 @@ SIZES = [1, 1, 2, 2, 3, 3, 4, 4, 4, 5, 6, 8]
 RANKS = [0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 5]
 DEEPEST_NESTING = 2
 FIRST_STEP_TRIES = 8
-(ANY_VALUE,) = on(ANY, "{x}", floats=Floats.NAN)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Settings:
     favour: str = ""  # half of all steps come from the recipes whose family or template this pattern finds
     dtypes: tuple[str, ...] = ANY
     unknown_sizes: float = 0.5
-    empty: float = 0.15
+    empty: float = 0.2
     extremes: float = 0.3
     control_flow: float = 0.04
 
@@ -81,9 +82,8 @@ class Drawing:
         read = set().union(*(step.reads() for step in self._steps))
         made = (name for step in self._steps for name in step.targets)
         outputs = tuple(name for name in made if name not in read or self.random.random() < 0.05)
-        meets_empty = any(array.size == 0 for eager in self._eagers for array in eager.arrays.values())
         ranks = frozenset().union(*(eager.ranks for eager in self._eagers))
-        return Program(tuple(self._leaves), tuple(self._steps), outputs, meets_empty, ranks).pruned()
+        return Program(tuple(self._leaves), tuple(self._steps), outputs, ranks).pruned()
 
     def _new_size(self):
         choices = SIZES + [0] * 4 * self._has_empty + [17] * (self.random.random() < 0.3)
@@ -94,8 +94,8 @@ class Drawing:
     def some_size(self):
         return self.random.choice(self._sizes) if self.random.random() < 0.8 else self.random.choice(SIZES)
 
-    def leaf(self, shape, dtype, style=None, kind=None, floats=Floats.MODERATE):
-        is_extreme = self._has_extremes and floats > Floats.MODERATE and self.random.random() < 0.4
+    def leaf(self, shape, dtype, style=None, kind=None):
+        is_extreme = self._has_extremes and self.random.random() < 0.4
         style = style or self.random.choice(EXTREME_STYLES if is_extreme else USUAL_STYLES)
         shapes = [tuple(in_feed(size, feed) for size in shape) for feed in range(len(self._eagers))]
         kind = "input" if len(set(shapes)) > 1 else kind or self.random.choice(["input", "weight", "constant"])
@@ -119,7 +119,7 @@ class Drawing:
 
     def _value(self, name):
         arrays = {feed: self._eagers[feed].arrays[name] for feed in self._feeds}
-        return Value(name, arrays, max(self._eagers[feed].floats[name] for feed in self._feeds))
+        return Value(name, arrays, reduce(or_, (self._eagers[feed].oddities[name] for feed in self._feeds)))
 
     def _extend(self, count):
         for _ in range(count * 5):
@@ -155,18 +155,16 @@ class Drawing:
             raise Unfit
         dtype = dtypes[0] if self.random.random() < 0.65 else self.random.choice(dtypes)
         rank = self.random.choice([rank for rank in RANKS if rank in recipe.ranks])
-        x = self.leaf([self.some_size() for _ in range(rank)], dtype, kind="input", floats=recipe.floats)
+        x = self.leaf([self.some_size() for _ in range(rank)], dtype, kind="input")
         self.values.append(x)
         return x
 
     def _apply(self, recipe, x):
-        if x.floats > recipe.floats or (x.is_empty and not recipe.takes_empty):
-            raise Unfit
         renamed = {}
-        for line in Holes(self, recipe, x).fill(recipe.template).split("; "):
+        for line in Holes(self, x).fill(recipe.template).split("; "):
             local, code = re.fullmatch(r"(?:(\w+) = )?(.*)", line).groups()
             code = re.sub(r"(?<![\w.'])[a-z]\w*\b(?!=)", lambda word: renamed.get(word[0], word[0]), code)
-            renamed[local] = self._add(Step((), code, recipe.rounding, recipe.floats))[0].name
+            renamed[local] = self._add(Step((), code, recipe.rounding))[0].name
         if not recipe.is_read:
             self.values.pop()
 
@@ -189,7 +187,7 @@ class Drawing:
 
     def _is_wanted(self, value):
         is_one_kind = len({(array.dtype, array.ndim) for array in value.arrays.values()}) == 1
-        is_allowed = (self._has_empty or not value.is_empty) and (self._has_extremes or not value.floats)
+        is_allowed = (self._has_empty or not value.is_empty) and (self._has_extremes or not value.oddities & EXTREME)
         return is_one_kind and is_allowed and value.dtype in self.settings.dtypes
 
     @contextlib.contextmanager
@@ -219,7 +217,7 @@ class Drawing:
         x = self._recent()
         by_size = "paddle.full([], {count()}, 'int64') > {whole(0, 3)}"
         template = self.random.choice([by_size, by_size, "within({x}, -99, 99).cast('float32').sum() > 0.3"])
-        (condition,) = self._add(Step((), Holes(self, ANY_VALUE, x).fill(template)))
+        (condition,) = self._add(Step((), Holes(self, x).fill(template)))
         blocks, first = [], None
         for side in self.random.sample([True, False], 2):
             # Only the feeds that take a side need suit it, so it may rely on the condition.
@@ -232,7 +230,7 @@ class Drawing:
     def _add_loop(self, room):
         starts = [self._recent() for _ in range(self.random.randint(1, 2))]
         turns = self.leaf([], "int64", lambda rng, _: rng.integers(0, 4))
-        times = self.random.choice([turns, Holes(self, ANY_VALUE, turns).fill("within({count()}, -9, 5)")])
+        times = self.random.choice([turns, Holes(self, turns).fill("within({count()}, -9, 5)")])
         parameters = [self._name("v") for _ in range(1 + len(starts))]
         for feed in self._feeds:
             eager = self._eagers[feed]

@@ -15,14 +15,18 @@ def _compiled(template):
 
 
 class Holes:
-    def __init__(self, drawing, recipe, x):
-        self._drawing, self._random, self._recipe = drawing, drawing.random, recipe
+    def __init__(self, drawing, x):
+        self._drawing = drawing
+        self._random = drawing.random
         self.x = x
         self._names = {name: getattr(self, name) for name in vars(Holes) if name[0] != "_"}
         self._names |= {"x": x, "np": np, "ANY": ANY, "FLOATS": FLOATS, "INDICES": INDICES}
 
     def fill(self, template):
-        return eval(_compiled(template), self._names)
+        try:
+            return eval(_compiled(template), self._names)
+        except ZeroDivisionError as error:  # by a size of 0
+            raise Unfit from error
 
     def let(self, **names):
         """Names what several holes share, and prints as nothing."""
@@ -108,9 +112,7 @@ class Holes:
 
     def new_shape(self, x):
         """Code for a shape with as many elements as `x` has."""
-        # A plain 0 would copy a size, unless Paddle knows that `x` is empty.
-        plain = [f"size({x}, {axis})" if size == 0 else repr(size) for axis, size in enumerate(x.shape)]
-        sizes = [self.one(size, f"paddle.shape({x})[{axis}]") for axis, size in enumerate(plain)]
+        sizes = [self.one(repr(size), f"paddle.shape({x})[{axis}]") for axis, size in enumerate(x.shape)]
         at = self.whole(0, max(x.rank - 1, 0))
         how = self.one("join", "part", "shuffle", "copy", "same") if x.rank else "same"
         if how == "join":
@@ -121,15 +123,16 @@ class Holes:
         elif how == "shuffle":
             self._random.shuffle(sizes)
         elif how == "copy":
-            if at and x.is_empty:
-                raise Unfit  # docs/ops.md lists a 0 in the shape of what turns out empty
             sizes[:at] = ["0"] * at
         if self._random.random() < 0.3:
             sizes.insert(self.whole(at, len(sizes)), "1")
         if sizes and self.flag():
-            if how == "join" and x.is_empty:
-                raise Unfit  # docs/ops.md lists a -1 there too
             sizes[self.whole(0, len(sizes) - 1)] = "-1"
+        # Paddle's versions give an empty tensor different sizes for these two, as docs/limits.md says.
+        copies = any(entry == "0" and size != 0 for entry, size in zip(sizes, x.shape, strict=False))
+        has_product = "-1" in sizes and any(" * " in entry or " // " in entry for entry in sizes)
+        if x.is_empty and (copies or has_product):
+            raise Unfit
         return f"[{', '.join(sizes)}]"
 
     def key(self, x):
@@ -154,7 +157,7 @@ class Holes:
 
     def tensor(self, *shape, dtype=None, style=None, kind=None):
         """A new input, weight or constant; by default of the element type of `x`."""
-        return self._drawing.leaf(shape, dtype or self.x.dtype, style, kind, self._recipe.floats)
+        return self._drawing.leaf(shape, dtype or self.x.dtype, style, kind)
 
     def weight(self, *shape, style="plain", dtype=None):
         return self.tensor(*map(self.known, shape), dtype=dtype, style=style, kind="weight")
@@ -195,14 +198,14 @@ class Holes:
         shape[axis] = self.one(shape[axis], self.some_size())
         return self.shaped(*shape)
 
-    def indices(self, size, *shape, negative=False, unique=False, dtype=None):
+    def indices(self, size, *shape, negative=False, dtype=None):
         """Positions on an axis of this size."""
         high = least(size)
-        if high == 0 or (unique and np.prod([self.known(one) for one in shape]) > high):
+        if high == 0:
             raise Unfit
 
         def style(rng, shape):
-            drawn = rng.choice(high, shape, replace=not unique)
+            drawn = rng.choice(high, shape)
             return drawn - high * (rng.random(shape) < 0.3) if negative else drawn
 
         return self.tensor(*shape, dtype=dtype or self.one("int64", "int64", "int32"), style=style)
@@ -231,7 +234,6 @@ class Holes:
 
     def _old(self, dtype, fits):
         dtype = dtype or self.x.dtype
-        usable = (value for value in self._drawing.values if value.floats <= self._recipe.floats)
-        found = [value for value in usable if value.dtype == dtype and fits(value)]
+        found = [value for value in self._drawing.values if value.dtype == dtype and fits(value)]
         is_wanted = self._random.random() < (0.15 if found == [self.x] else 0.6)
         return self._random.choice(found) if found and is_wanted else None

@@ -5,16 +5,13 @@ from functools import lru_cache, partial
 import numpy as np
 import paddle
 
-from .program import NAME, Floats
+from .exclusions import excluded_from, oddities
+from .program import NAME
 from .vocabulary import NAMES, Unfit
 
 MOST_ELEMENTS = 4096
 HIGHEST_RANK = 6
-# Beyond these, sums of squares overflow, and integer results are rounded or wrapped as docs/ops.md says.
-LARGEST_MODERATE = {"float16": 100, "float32": 1e6, "float64": 1e6}
 LARGEST_INTEGER = 2**24
-# Paddle takes floats that are closer than this for equal.
-SMALLEST_MODERATE = 1e-14
 
 
 @lru_cache(maxsize=256)
@@ -45,17 +42,6 @@ class Interpreter:
         return [paddle.assign(self.names[name]) for name in block.results]
 
 
-def floats_in(array):
-    if array.dtype.kind != "f":
-        return Floats.MODERATE
-    sizes = np.abs(array)
-    largest = sizes.max(initial=0)
-    if np.isnan(largest):
-        return Floats.NAN
-    is_moderate = largest <= LARGEST_MODERATE[array.dtype.name]
-    return Floats.MODERATE if is_moderate and not sizes[sizes < SMALLEST_MODERATE].any() else Floats.INFINITE
-
-
 def _is_infinite_half(tensor):
     return tensor.dtype == paddle.float16 and np.isinf(tensor.numpy()).any()
 
@@ -65,7 +51,9 @@ class Eager(Interpreter):
 
     def __init__(self):
         super().__init__()
-        self.arrays, self.floats, self.ranks = {}, {}, set()
+        self.arrays = {}
+        self.oddities = {}
+        self.ranks = set()
 
     @classmethod
     def after(cls, program, feed, *arguments):
@@ -88,11 +76,11 @@ class Eager(Interpreter):
         return any(np.isinf(self.arrays[name]).any() for name in step.reads())
 
     def _suits(self, step):
-        return all(self.floats[name] <= step.floats for name in NAME.findall(step.code))
+        return not any(self.oddities[name] & excluded_from(step.code) for name in NAME.findall(step.code))
 
     def _call(self, block, *arguments):
         results = super()._call(block, *arguments)
-        # In a graph, a block that gives an empty tensor leaves the variable as it was.
+        # In a graph, unlike in eager mode, a block that gives an empty tensor leaves the variable as it was.
         if any(0 in result.shape for result in results):
             raise Unfit
         return results
@@ -104,5 +92,6 @@ class Eager(Interpreter):
             is_huge = array.dtype.kind == "i" and np.abs(array, dtype="float64").max(initial=0) > LARGEST_INTEGER
             if array.size > MOST_ELEMENTS or array.ndim > HIGHEST_RANK or is_huge or array.dtype.kind == "c":
                 raise Unfit
-            self.arrays[name], self.floats[name] = array, floats_in(array)
+            self.arrays[name] = array
+            self.oddities[name] = oddities(array)
             self.ranks.add((name, array.ndim))

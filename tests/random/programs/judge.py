@@ -2,25 +2,24 @@
 
 import pkgutil
 import random
-import re
 from dataclasses import dataclass, field, replace
 
 import onnx
 import p2o
 
-from .comparing import difference, rounding_slack, stops_by_rounding
+from .comparing import difference, eager_answers, stops_by_rounding, unexplained_by_rounding
 from .saving import save
 from .vocabulary import Unfit
-from .worker import Died, Worker
+from .worker import Died, Worker, fill_new_memory
 
 FAULTS = ("wrong", "invalid", "crashed")
-VERDICTS = ("undefined", "refused", "limited", "right", "unsteady", *FAULTS)
-# docs/limits.md asks for this opset where a tensor turns out empty at run time.
-RESHAPES_EMPTY_FROM = 14
-# ONNX Runtime's two ways to stop at a -1 beside a size that turns out to be 0.
-EMPTY_RESHAPE = re.compile("size != 0 &&|with value zero exceeds the dimension size")
+VERDICTS = ("undefined", "refused", "right", "unsteady", "ambiguous", *FAULTS)
+# What fills the memory that Paddle has not written.
+FILLS = (0x3F, 0xC1)
 # A file that does not load, or that kills the runtime, is invalid whatever the rounding.
 STOPPED_IN_A_NODE = "while running"
+# Such an output is declared with one of its ranks, and none of its sizes.
+RANK_WARNING = "decide this output's rank"
 
 
 @dataclass(frozen=True)
@@ -65,51 +64,74 @@ class Judge:
             saved = self.paddle.call(save, program, self._folder)
             outcomes = []
             for options in conversions:
-                if saved.may_turn_empty and options.get("opset", RESHAPES_EMPTY_FROM) < RESHAPES_EMPTY_FROM:
-                    options = options | {"opset": RESHAPES_EMPTY_FROM}
-                outcomes.append(self._converted(saved, options))
-                if outcomes[-1].verdict in FAULTS:
-                    return saved.program, outcomes[-1]
+                outcome = self._converted(saved, options)
+                if outcome.verdict in FAULTS:
+                    return saved.program, self._confirmed(saved, outcome)
+                outcomes.append(outcome)
             return saved.program, outcomes[0]
         except (Unfit, Died) as error:
             return program, Outcome("undefined", _one_line(error))
 
+    def _confirmed(self, saved, fault):
+        """Only Paddle runs again, in fresh processes: a fault of the file counts even if it would not come back."""
+        for byte in FILLS:
+            self.paddle.stop()
+            self.paddle.call(fill_new_memory, byte)
+            again = self.paddle.call(save, saved.program, self._folder)
+            self.paddle.stop()
+            for first, second in zip(saved.answers, again.answers, strict=True):
+                if any(map(difference, first, second)):
+                    return Outcome("ambiguous", "two runs of Paddle differ")
+        return fault
+
     def _converted(self, saved, options):
         path = str(self._folder / "model.onnx")
         try:
-            outcome = self._runtime.call(_convert, saved.model, path, options)
+            converted = self._runtime.call(_convert, saved.model, path, options)
         except Died:
             return Outcome("crashed", "the converter died", options)
-        if outcome:
-            return outcome
-        verdict = "right"
+        if isinstance(converted, Outcome):
+            return converted
+        warns_of_ranks = any(RANK_WARNING in warning for warning in converted)
+        outcome = Outcome("right")
         for runner in self._trial.runners:
             try:
-                results = self._runtime.call(_run, runner, path, saved.feeds)
+                results = self._runtime.call(_run, runner, path, saved.feeds, warns_of_ranks)
             except Died:
                 results = "the runtime died"
-            if isinstance(results, str) and saved.may_turn_empty and EMPTY_RESHAPE.search(results):
-                return Outcome("limited", "a reshape cannot work out a size beside one that turns out to be 0")
             found = self._failed(saved, results) if isinstance(results, str) else self._compare(saved, results)
             if found.verdict in FAULTS:
                 return replace(found, options=options, runner=runner)
-            verdict = found.verdict if verdict == "right" else verdict
-        return Outcome(verdict)
+            if outcome.verdict == "right":
+                outcome = found
+        return outcome
 
     def _failed(self, saved, message):
         is_unsteady = STOPPED_IN_A_NODE in message and self.paddle.call(stops_by_rounding, saved.program)
         return Outcome("unsteady") if is_unsteady else Outcome("invalid", message)
 
     def _compare(self, saved, results):
-        verdict, tolerance = "right", self._trial.tolerance
+        outcome = Outcome("right")
+        tolerance = self._trial.tolerance
         for feed, (outputs, answers) in enumerate(zip(results, saved.answers, strict=True)):
-            if not any(difference(got, want, tolerance) for got, want in zip(outputs, answers, strict=True)):
+            named = zip(saved.program.outputs, outputs, answers, strict=True)
+            pairs = {name: (got, want) for name, got, want in named if difference(got, want, tolerance)}
+            if not pairs:
                 continue
-            verdict, slacks = "unsteady", self.paddle.call(rounding_slack, saved.program, feed)
-            for name, got, want, slack in zip(saved.program.outputs, outputs, answers, slacks, strict=True):
-                if slack is not None and (why := difference(got, want, tolerance, slack)):
-                    return Outcome("wrong", f"{name} in feed {feed}: {why}", output=name)
-        return Outcome(verdict)
+            eager = dict(zip(saved.program.outputs, self.paddle.call(eager_answers, saved.program, feed), strict=True))
+            pairs = {name: pair for name, pair in pairs.items() if not _sides_with_eager_mode(*pair, eager[name])}
+            if not pairs:
+                outcome = Outcome("ambiguous", "the file gives what eager mode gives, and the graph does not")
+                continue
+            outcome = Outcome("unsteady")
+            for name, why in self.paddle.call(unexplained_by_rounding, saved.program, feed, pairs, tolerance).items():
+                return Outcome("wrong", f"{name} in feed {feed}: {why}", output=name)
+        return outcome
+
+
+def _sides_with_eager_mode(got, want, eager):
+    """Paddle's graph trusts the types and shapes that it recorded, and its eager mode sees the real ones."""
+    return (want.dtype, want.shape) != (eager.dtype, eager.shape) and not difference(got, eager)
 
 
 def _one_line(error):
@@ -119,9 +141,9 @@ def _one_line(error):
 
 
 def _convert(model, path, options):
-    """None if there is a valid file."""
+    """The warnings, if there is a valid file."""
     try:
-        p2o.convert(model, path, **options)
+        result = p2o.convert(model, path, **options)
     except p2o.ConversionError as error:
         is_own_fault = any(problem.code == "internal" for problem in error.problems)
         return Outcome("crashed" if is_own_fault else "refused", _one_line(error.problems[0].message), options)
@@ -131,26 +153,23 @@ def _convert(model, path, options):
         onnx.checker.check_model(path, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         return Outcome("invalid", _one_line(error), options, "onnx.checker")
-    return None
+    return result.warnings
 
 
-def _run(runner, path, feeds):
+def _run(runner, path, feeds, warns_of_ranks):
     """The outputs for each feed, or what went wrong."""
     run, graph = pkgutil.resolve_name(runner), onnx.load(path, load_external_data=False).graph
     try:
         results = run(path, [{given.name: feed[given.name] for given in graph.input} for feed in feeds])
     except Exception as error:
         return _one_line(error)
-    may_vary = any(node.op_type in ("If", "Loop", "Squeeze") for node in graph.node)
     for outputs in results:
         for declared, output in zip(graph.output, outputs, strict=True):
             sizes = declared.type.tensor_type.shape.dim
             stated = [size.dim_value if size.HasField("dim_value") else None for size in sizes]
-            # p2o warns of an output whose rank depends on the path, and declares none of its sizes.
-            is_open = len(stated) > output.ndim and not any(stated) and may_vary
             is_true = len(stated) == output.ndim and all(
                 a in (None, b) for a, b in zip(stated, output.shape, strict=True)
             )
-            if not is_true and not is_open:
+            if not is_true and not (warns_of_ranks and not any(stated)):
                 return f"{declared.name} is declared as {stated}, and comes out as {list(output.shape)}"
     return results

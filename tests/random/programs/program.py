@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from enum import Enum, IntEnum
+from enum import Enum
 
 import numpy as np
 
@@ -16,14 +16,6 @@ class Rounding(Enum):
     ELEMENTWISE = "in the last digits of each element"
     SUMMING = "in the last digits of the largest element"
     CANCELLING = "in the last digits of 1, or of a larger element"
-
-
-class Floats(IntEnum):
-    """The floats that a step is tried on. Each level includes those before it."""
-
-    MODERATE = 0
-    INFINITE = 1
-    NAN = 2
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,6 @@ class Step:
     targets: tuple[str, ...]
     code: str
     rounding: Rounding = Rounding.EXACT
-    floats: Floats = Floats.NAN
     blocks: tuple[Block, ...] = ()
 
     def reads(self):
@@ -65,7 +56,6 @@ class Program:
     leaves: tuple[Leaf, ...]
     steps: tuple[Step, ...]
     outputs: tuple[str, ...]
-    meets_empty: bool = False  # whether some value has no elements in some feed
     ranks: frozenset[tuple[str, int]] = frozenset()  # each value with each rank that it has, in any feed or round
 
     @property

@@ -10,7 +10,7 @@ alternative. Braces hold Python, with the methods of `Holes` in reach. A pattern
 import itertools
 from dataclasses import dataclass
 
-from .program import Floats, Rounding
+from .program import Rounding
 
 SINGLE = ("float32",)
 FLOATS = ("float32", "float64", "float16")
@@ -26,7 +26,6 @@ WITH_AXES = range(1, 7)
 MATRICES = range(2, 7)
 
 EXACT, ELEMENTWISE, SUMMING, CANCELLING = Rounding
-MODERATE, INFINITE, NAN = Floats
 
 
 @dataclass(frozen=True)
@@ -35,20 +34,15 @@ class Recipe:
     dtypes: tuple[str, ...]
     ranks: range
     rounding: Rounding
-    floats: Floats
-    takes_empty: bool
     weight: float
     is_read: bool
 
 
-def on(dtypes, *templates, rank=ALL_RANKS, rounding=EXACT, floats=MODERATE, empty=True, weight=1.0, is_read=True):
-    """`empty=False` is for ops on which Paddle crashes, or gives undefined values, if `x` has no elements.
-
-    With `is_read=False`, no later step takes the result.
-    """
+def on(dtypes, *templates, rank=ALL_RANKS, rounding=EXACT, weight=1.0, is_read=True):
+    """With `is_read=False`, no later step takes the result."""
     ranks = range(rank, rank + 1) if isinstance(rank, int) else rank
     spelled = (one for template in templates for one in _spelled_out(template))
-    return [Recipe(template, dtypes, ranks, rounding, floats, empty, weight, is_read) for template in spelled]
+    return [Recipe(template, dtypes, ranks, rounding, weight, is_read) for template in spelled]
 
 
 def _spelled_out(template):

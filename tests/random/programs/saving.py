@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from .interpreter import Interpreter
-from .program import NAME, Program, all_steps
+from .program import Program, all_steps
 from .vocabulary import Unfit
 
 UNCHECKED = re.compile("einsum|_along_axis")
@@ -22,7 +22,6 @@ class Saved:
     model: Path
     feeds: list[dict[str, np.ndarray]]
     answers: list[list[np.ndarray]]
-    may_turn_empty: bool
 
 
 @contextlib.contextmanager
@@ -74,8 +73,7 @@ def save(program, folder):
     answers = [[np.array(one) for one in executor.run(loaded, feed=feed, fetch_list=outputs)] for feed in copies]
     if any(answer.dtype == object for one in answers for answer in one):
         raise Unfit("an output has no memory")
-    has_unknown_sizes = any(-1 in value.shape for name, value in builder.names.items() if NAME.fullmatch(name))
-    return Saved(program, folder / "model.json", feeds, answers, has_unknown_sizes and program.meets_empty)
+    return Saved(program, folder / "model.json", feeds, answers)
 
 
 def _trusts_a_false_rank(program, builder):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .program import Floats
+from .exclusions import Oddity
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ def least(size):
 class Value:
     """It prints as its name."""
 
-    def __init__(self, name, arrays, floats=Floats.MODERATE):
-        self.name, self.arrays, self.floats = name, arrays, floats
+    def __init__(self, name, arrays, oddities=Oddity.NONE):
+        self.name = name
+        self.arrays = arrays
+        self.oddities = oddities
         first = next(iter(arrays.values()))
         self.dtype, self.rank = first.dtype.name, min(array.ndim for array in arrays.values())
         self.is_empty = any(array.size == 0 for array in arrays.values())
@@ -69,9 +71,11 @@ STYLES = {
     "zeros": lambda rng, shape: np.zeros(shape),
     "masked": _masked,
     "edges": lambda rng, shape: rng.choice([0.0, 1.0, -1.0, np.inf, -np.inf, 0.5, 200.0, -200.0], shape),
+    "holes": lambda rng, shape: np.where(rng.random(shape) < 0.2, np.nan, rng.uniform(-2, 2, shape)),
+    "tiny": lambda rng, shape: rng.integers(-3, 4, shape) * rng.choice([1e-9, 3e-16, 1e-20, 1e-30]),
 }
 USUAL_STYLES = ["plain"] * 8 + ["ties"] * 3 + ["positive"] * 2 + ["tails"] * 2 + ["chances", "small", "ones", "zeros"]
-EXTREME_STYLES = ["masked", "edges"]
+EXTREME_STYLES = ["masked", "edges", "holes", "tiny"]
 
 
 def elements(rng, shape, dtype, style):

@@ -7,7 +7,7 @@ from paddle import _C_ops
 
 
 class Unfit(Exception):
-    """This draw has no defined answer, or runs into a limit that docs/ops.md lists."""
+    """Paddle has no one answer for this draw."""
 
 
 def _guard(holds):

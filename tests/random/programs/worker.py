@@ -1,5 +1,6 @@
 """A forked process to call functions in, since Paddle and the runtimes crash on some programs."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -8,6 +9,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 MOST_SECONDS = 60
 STDERR = 2
+M_PERTURB = -6  # of glibc's mallopt
 
 
 class Died(Exception):
@@ -35,6 +37,12 @@ class Worker:
 
 def _silence():
     os.dup2(os.open(os.devnull, os.O_WRONLY), STDERR)
+
+
+def fill_new_memory(byte):
+    """Lets a result that Paddle never wrote differ from one run to the next. Only glibc can."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_PERTURB, byte)
 
 
 def _in_time(function, *arguments):

@@ -21,7 +21,6 @@ RECIPES = [
         "9, 4, return_rois_num=True)",
         rank=4,
         rounding=SUMMING,
-        empty=False,
         weight=0.5,
     ),
     *on(
@@ -33,7 +32,6 @@ RECIPES = [
         "return_index=True)",
         rank=3,
         rounding=SUMMING,
-        empty=False,
         weight=0.5,
     ),
     *on(
@@ -45,7 +43,6 @@ RECIPES = [
         "C.collect_fpn_proposals([{boxes(3)}], [{tensor(3, 1, style='chances')}], [{integers(3)}], 2)[0].T",
         rank=1,
         rounding=SUMMING,
-        empty=False,
         weight=0.5,
     ),
 ]

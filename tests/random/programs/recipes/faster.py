@@ -37,13 +37,11 @@ RECIPES = on(
     f"{SIZES}y = {spread('{x}', 'm', 'c')}; y = F.relu(y); {spread('y', 'one(1, 2)', 'm')}",
     rank=4,
     rounding=SUMMING,
-    empty=False,
     weight=0.2,
 ) + on(
     SINGLE,
     "y = F.linear({x}, {weight(known(x.shape[1]), 5)}, {weight(5)}); F.linear(y, {weight(5, 2)}, {weight(2)})",
     rank=2,
     rounding=SUMMING,
-    empty=False,
     weight=0.2,
 )

@@ -1,13 +1,13 @@
 """Slices, gathers, scatters and assignments."""
 
-from ..recipe import ANY, INDICES, MATRICES, NAN, NUMBERS, SUMMING, WIDE_FLOATS, WITH_AXES, on
+from ..recipe import ANY, INDICES, MATRICES, NUMBERS, SUMMING, WIDE_FLOATS, WITH_AXES, on
 
 EDGES = "{indices(x.shape[0], 5)}, {indices(x.shape[0], 5)}"
 MESSAGE = "{text('add', 'mul')}"
 POOLING = "{text('sum', 'mean', 'max', 'min')}"
 
 READS = [
-    *on(ANY, "{x}[{key(x)}]", rank=WITH_AXES, floats=NAN, weight=14),
+    *on(ANY, "{x}[{key(x)}]", rank=WITH_AXES, weight=14),
     *on(
         ANY,
         # Paddle's gather makes up a shape for an empty result.
@@ -21,14 +21,12 @@ READS = [
         "{x}.masked_select({into(x, 'bool')})",
         "{x}[{shaped(x.shape[0], dtype='bool')}]",
         rank=WITH_AXES,
-        floats=NAN,
     ),
     *on(
         ANY,
         "{x}[{indices(x.shape[0], 2)}, {indices(x.shape[1], whole(1, 2), 1, negative=True)}]",
         "{x}.gather_nd({indices(min(least(x.shape[0]), least(x.shape[1])), *wholes(whole(0, 2), 1, 3), 2)})",
         rank=MATRICES,
-        floats=NAN,
     ),
     *on(
         NUMBERS,
@@ -37,7 +35,6 @@ READS = [
         "paddle.crop({x}, [1, -1], [0, {whole(0, least(x.shape[1]) - 1)}])",
         "F.embedding({indices(x.shape[0], some_size(), 2)}, {x}, {one(None, 0)})",
         rank=2,
-        empty=False,
     ),
     *on(
         INDICES,
@@ -45,25 +42,23 @@ READS = [
         "F.embedding({x} % 5, {weight(5, 4, dtype='float32')}, {one(None, 1)})",
         "F.sequence_mask(within({x}, 0, 9), {one(None, 4)}, {text('int64', 'bool', 'float32')})",
         "paddle.shard_index({x}.reshape([-1, 1]) % 20, 20, 3, 1)",
-        empty=False,
         weight=2,
     ),
-    *on(INDICES, "F.gather_tree({x}, {indices(x.shape[2], *x.shape, dtype=x.dtype)})", rank=3, empty=False, weight=3),
+    *on(INDICES, "F.gather_tree({x}, {indices(x.shape[2], *x.shape, dtype=x.dtype)})", rank=3, weight=3),
 ]
 
 WRITES = [
-    *on(ANY, "written({x}, S[{key(x)}], $({number()}|{tensor()}|{tensor(1)}))", rank=WITH_AXES, floats=NAN, weight=1.5),
+    *on(ANY, "written({x}, S[{key(x)}], $({number()}|{tensor()}|{tensor(1)}))", rank=WITH_AXES, weight=1.5),
     *on(
         NUMBERS,
         "{let(k=key(x))}written({x}, S[{k}], {same(x)}[{k}])",
         "{x}.index_put(({shaped(x.shape[0], dtype='bool')},), {tensor(1)})",
         "written({x}, {indices(x.shape[0], 1, negative=True)}, {number()})",
-        "{let(n=whole(1, 2))}{x}.scatter({indices(x.shape[0], n, unique=True)}, {tensor(n, *x.shape[1:])})",
-        "{x}.index_put(({indices(x.shape[0], 2, unique=True)},), {tensor(*x.shape[1:])})",
+        "{let(n=whole(1, 3))}{x}.scatter({indices(x.shape[0], n)}, {tensor(n, *x.shape[1:])})",
+        "{x}.index_put(({indices(x.shape[0], 2, negative=True)},), {tensor(*one([], [2]), *x.shape[1:])})",
         "{let(a=axis(x))}{x}.put_along_axis({indices(x.shape[a], *[1] * x.rank)}, {number()}, {a})",
+        "{x}.put_along_axis({indices(x.shape[0], *x.shape)}, {same(x)}, 0)",
         rank=WITH_AXES,
-        floats=NAN,
-        empty=False,
     ),
     *on(
         (*WIDE_FLOATS, *INDICES),
@@ -74,7 +69,6 @@ WRITES = [
         "paddle.geometric.segment_$(sum|mean|max|min)({x}, {indices(4, x.shape[0])}.sort())",
         rank=WITH_AXES,
         rounding=SUMMING,
-        empty=False,
         weight=0.5,
     ),
     *on(
@@ -87,7 +81,6 @@ WRITES = [
         "{text('add', 'mul', 'mean', 'amax', 'amin')}, {flag()})",
         rank=WITH_AXES,
         rounding=SUMMING,
-        empty=False,
     ),
 ]
 

@@ -26,7 +26,6 @@ def _windows(rank):
         *[f"F.fractional_max_pool{n}d(distinct({{x}}), {{whole(1, 2)}}, {{one(None, 2)}}, 0.6, {{flag()}})"] * (n > 1),
         rank=rank,
         rounding=SUMMING,
-        empty=False,
         weight=2.5 if rank == 4 else 0.7,
     )
 
@@ -42,24 +41,22 @@ WINDOWS = [
         "F.$(max|avg)_pool2d({x}, 3, 2, 1, ceil_mode={flag()}, data_format={text('NCHW', 'NHWC')})",
         rank=4,
         rounding=SUMMING,
-        empty=False,
     ),
-    *on(SINGLE, "F.lp_pool2d({x}, 2, {min(2, *map(least, x.shape[2:]))})", rank=4, rounding=SUMMING, empty=False),
+    *on(WIDE_FLOATS, "F.lp_pool2d({x}, 2, {min(2, *map(least, x.shape[2:]))})", rank=4, rounding=SUMMING),
     *on(NUMBERS, "F.pad({x}, {wholes(2 * x.rank, 0, 2)}, value={one(0, number())})", rank=WITH_AXES, weight=2),
     *on(
         FLOATS,
         "F.pad({x}, {wholes(2 * x.rank - 4, 0, min(2, min(map(least, x.shape[2:])) - 1))}, "
         "{text('constant', 'reflect', 'replicate', 'circular')})",
         rank=range(3, 6),
-        empty=False,
         weight=2,
     ),
 ]
 
 TARGET = "{one('size=' + str(wholes(x.rank - 2, 1, 7)), 'scale_factor=' + str(one(2, 2, 1.5, 3)))}"
 RESAMPLING = [
-    *on(SINGLE, f"F.interpolate({{x}}, {TARGET}, mode='linear')", rank=3, rounding=SUMMING, empty=False),
-    *on(SINGLE, f"F.interpolate({{x}}, {TARGET}, mode='$(nearest|trilinear)')", rank=5, rounding=SUMMING, empty=False),
+    *on(SINGLE, f"F.interpolate({{x}}, {TARGET}, mode='linear')", rank=3, rounding=SUMMING),
+    *on(SINGLE, f"F.interpolate({{x}}, {TARGET}, mode='$(nearest|trilinear)')", rank=5, rounding=SUMMING),
     *on(
         WIDE_FLOATS,
         f"F.interpolate({{x}}, {TARGET}, mode='nearest', data_format={{text('NCHW', 'NHWC')}})",
@@ -73,7 +70,6 @@ RESAMPLING = [
         "F.fold(F.unfold({x}, 2, 1, 1), {list(map(known, x.shape[2:]))}, 2, 1, 1)",
         rank=4,
         rounding=SUMMING,
-        empty=False,
     ),
     *on(
         WIDE_FLOATS,
@@ -84,9 +80,9 @@ RESAMPLING = [
         "F.unfold({x}, {whole(1, 2)}, {whole(1, 2)}, 1)",
         "F.maxout({x}, {divisor(x.shape[1])})",
         rank=4,
-        empty=False,
     ),
-    *on(SINGLE, "C.shuffle_channel({x}, {divisor(x.shape[1])})", rank=4, empty=False, weight=0.2),
+    # In float64, Paddle leaves half of each channel unwritten.
+    *on(SINGLE, "C.shuffle_channel({x}, {divisor(x.shape[1])})", rank=4, weight=0.2),
 ]
 
 CHANNELS = "{let(c=x.shape[1])}"
@@ -102,7 +98,6 @@ NORMS = [
         f"{CHANNELS}F.instance_norm({{x}}, None, None, {{weight(c)}}, {{weight(c)}}, eps=0.01)",
         rank=range(2, 6),
         rounding=SUMMING,
-        empty=False,
         weight=1.5,
     ),
     *on(
@@ -111,7 +106,6 @@ NORMS = [
         "F.local_response_norm({x}, 3, 0.1)",
         rank=4,
         rounding=SUMMING,
-        empty=False,
     ),
 ]
 
@@ -124,7 +118,6 @@ LOSSES = on(
     f"F.cross_entropy({{x}}, {CHANCES}, soft_label=True, {REDUCTION})",
     rank=MATRICES,
     rounding=CANCELLING,
-    empty=False,
     weight=0.4,
 ) + on(
     WIDE_FLOATS,
@@ -136,7 +129,6 @@ LOSSES = on(
     "F.label_smooth({x})",
     rank=MATRICES,
     rounding=SUMMING,
-    empty=False,
     weight=0.4,
 )
 
@@ -145,8 +137,8 @@ def _recurrent(mode, gates):
     one_way = "{weight(h * n, x.shape[2])}, {weight(h * n, h)}, {weight(h * n)}, {weight(h * n)}"
     states = ", ".join(["{tensor(1, x.shape[1], h, style='plain')}"] * (1 + (mode == "LSTM")))
     code = f"{{let(h=whole(1, 3), n={gates})}}recurrent('{mode}', within({{x}}, -9, 9), [{states}], [{one_way}], False)"
-    # docs/ops.md lists the absolute error of the gates.
-    return on(SINGLE, code, rank=3, rounding=CANCELLING, empty=False, weight=0.5)
+    # Paddle's own tanh here is `2 / (1 + exp(-2x)) - 1`, which has the error of 1.
+    return on(SINGLE, code, rank=3, rounding=CANCELLING, weight=0.5)
 
 
 SEQUENCES = [
@@ -159,7 +151,6 @@ SEQUENCES = [
         "{indices(x.shape[1], x.shape[0], dtype='int64')} + 1, False)",
         rank=3,
         rounding=SUMMING,
-        empty=False,
         weight=0.5,
     ),
 ]
@@ -178,7 +169,6 @@ QUANTISATION = on(
     "-1, 8, -128, 127, 0, True, False)[0], {x}, lambda y: (y / {s} * 127).round().clip(-128, 127))",
     rank=MATRICES,
     rounding=ELEMENTWISE,
-    empty=False,
     weight=0.3,
 )
 

@@ -6,7 +6,7 @@ them may be an output, which gives the near misses of "has no other user".
 
 import re
 
-from ..recipe import ANY, ELEMENTWISE, FLOATS, INDICES, INFINITE, MATRICES, NUMBERS, SINGLE, SUMMING, WITH_AXES, on
+from ..recipe import ANY, ELEMENTWISE, FLOATS, INDICES, MATRICES, NUMBERS, SINGLE, SUMMING, WITH_AXES, on
 
 SHARE = 0.4
 USUAL = (*FLOATS, *INDICES)
@@ -51,11 +51,11 @@ def single(number, *others):
 
 
 def exact(dtypes, *templates, rank=WITH_AXES):
-    return on(dtypes, *templates, rank=rank, floats=INFINITE, weight=SHARE / len(templates) ** 0.5)
+    return on(dtypes, *templates, rank=rank, weight=SHARE / len(templates) ** 0.5)
 
 
 def rounded(dtypes, *templates, rank=WITH_AXES):
-    return on(dtypes, *templates, rank=rank, rounding=SUMMING, empty=False, weight=SHARE / len(templates) ** 0.5)
+    return on(dtypes, *templates, rank=rank, rounding=SUMMING, weight=SHARE / len(templates) ** 0.5)
 
 
 NORMALISED = "p = <square>; v = p.mean(<variance>); e = <padded>; s = e.sqrt(); d = <quotient>; y = <scaled> * <scale>"
@@ -319,19 +319,16 @@ OF_ONNX_RUNTIME = {
 }
 
 # A small result whose relative error the next step brings out.
-SOFTMAX = "F.softmax(holds({x}, lambda y: np.isfinite(y.max(-1))))"
-SMALL = "F.sigmoid({x})|F.softplus({x})|" + SOFTMAX + "|F.log_sigmoid({x})|F.silu({x})|F.mish({x})"
+SMALL = ("F.sigmoid", "F.softplus", "F.softmax", "F.log_sigmoid", "F.silu", "F.mish")
 TAILS = [
     recipe
-    for small in (*SMALL.split("|"), "{x}.tanh()", "{x}.expm1()", "{x}.erf()", "{x}.log1p()", "{x}.exp()")
+    for small in (*SMALL, "paddle.tanh", "paddle.expm1", "paddle.erf", "paddle.log1p", "paddle.exp")
     for recipe in on(
         FLOATS,
-        f"s = {small}; a = s.abs(){{one('', ' * 2', '.flatten()', '.mean(-1)', ' + 1e-12', '.clip(1e-20)')}}; "
+        f"s = {small}({{x}}); a = s.abs(){{one('', ' * 2', '.flatten()', '.mean(-1)', ' + 1e-12', '.clip(1e-20)')}}; "
         "{one('a.log()', '1 / a', 'a.rsqrt()', 'a ** 0.1', 'a / a.sum(-1, keepdim=True)')}",
         rank=WITH_AXES,
         rounding=ELEMENTWISE,
-        floats=INFINITE,
-        empty=False,
         weight=0.3,
     )
 ]

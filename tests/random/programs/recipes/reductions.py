@@ -7,7 +7,6 @@ from ..recipe import (
     ELEMENTWISE,
     FLOATS,
     INDICES,
-    INFINITE,
     MATRICES,
     NUMBERS,
     SUMMING,
@@ -19,13 +18,13 @@ from ..recipe import (
 USUAL = (*FLOATS, *INDICES)
 
 REDUCTIONS = [
-    *on(ANY, "{x}.sum({over(x)}, keepdim={flag()})", rounding=SUMMING, floats=INFINITE, weight=4),
-    *on(FLOATS, "{x}.mean({over(x)}, keepdim={flag()})", rounding=SUMMING, floats=INFINITE, empty=False, weight=4),
-    *on(FLOATS, "{x}.logsumexp({over(x)}, keepdim={flag()})", rounding=SUMMING, floats=INFINITE, weight=2),
+    *on(ANY, "{x}.sum({over(x)}, keepdim={flag()})", rounding=SUMMING, weight=4),
+    *on(FLOATS, "{x}.mean({over(x)}, keepdim={flag()})", rounding=SUMMING, weight=4),
+    *on(FLOATS, "{x}.logsumexp({over(x)}, keepdim={flag()})", rounding=SUMMING, weight=2),
     *on(FLOATS, "{x}.prod({over(x)}, keepdim={flag()})", rounding=ELEMENTWISE),
     *on(INDICES, "holds({x}, lambda y: abs(y + 0.0).clip(1).prod() < 2**24).prod({over(x)}, keepdim={flag()})"),
-    *on(NUMBERS, "{x}.$(max|min|amax|amin)({over(x)}, keepdim={flag()})", floats=INFINITE, empty=False),
-    *on(NUMBERS, "{x}.$(argmax|argmin)({one(None, axis(x))}, keepdim={flag()})", floats=INFINITE, empty=False),
+    *on(NUMBERS, "{x}.$(max|min|amax|amin)({over(x)}, keepdim={flag()})"),
+    *on(NUMBERS, "{x}.$(argmax|argmin)({one(None, axis(x))}, keepdim={flag()})"),
     *on(BOOLS, "{x}.$(all|any)({over(x)}, keepdim={flag()})"),
     # Paddle records the numbers' type for the result, and few of its kernels take that.
     *on(NUMBERS, "{x}.$(all|any)({over(x)}, keepdim={flag()})", is_read=False),
@@ -43,23 +42,21 @@ REDUCTIONS = [
         "paddle.renorm({x}, 2.0, {axis(x)}, {positive()})",
         rank=WITH_AXES,
         rounding=SUMMING,
-        empty=False,
         weight=0.5,
     ),
-    *on(FLOATS, "paddle.linalg.norm({x}, 'fro', {axes(x, 2)}, {flag()})", rank=MATRICES, rounding=SUMMING, empty=False),
+    *on(FLOATS, "paddle.linalg.norm({x}, 'fro', {axes(x, 2)}, {flag()})", rank=MATRICES, rounding=SUMMING),
     *on(
         FLOATS,
-        "{let(a=axis(x))}F.softmax(holds({x}, lambda y: y.size == 0 or np.isfinite(y.max({a}))), {a})",
+        "F.softmax({x}, {axis(x)})",
         rounding=ELEMENTWISE,
-        floats=INFINITE,
         weight=4,
     ),
-    *on(FLOATS, "F.log_softmax({x}, {axis(x)})", rounding=CANCELLING, floats=INFINITE, weight=2),
+    *on(FLOATS, "F.log_softmax({x}, {axis(x)})", rounding=CANCELLING, weight=2),
 ]
 
 ORDER = [
     *on(USUAL, "{x}.cumsum({one(None, axis(x))})", "{x}.cumprod({axis(x)})", rounding=SUMMING),
-    *on(FLOATS, "{x}.logcumsumexp({axis(x)})", rounding=SUMMING, floats=INFINITE, empty=False),
+    *on(FLOATS, "{x}.logcumsumexp({axis(x)})", rounding=SUMMING),
     *on(
         USUAL,
         "paddle.$(cummax|cummin)({x}, {axis(x)})",
@@ -72,8 +69,6 @@ ORDER = [
         "{x}.mode({axis(x)}, {flag()})[0]",
         "paddle.searchsorted({tensor(4)}.sort(), {x}, right={flag()})",
         rank=WITH_AXES,
-        floats=INFINITE,
-        empty=False,
         weight=0.7,
     ),
     *on(
@@ -83,7 +78,6 @@ ORDER = [
         "paddle.unique_consecutive({x}, {flag()}, {flag()})",
         "paddle.histogram({x}, {whole(1, 5)}, -3, 4)",
         rank=WITH_AXES,
-        empty=False,
         weight=0.5,
     ),
     *on(ANY, "paddle.nonzero({x})", rank=WITH_AXES),
@@ -110,10 +104,9 @@ PRODUCTS = [
         "paddle.einsum('...i,...i->...', {x}, {same(x)})",
         rank=WITH_AXES,
         rounding=SUMMING,
-        empty=False,
         weight=1.5,
     ),
-    *on(USUAL, "paddle.dot({x}, {same(x)})", rank=range(1, 3), rounding=SUMMING, empty=False),
+    *on(USUAL, "paddle.dot({x}, {same(x)})", rank=range(1, 3), rounding=SUMMING),
     *on(
         WIDE_FLOATS,
         "paddle.mv({x}, {shaped(x.shape[1])})",
@@ -132,7 +125,6 @@ PRODUCTS = [
         "C.spectral_norm({x}, {weight(x.shape[0])}, {weight(x.shape[1])}, 0, 2, 1e-3)",
         rank=2,
         rounding=SUMMING,
-        empty=False,
     ),
     *on(
         WIDE_FLOATS,
@@ -142,7 +134,6 @@ PRODUCTS = [
         "paddle.einsum({text('bij,bkj->bik', 'bij,bij->b', 'bij,cij->cb')}, {x}, {same(x)})",
         rank=3,
         rounding=SUMMING,
-        empty=False,
     ),
 ]
 

@@ -1,19 +1,18 @@
 """Reshapes, joins, copies, constants, arithmetic on sizes, and tensor arrays."""
 
-from ..recipe import ANY, ELEMENTWISE, FLOATS, INDICES, MATRICES, NAN, NUMBERS, SINGLE, SUMMING, WITH_AXES, on
+from ..recipe import ANY, ELEMENTWISE, FLOATS, INDICES, MATRICES, NUMBERS, SINGLE, SUMMING, WITH_AXES, on
 
 LAYOUT = [
-    *on(ANY, "{x}.reshape({new_shape(x)})", floats=NAN, weight=10),
-    *on(ANY, "{x}.transpose({order(x)})", rank=MATRICES, floats=NAN, weight=10),
-    *on(ANY, "{x}.unsqueeze({axis(x, 1)})", floats=NAN, weight=4),
+    *on(ANY, "{x}.reshape({new_shape(x)})", weight=10),
+    *on(ANY, "{x}.transpose({order(x)})", rank=MATRICES, weight=10),
+    *on(ANY, "{x}.unsqueeze({axis(x, 1)})", weight=4),
     *on(
         ANY,
         "{x}.flatten()",
         "{x}.flatten({axis(x)}, {axis(x)})",
         "{x}.unsqueeze([{axis(x, 1)}, {axis(x, 2)}])",
-        # A named axis must be 1, and in a loop the size may change.
-        "{let(a=one(*[at for at, size in enumerate(x.shape) if size == 1] or [None]))}"
-        "holds({x}, lambda y: {a is None} or y.shape[{a}] == 1).squeeze({a})",
+        "{x}.squeeze({one(*[at for at, size in enumerate(x.shape) if size == 1] or [None])})",
+        "{x}.squeeze({over(x)})",
         "paddle.stack([{x}, {same(x)}], {axis(x, 1)})",
         "{x}.expand([{one(count(), 1, 2)}, *{[one(-1, size) for size in x.shape]}])",
         "{into(x)}.expand_as(filled({x}))",  # for an empty one, Paddle leaves a size at -1
@@ -23,7 +22,6 @@ LAYOUT = [
         "{x}.tile([{count()}])",
         "{x}.repeat_interleave({whole(1, 3)}, {one(None, axis(x))})",
         "paddle.assign({x})",
-        floats=NAN,
         weight=1.5,
     ),
     *on(
@@ -32,13 +30,13 @@ LAYOUT = [
         "{let(a=axis(x))}paddle.concat([{resized(x, a)}, {x}, {x}], {a})",
         "{let(a=axis(x))}{x}.split({divisor(x.shape[a])}, {a})",
         "{let(a=axis(x))}{x}.split([{whole(0, least(x.shape[a]))}, -1], {a})",
+        "{let(a=axis(x))}{x}.split([{integers(-1)}[0], {whole(0, least(x.shape[a]))}], {a})",
         # The graph fixes the number of results, and in a loop the size may change.
         "{let(a=axis(x))}paddle.$(unbind|unstack)(sized({x}, {a}, {known(x.shape[a])}), {a})"
         "[-{whole(1, known(x.shape[a]))}:][:3]",
         "{x}.flip({axes(x)})",
         "{x}.roll({one(whole(-5, 5), count())}, {one(None, axis(x), axis(x))})",
         rank=WITH_AXES,
-        floats=NAN,
         weight=2,
     ),
     *on(
@@ -50,11 +48,9 @@ LAYOUT = [
         "in_graph(lambda y: paddle.static.Print(y, first_n=0, print_phase='backward'), {x})",
         "in_graph(lambda y: paddle.static.nn.static_pylayer(paddle.assign, [y], paddle.assign), {x})",
         rank=WITH_AXES,
-        floats=NAN,
-        empty=False,
         weight=0.3,
     ),
-    *on(NUMBERS, "paddle.meshgrid({x}, {tensor(some_size())})", rank=1, floats=NAN),
+    *on(NUMBERS, "paddle.meshgrid({x}, {tensor(some_size())})", rank=1),
     *on(NUMBERS, "paddle.kron({x}, {tensor(2, whole(1, 2))})", rounding=ELEMENTWISE),
 ]
 
@@ -64,16 +60,14 @@ DIAGONALS = [
         "{x}.$(tril|triu)({whole(-2, 2)})",
         "{x}.diagonal({whole(-2, 2)}, *{axes(x, 2)})",
         rank=MATRICES,
-        floats=NAN,
     ),
-    *on(NUMBERS, "{x}.trace({whole(-1, 1)}, *{axes(x, 2)})", rank=MATRICES, rounding=SUMMING, empty=False),
-    *on(NUMBERS, "{x}.diag({whole(-1, 1)})", "{x}.diag_embed({whole(-1, 1)})", rank=range(1, 3), empty=False),
+    *on(NUMBERS, "{x}.trace({whole(-1, 1)}, *{axes(x, 2)})", rank=MATRICES, rounding=SUMMING),
+    *on(NUMBERS, "{x}.diag({whole(-1, 1)})", "{x}.diag_embed({whole(-1, 1)})", rank=range(1, 3)),
     *on(
         NUMBERS,
         "C.fill_diagonal({x}, {number()}, {whole(-1, 1)}, {flag()})",
         "C.fill_diagonal_tensor({x}, {tensor(min(known(x.shape[0]), known(x.shape[1])))}, 0, 0, 1)",
         rank=2,
-        empty=False,
     ),
 ]
 
@@ -89,7 +83,6 @@ SIZES = [
         "paddle.full([], {count()}, {text('int64', 'int32', 'float32')})",
         "paddle.arange({count()}, dtype={text('int64', 'int32', 'float32')})",
         "paddle.arange({count()}, {count()}, {one(1, 2, -1, -2)}, 'int64')",
-        floats=NAN,
     ),
     *on(
         ANY,
@@ -99,8 +92,7 @@ SIZES = [
         "paddle.shape($(paddle.empty(paddle.shape({x}))|C.empty_like({x}, {x}.dtype, paddle.CPUPlace())))",
         "in_graph(lambda y: [paddle.static.nn.control_flow.Assert(paddle.numel(y) >= 0), y.clone()][1], {x})",
         "C.fill({x}.clone(), {number()})",
-        "C.full_batch_size_like(filled({x}).flatten(), [2, -1], paddle.int64, 3.0, 0, 1, paddle.CPUPlace())",
-        floats=NAN,
+        "C.full_batch_size_like({x}.flatten(), [2, -1], paddle.int64, 3.0, 0, 1, paddle.CPUPlace())",
         weight=0.3,
     ),
     *on(FLOATS, "paddle.$(linspace|logspace)({number()}, 2, {whole(1, 6)})", rounding=SUMMING, weight=0.5),
@@ -133,7 +125,6 @@ ARRAYS = on(
     "collected({indices(4, dtype='int64')}, {x}, lambda turn: {x} + turn.cast('float32'))[-1]",
     rank=WITH_AXES,
     rounding=ELEMENTWISE,
-    empty=False,
     weight=0.4,
 )
 
@@ -142,7 +133,6 @@ POPPED = on(
     SINGLE,
     "collected({indices(4, dtype='int64')}, {x}, lambda turn: -{x}).pop()",
     rank=WITH_AXES,
-    empty=False,
     weight=0.4,
     is_read=False,
 )

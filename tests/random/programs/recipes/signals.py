@@ -17,6 +17,5 @@ RECIPES = on(
     "paddle.as_complex(paddle.stack([nonzero({x}), nonzero({same(x)})], -1)).angle()",
     rank=WITH_AXES,
     rounding=SUMMING,
-    empty=False,
     weight=0.25,
 )

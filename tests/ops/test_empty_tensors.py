@@ -58,6 +58,16 @@ test_other_moves = table(
 )
 
 
+test_sums = table(
+    einsum=on_shapes(lambda x: paddle.einsum("bij,bkj->bik", x, x), *ONE_ZERO, (2, 3, 0)),
+    distance=on_shapes(lambda x: paddle.dist(x, x * 2, float("inf")), *ONE_ZERO),
+    instance_norm=on_shapes(lambda x: F.instance_norm(x * x), *IMAGES, known=[1]),
+    gumbel=on_shapes(lambda x: F.gumbel_softmax(x, hard=True).sum(-1), *ONE_ZERO, (2, 3, 0), newest_opset=21),
+    median=on_shapes(lambda x: [paddle.nanmedian(x), paddle.nanmedian(x, 1)], *ONE_ZERO),
+    group_norm=on_shapes(lambda x: F.group_norm(-x, 3, 0.1, weight(floats(3)), weight(floats(3))), *IMAGES, known=[1]),
+)
+
+
 def recurrent(kind, **settings):
     """Paddle gives no final state for an empty batch."""
 

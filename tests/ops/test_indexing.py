@@ -123,6 +123,12 @@ test_scatters = table(
         MATRIX,
         floats(3, 3),
     ),
+    put_extremes_of_nan=case(
+        lambda x, i, v: [put(x, i, v, "amax"), put(x, i, v, "amin")],
+        np.float32([[0, np.nan, 1]]),
+        index([0, 0, 0]),
+        np.float32([[np.nan, 5, -1]]),
+    ),
     index_put_overwrites=case(
         lambda x, i, j, v: x.index_put((i, j), v), MATRIX, index(1, -3, 0, 1), index(2, -1, 0, 1), floats(4)
     ),

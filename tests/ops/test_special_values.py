@@ -277,3 +277,12 @@ test_nothing = table(
     mean_of_selected=case(lambda x: [x[x > 10].mean(), F.relu(x[x > 10].tanh().mean())], floats(8)),
     group_norm=case(lambda x: F.group_norm(x, 2), fixed(floats(2, 4, 3), 1), more=[(NO_ROWS,)]),
 )
+
+
+test_lengths_and_angles = table(
+    clip_by_norm=case(lambda x: paddle._C_ops.clip_by_norm(x, 3.0), np.float32([1, NAN, 2]), op="clip_by_norm"),
+    magnitude=case(lambda x: paddle.as_complex(x).abs(), fixed(np.float32([[INF, NAN], [NAN, -INF], [NAN, 1]]), 1)),
+    angle=case(
+        lambda x: paddle.as_complex(x).angle(), fixed(np.float32([[INF, INF], [-INF, INF], [-INF, -INF], [NAN, 0]]), 1)
+    ),
+)

@@ -87,7 +87,9 @@ impl<'g> Val<'g> {
 
     /// Multiplies by one vector along an axis, and adds another.
     pub fn scale_and_shift(self, axis: i64, scale: Option<Val<'g>>, shift: Option<Val<'g>>) -> Result<Val<'g>> {
-        let along = |own: Option<Val<'g>>| own.map(|own| own.cast(self.dtype()).along_axis_of(self, axis)).transpose();
+        let along = |vector: Option<Val<'g>>| {
+            vector.map(|vector| vector.cast(self.dtype()).along_axis_of(self, axis)).transpose()
+        };
         let scaled = along(scale)?.map_or(self, |scale| self * scale);
         Ok(along(shift)?.map_or(scaled, |shift| scaled + shift))
     }

@@ -71,7 +71,8 @@ fn has_same_product(x: Val, dims: &[Dim]) -> bool {
 
 /// A -1 becomes a number where that is known, and is computed where it stands beside a size that may be 0.
 fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
-    let (Ok(input_shape), Ok(input_dims)) = (x.shape(), x.dims()) else { return dims.to_vec() };
+    let Ok(input_dims) = x.dims() else { return dims.to_vec() };
+    let input_shape = x.ty().shape.unwrap_or_default();
     let others = Vec::from_iter(dims.iter().copied().filter(|dim| !dim.is(-1)));
     if others.len() + 1 != dims.len() {
         return dims.to_vec();
@@ -112,7 +113,7 @@ pub fn rest_beside<'g>(input_dims: &[Dim<'g>], others: &[Dim<'g>]) -> Dim<'g> {
     exact_quotient(&at_least(&factors, least), &at_least(&divisors, Dim::Known(1)))
 }
 
-/// Divides one product by another, with no node for what the known sizes settle.
+/// Divides one product by another, with no node for what the known sizes decide.
 fn exact_quotient<'g>(factors: &[Dim<'g>], divisors: &[Dim<'g>]) -> Dim<'g> {
     let parts = |dims: &[Dim<'g>]| {
         let known = dims.iter().filter_map(|dim| dim.known()).fold(1, i64::saturating_mul);
@@ -129,9 +130,18 @@ fn exact_quotient<'g>(factors: &[Dim<'g>], divisors: &[Dim<'g>]) -> Dim<'g> {
 
 /// Broadcasts to `dims`. An unknown size that the input is certain to have already is not computed.
 pub fn expanded<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
-    let own = x.shape()?;
-    ensure!(own.len() <= dims.len(), shape, "rank {} cannot be broadcast to rank {}", own.len(), dims.len());
-    let entry = |(axis, &dim): (usize, &Dim<'g>)| match (axis + own.len()).checked_sub(dims.len()).map(|at| own[at]) {
+    let input_shape = x.shape()?;
+    ensure!(
+        input_shape.len() <= dims.len(),
+        shape,
+        "rank {} cannot be broadcast to rank {}",
+        input_shape.len(),
+        dims.len()
+    );
+    let entry = |(axis, &dim): (usize, &Dim<'g>)| match (axis + input_shape.len())
+        .checked_sub(dims.len())
+        .map(|at| input_shape[at])
+    {
         Some(size) if dim.known().is_none() && (size == dim.extent() || size.known() > Some(1)) => Dim::Known(1),
         _ => dim,
     };

@@ -1,5 +1,6 @@
 //! Decomposes p2o's own ops.
 
+use crate::ir::sizes::is_positive;
 use crate::rewrite::prelude::*;
 
 /// Writes attention as two products and a softmax.
@@ -46,7 +47,12 @@ pub fn decompose_group_norm(node: GroupNorm) -> Planned {
         let grouped = x.reshape_to(&[x.dim(0)?, groups.into(), members]);
         let [ones, zeros] = [1.0, 0.0].map(|neutral| g.fill(g.ints(&[groups]), x.like(neutral)));
         let normalized = g.node(InstanceNormalization, [grouped, ones, zeros]).epsilon(node.epsilon()).emit();
-        normalized.with(Reshape, x.shape_tensor()).scale_and_shift(1, node.scale(), node.bias())
+        let restored = if is_positive(members) {
+            normalized.with(Reshape, x.shape_tensor())
+        } else {
+            normalized.reshape_to(&x.dims()?)
+        };
+        restored.scale_and_shift(1, node.scale(), node.bias())
     })
 }
 

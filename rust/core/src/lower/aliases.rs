@@ -62,12 +62,17 @@ impl Aliases {
     /// The variables from outside an op that it or its blocks change, in the order of their first change.
     pub fn changed_within(&self, op: &Op) -> Vec<Id> {
         let mut skipped: FxHashSet<Id> =
-            op.blocks.iter().flat_map(|block| &block.arguments).map(|own| own.id).collect();
+            op.blocks.iter().flat_map(|block| &block.arguments).map(|argument| argument.id).collect();
         let mut changed = Vec::from_iter(self.changed_by(op));
         for block in &op.blocks {
             block.walk(&mut |inner| {
                 skipped.extend(
-                    inner.blocks.iter().flat_map(|block| &block.arguments).chain(&inner.results).map(|own| own.id),
+                    inner
+                        .blocks
+                        .iter()
+                        .flat_map(|block| &block.arguments)
+                        .chain(&inner.results)
+                        .map(|defined| defined.id),
                 );
                 changed.extend(self.changed_by(inner).filter(|&variable| skipped.insert(variable)));
             });

@@ -51,7 +51,8 @@ impl<'g> Walk<'g> {
             });
             outputs.map(|(outputs, items)| (crate::ir::Block { inputs: Vec::new(), nodes, outputs }, items))
         };
-        let ((mut then, kinds), (mut otherwise, _)) = (branch(then)?, branch(otherwise)?);
+        let (mut then, kinds) = branch(then)?;
+        let (mut otherwise, _) = branch(otherwise)?;
         for (one, other) in then.outputs.iter_mut().zip(&mut otherwise.outputs) {
             *one = in_type_of(op.g.val(*one), op.g.val(*other)).id();
             *other = in_type_of(op.g.val(*other), op.g.val(*one)).id();
@@ -77,13 +78,20 @@ impl<'g> Walk<'g> {
         }
         let changed = self.aliases.changed_within(op.raw);
         let kinds: Vec<Item> = entries.iter().cloned().chain(changed.iter().map(|&id| self.item(id))).collect();
-        let records = body.arguments.iter().map(|own| Some(&own.recorded)).chain(changed.iter().map(|_| None));
+        let records =
+            body.arguments.iter().map(|argument| Some(&argument.recorded)).chain(changed.iter().map(|_| None));
         let values = |items: &[Item<'g>]| {
-            items.iter().zip(records.clone()).map(|(item, own)| as_value(op, item, own)).collect::<Result<Vec<_>>>()
+            items
+                .iter()
+                .zip(records.clone())
+                .map(|(item, recorded)| as_value(op, item, recorded))
+                .collect::<Result<Vec<_>>>()
         };
-        let (mut firsts, known) = (values(&kinds)?, (self.problems.clone(), self.warnings.clone()));
+        let mut firsts = values(&kinds)?;
+        let known = (self.problems.clone(), self.warnings.clone());
         // A 0 that the body reads is the model's own, and keeps its rank.
-        for (first, argument) in firsts.iter_mut().zip(&body.arguments).filter(|(_, own)| !self.aliases.is_read(own.id))
+        for (first, argument) in
+            firsts.iter_mut().zip(&body.arguments).filter(|(_, argument)| !self.aliases.is_read(argument.id))
         {
             *first = as_entry(op, *first, Some(&argument.recorded));
         }
@@ -93,7 +101,7 @@ impl<'g> Walk<'g> {
             let results = op.g.repeat(None, Some(condition), &firsts, |_, carried| {
                 // Only the last round has the true shapes.
                 (self.problems, self.warnings) = known.clone();
-                let ids = body.arguments.iter().map(|own| own.id).chain(changed.iter().copied());
+                let ids = body.arguments.iter().map(|argument| argument.id).chain(changed.iter().copied());
                 for ((id, kind), &val) in ids.zip(&kinds).zip(carried) {
                     self.assign(id, as_item(kind, val));
                 }
@@ -168,10 +176,10 @@ fn is_placeholder(val: Val) -> bool {
 
 /// A number takes the type that the tensor on the other path really has. Of two numbers, a placeholder gives way
 /// first, and then a bool, which every type can hold.
-fn in_type_of<'g>(own: Val<'g>, other: Val<'g>) -> Val<'g> {
-    let is_narrower = own.dtype() == DType::Bool && !is_placeholder(other);
-    let gives_way = own.as_float().is_some() && (other.as_float().is_none() || is_placeholder(own) || is_narrower);
-    if gives_way { own.cast(other.dtype()) } else { own }
+fn in_type_of<'g>(value: Val<'g>, other: Val<'g>) -> Val<'g> {
+    let is_narrower = value.dtype() == DType::Bool && !is_placeholder(other);
+    let gives_way = value.as_float().is_some() && (other.as_float().is_none() || is_placeholder(value) || is_narrower);
+    if gives_way { value.cast(other.dtype()) } else { value }
 }
 
 /// A bool stays one: for `all`, `any` and `equal_all`, Paddle records another type than it gives.

@@ -36,7 +36,7 @@ impl FreedBatch {
     /// Lowers a `reshape` whose target holds the saved batch size, if that is what `op` is.
     pub fn reshape<'g>(&mut self, op: &Op<'g>) -> Result<Option<Val<'g>>> {
         let ("reshape", [Item::Tensor(x), target]) = (op.name(), &op.operands[..]) else { return Ok(None) };
-        if !self.is_settled()
+        if !self.is_fixed()
             && let &[axis] = &batch_axes(*x)[..]
         {
             let target = target.dims()?;
@@ -82,11 +82,11 @@ impl FreedBatch {
     }
 
     /// For a second walk at a fixed size, once the first has followed the batch as a symbol.
-    pub fn settle(self) -> Option<Self> {
-        (!self.is_settled() && self.wanted.known().is_some()).then_some(FreedBatch { size: self.wanted, ..self })
+    pub fn at_fixed_size(self) -> Option<Self> {
+        (!self.is_fixed() && self.wanted.known().is_some()).then_some(FreedBatch { size: self.wanted, ..self })
     }
 
-    fn is_settled(&self) -> bool {
+    fn is_fixed(&self) -> bool {
         self.size.known().is_some()
     }
 

@@ -66,17 +66,21 @@ impl Selection {
             .map(|(_, op)| name_of(op).map(str::to_owned))
             .collect::<Result<FxHashSet<_>>>()?;
         let mut taken = inputs.clone();
-        let (mut outputs, mut notes, mut suffix) = (Vec::new(), Vec::new(), FxHashMap::default());
+        let mut outputs = Vec::new();
+        let mut notes = Vec::new();
+        let mut suffix = FxHashMap::default();
         for (position, op) in by_column(body, is_output) {
-            let (own, &[id]) = (name_of(op)?, &op.operands[..]) else {
+            let saved_name = name_of(op)?;
+            let &[id] = &op.operands[..] else {
                 return Err(Problem::new(Code::BadGraph, "an output does not have one operand").at(&op.location()));
             };
-            let mut name = own.to_owned();
+            let mut name = saved_name.to_owned();
             while !taken.insert(name.clone()) {
-                name = format!("{own}_{}", suffix.entry(own).and_modify(|count| *count += 1).or_insert(1));
+                name =
+                    format!("{saved_name}_{}", suffix.entry(saved_name).and_modify(|count| *count += 1).or_insert(1));
             }
-            if name != own {
-                notes.push(format!("the output `{own}` is called `{name}`, since that name is taken"));
+            if name != saved_name {
+                notes.push(format!("the output `{saved_name}` is called `{name}`, since that name is taken"));
             }
             // The fetch's own result follows the same path as any other op's.
             outputs.push(Output { name, position, id: op.results.first().map_or(id, |result| result.id) });
@@ -148,7 +152,7 @@ pub fn declare_inputs<'g>(
         let name = match (input, &names[..]) {
             (Some(name), _) => names
                 .iter()
-                .find(|own| *own == name)
+                .find(|known| *known == name)
                 .ok_or_else(|| unknown_name("input", name, names.iter().copied()))?,
             (None, [only]) => only,
             (None, _) => {
@@ -161,7 +165,8 @@ pub fn declare_inputs<'g>(
             return Err(Problem::new(Code::BadOption, format!("--input-shape is given twice for `{name}`")));
         }
     }
-    let (mut declared, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut declared = Vec::new();
+    let mut seen = FxHashSet::default();
     for ((position, op), name) in inputs.into_iter().zip(names) {
         if !seen.insert(name) {
             return Err(Problem::new(Code::BadGraph, format!("two inputs are named `{name}`")).at(&op.location()));
@@ -198,7 +203,7 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
             }
             Size::Fixed(..0) => walk.g.symbols().named(&format!("{name}.{axis}")),
             Size::Fixed(size) => Extent::Known(*size),
-            Size::Named(own) => walk.g.symbols().named(own),
+            Size::Named(size_name) => walk.g.symbols().named(size_name),
         };
         shape.push(if saved < 0 || extent == Extent::Known(saved) {
             extent

@@ -64,17 +64,17 @@ pub fn lower(
         let mut walk = Walk::new(g, &aliases, config, hooks, opset, VaryingRanks::new(certain.clone()));
         walk.widens_bfloat16 = widens_bfloat16;
         let lowered = lower_at_wanted_batch(&mut walk, &program.body, &selection);
-        let mut settled = walk.ranks.decided_squeezes();
-        if settled.is_empty() && !lowered.as_ref().is_ok_and(|(_, problems)| problems.is_empty()) {
+        let mut newly_certain = walk.ranks.decided_squeezes();
+        if newly_certain.is_empty() && !lowered.as_ref().is_ok_and(|(_, problems)| problems.is_empty()) {
             // A file that stops at a size other than 1 serves better than none.
-            settled = walk.ranks.open_squeezes();
+            newly_certain = walk.ranks.open_squeezes();
         }
-        if settled.is_empty() {
+        if newly_certain.is_empty() {
             let (model, mut problems) = lowered?;
             writes.into_iter().for_each(|problem| problems.add(problem));
             return Ok((model, problems));
         }
-        certain.extend(settled);
+        certain.extend(newly_certain);
     }
 }
 
@@ -84,7 +84,7 @@ fn lower_at_wanted_batch<'g>(
     selection: &Selection,
 ) -> Result<(Model, Problems), Problem> {
     let lowered = lower_body(walk, body, selection)?;
-    walk.freed_batch = walk.freed_batch.take().and_then(FreedBatch::settle);
+    walk.freed_batch = walk.freed_batch.take().and_then(FreedBatch::at_fixed_size);
     if walk.freed_batch.is_some() && walk.problems.is_empty() {
         return lower_body(walk, body, selection);
     }
@@ -119,25 +119,28 @@ fn lower_body<'g>(
     let mut outputs: Vec<Option<Val>> = vec![None; selection.outputs.len()];
     let (nodes, walked) = g.capture(|| {
         for (position, op) in body.ops.iter().enumerate().filter(|(position, _)| selection.needs(*position)) {
-            match interface::is_input(op) {
-                true => _ = g.enter(op.location()),
-                false => walk.op(op)?,
+            if interface::is_input(op) {
+                g.enter(op.location());
+            } else {
+                walk.op(op)?;
             }
-            if let (Some(image), true, [result, ..]) = (&image, interface::is_input(op), &op.results[..])
+            if let Some(image) = &image
+                && interface::is_input(op)
+                && let Some(result) = op.results.first()
                 && let input = &mut inputs[image.position].1
-                && walk.item(result.id).tensor().is_ok_and(|own| own == *input)
+                && walk.item(result.id).tensor().is_ok_and(|value| value == *input)
             {
                 let (raw, normalised) = image.normalised(*input);
                 *input = raw;
                 walk.assign(result.id, normalised.into());
             }
             let results = op.results.iter().enumerate().filter(|_| op.parameter.is_none() && !interface::is_output(op));
-            inner_values.extend(results.filter_map(|(result, own)| {
+            inner_values.extend(results.filter_map(|(result, defined)| {
                 Some(InnerValue {
                     location: g.current_location(),
                     result,
-                    id: own.id,
-                    value: walk.item(own.id).tensor().ok()?.id(),
+                    id: defined.id,
+                    value: walk.item(defined.id).tensor().ok()?.id(),
                 })
             }));
             for (slot, Output { id, .. }) in selection.outputs_at(position) {

@@ -31,11 +31,11 @@ fn permutation(old: Layout, new: Layout) -> [usize; 4] {
 
 /// `--input-shape` may give an image's sizes in the order of the pixels. The place of the channels tells.
 pub fn in_saved_order(sizes: &[Size], saved: &[i64], pixels: Option<&Pixels>) -> Vec<Size> {
-    let own = layout_of(&Vec::from_iter(saved.iter().map(|&size| (size >= 0).then_some(size))));
+    let saved_layout = layout_of(&Vec::from_iter(saved.iter().map(|&size| (size >= 0).then_some(size))));
     let known = |size: &Size| if let Size::Fixed(size @ 0..) = size { Some(*size) } else { None };
-    match (pixels.and_then(|pixels| pixels.layout), layout_of(&Vec::from_iter(sizes.iter().map(known))), own) {
-        (Some(wanted), Some(given), Some(own)) if given == wanted => {
-            permutation(given, own).map(|axis| sizes[axis].clone()).to_vec()
+    match (pixels.and_then(|pixels| pixels.layout), layout_of(&Vec::from_iter(sizes.iter().map(known))), saved_layout) {
+        (Some(wanted), Some(given), Some(saved_layout)) if given == wanted => {
+            permutation(given, saved_layout).map(|axis| sizes[axis].clone()).to_vec()
         }
         _ => sizes.to_vec(),
     }
@@ -53,7 +53,8 @@ pub struct Image {
 impl Image {
     pub fn find(inputs: &[(String, Val)], pixels: Pixels) -> Result<Self> {
         let image = |(position, (_, val)): (usize, &(String, Val))| {
-            let (ty, shape) = (val.ty(), val.ty().shape?);
+            let ty = val.ty();
+            let shape = val.ty().shape?;
             let layout = layout_of(&Vec::from_iter(shape.iter().map(|size| size.known())))?;
             ty.dtype.is_float().then_some(Image { position, pixels: pixels.clone(), layout, ty, shape })
         };
@@ -67,7 +68,9 @@ impl Image {
             return Err(Problem::shape(message).help("leave out --pixels, --swap-channels, --mean and --std"));
         };
         for (flag, numbers) in [("--mean", &pixels.mean), ("--std", &pixels.std)] {
-            if let Some(channels) = image.channels().filter(|&own| ![1, own].contains(&(numbers.len() as i64))) {
+            if let Some(channels) =
+                image.channels().filter(|&channels| ![1, channels].contains(&(numbers.len() as i64)))
+            {
                 let message = format!("{flag}: {} numbers are given, for {channels} channels", numbers.len());
                 return Err(Problem::new(Code::BadOption, message).help("give one number, or one for each channel"));
             }
@@ -92,7 +95,9 @@ impl Image {
     ///
     /// The mean goes before the swap, since a padded convolution can take over the swap and the division but not the mean.
     pub fn normalised<'g>(&self, old: Val<'g>) -> (Val<'g>, Val<'g>) {
-        let (g, (dtype, layout), Pixels { swap_channels, mean, std, .. }) = (old.graph(), self.raw(), &self.pixels);
+        let g = old.graph();
+        let (dtype, layout) = self.raw();
+        let Pixels { swap_channels, mean, std, .. } = &self.pixels;
         let axis = layout.channel_axis();
         let mut shape = permutation(self.layout, layout).map(|from| self.shape[from]);
         shape[axis] = self.channels().map_or(shape[axis], Extent::Known);
@@ -110,7 +115,8 @@ impl Image {
 
     /// What `verify` must know to feed both sides. `name` is Paddle's.
     pub fn record(&self, name: &str) -> String {
-        let ((dtype, layout), Pixels { swap_channels, mean, std, .. }) = (self.raw(), &self.pixels);
+        let (dtype, layout) = self.raw();
+        let Pixels { swap_channels, mean, std, .. } = &self.pixels;
         let record = json!({
             "input": name, "dtype": dtype.name(), "layout": layout.name(), "model_layout": self.layout.name(),
             "swap_channels": swap_channels, "mean": mean, "std": std,

@@ -85,7 +85,9 @@ fn writes_under_views(ops: &[&Op], aliases: &Aliases) -> Vec<Problem> {
                 problems.push(problem.help("clone() the view, and export again").at(&write.location()));
             }
         }
-        if let (true, Some(&base), Some(view)) = (is_view(op), op.operands.first(), op.results.first()) {
+        if is_view(op)
+            && let Some((&base, view)) = op.operands.first().zip(op.results.first())
+        {
             let base = aliases.variable(base);
             let owner = *owners.entry(base).or_insert(base);
             owners.insert(view.id, owner);

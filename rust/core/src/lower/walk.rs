@@ -88,7 +88,7 @@ impl<'g> Walk<'g> {
             limits::within(
                 self.steps,
                 self.g.work_limit(),
-                "the number of ops, with each loop's body repeated until its shapes settle,",
+                "the number of ops, with each loop's body repeated until its shapes reach a fixpoint,",
             )?;
         }
         let location = self.g.enter(raw.location());

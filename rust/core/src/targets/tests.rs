@@ -59,6 +59,11 @@ fn recurrent_on<'g>(x: Val<'g>, state: Option<Val<'g>>) -> Val<'g> {
     node.hidden_size(4).direction(Direction::Forward).typed([Type::tensor(F32, shape)]).emit()
 }
 
+fn instance_norm(x: Val) -> Val {
+    let g = x.graph();
+    g.node(InstanceNormalization, [x, weight(g, &[4]), weight(g, &[4])]).epsilon(1e-5).emit()
+}
+
 fn rows_added(g: &Graph) -> Vec<Val<'_>> {
     let rows = matrix(g);
     g.repeat(Some(g.int(4)), None, &[input(g, &[4])], |round, sum| Ok((None, vec![sum[0] + rows.gather(0, round)])))
@@ -412,6 +417,16 @@ snapshots! {
     decompose_einsum {
         product: |g| einsum("ij,kj->ki", &[input(g, &[2, 3]), input(g, &[5, 3])], &[5, 2]);
         trace: |g| einsum("ii->", &[matrix(g)], &[]);
+    }
+
+    decompose_empty_einsum {
+        unknown_depth: |g| { let x = input(g, &[2, -1]); einsum("ij,kj->ki", &[x, x], &[2, 2]) };
+        fixed_sizes: |g| einsum("ii->", &[matrix(g)], &[]) => "no operand can be empty";
+    }
+
+    normalize_empty_maps_as_no_batch {
+        unknown_width: |g| instance_norm(input(g, &[2, 4, 3, -1]));
+        fixed_sizes: |g| instance_norm(image(g)) => "the maps cannot be empty";
     }
 
     split_before_heads {

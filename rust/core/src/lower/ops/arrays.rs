@@ -57,7 +57,8 @@ fn create<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn create_like<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([array], value) = (op.operands()?, op.attr::<f64>("val")?);
+    let [array] = op.operands()?;
+    let value = op.attr::<f64>("val")?;
     let Array::Listed(dtype, items) = array.array()? else {
         return Err(Problem::unsupported("an array that a loop or branch changes cannot be copied in shape"));
     };
@@ -74,7 +75,10 @@ fn read<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn write<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [array, x, index] = op.operands()?;
-    let (g, array, x, index) = (op.g, array.array()?, x.tensor()?, single(index)?);
+    let g = op.g;
+    let array = array.array()?;
+    let x = x.tensor()?;
+    let index = single(index)?;
     if let (Array::Listed(_, items), Dim::Known(index)) = (&array, index) {
         ensure!(index >= 0, shape, "an array has no element {index} to write");
         let index = limits::within(index, 1 << 12, "the length of an array outside any loop")?;
@@ -117,7 +121,9 @@ fn is_length_of(index: Dim, sequence: Val) -> bool {
 }
 
 fn to_tensor<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
-    let ([array], axis, stacks) = (op.operands()?, op.attr::<i64>("axis")?, op.attr::<bool>("use_stack")?);
+    let [array] = op.operands()?;
+    let axis = op.attr::<i64>("axis")?;
+    let stacks = op.attr::<bool>("use_stack")?;
     match array.array()? {
         Array::Listed(_, items) => {
             let joined = if stacks { op.g.stack(&items, axis) } else { op.g.concat(&items, axis) };
@@ -137,10 +143,12 @@ fn to_tensor<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
 
 fn slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [array, start, end] = op.operands()?;
-    let (g, array) = (op.g, array.array()?);
+    let g = op.g;
+    let array = array.array()?;
     let length = array.length();
     let clamp = |bound: Dim<'g>| (bound + length * (Dim::Known(0) - bound.max(-1).min(0))).max(0).min(length);
-    let (start, end) = (clamp(single(start)?), clamp(single(end)?));
+    let start = clamp(single(start)?);
+    let end = clamp(single(end)?);
     if let (Array::Listed(dtype, items), Dim::Known(start), Dim::Known(end)) = (&array, start, end) {
         return Ok(Item::Array(Array::Listed(*dtype, items[start as usize..end.max(start) as usize].into())));
     }

@@ -39,9 +39,8 @@ pub const OPS: &[Row] = rows! {
 };
 
 fn parameter<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let (Some(parameter), Recorded::Tensor(dtype, dims)) =
-        (op.raw.parameter.as_ref().filter(|own| own.stored), op.recorded(0)?)
-    else {
+    let Recorded::Tensor(dtype, dims) = op.recorded(0)? else { return Ok(Item::Absent) };
+    let Some(parameter) = op.raw.parameter.as_ref().filter(|parameter| parameter.stored) else {
         return Ok(Item::Absent);
     };
     // Reading the file has checked the dims.
@@ -71,7 +70,8 @@ fn member<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 /// Paddle 2 runs each side of a branch apart, and then chooses between their results by position.
 fn select_input<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [position, first, second] = op.operands()?;
-    let (g, is_second) = (op.g, position.scalar(DType::Bool)?);
+    let g = op.g;
+    let is_second = position.scalar(DType::Bool)?;
     if let (Item::Array(first), Item::Array(second)) = (first, second) {
         let chosen = g.branch(is_second, || Ok(vec![second.sequence(g)]), || Ok(vec![first.sequence(g)]))?;
         return Ok(Item::Array(Array::Sequence(chosen[0])));

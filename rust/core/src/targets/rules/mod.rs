@@ -7,6 +7,7 @@ mod broadcasts;
 mod casts;
 mod convolutions;
 mod einsum;
+mod empty_inputs;
 mod false_norms;
 mod floats_only;
 mod fusions;
@@ -64,6 +65,7 @@ pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     gathers::crop_to_indices,
     recurrent::state_from_zeros,
     einsum::decompose_einsum,
+    empty_inputs::decompose_empty_einsum,
     heads::split_before_heads,
     floats_only::labels_by_arithmetic,
     floats_only::retype_labels,
@@ -92,7 +94,8 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
     pads::plain_pad,
     resizes::resize_line_as_image,
     resizes::crop_scaled_size,
-    recurrent::pad_empty_sequences for LSTM | GRU,
+    empty_inputs::pad_empty_sequences for LSTM | GRU,
+    empty_inputs::normalize_empty_maps_as_no_batch,
     gathers::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
     fusions::block_attention_transpose_fusion,
     fusions::repeat_shared_sigmoid,

@@ -1,6 +1,5 @@
-//! Recurrent layers for a runtime that needs every operand, or that ends the process on an empty input.
+//! Recurrent layers for a runtime that needs every operand.
 
-use crate::ir::Type;
 use crate::rewrite::prelude::*;
 
 /// Gives a recurrent layer a first state of zeros.
@@ -16,53 +15,4 @@ pub fn state_from_zeros(node: Recurrent) -> Planned {
         let types = Vec::from_iter(node.results().iter().map(|result| result.ty()));
         Ok(node.rebuild(operands).typed(types).emit_all(node.outputs.len()))
     })
-}
-
-const STEPS: usize = 0;
-const BATCH: usize = 1;
-
-/// Gives an empty batch one sequence of zeros, and a `GRU` without steps one step, and cuts them off again.
-pub fn pad_empty_sequences(node: Recurrent) -> Planned {
-    let shape = node.x().ty().shape.unwrap_or_default();
-    let fatal: &[usize] = if node.op == GRU { &[STEPS, BATCH] } else { &[BATCH] };
-    let may_be_zero = |&axis: &usize| shape.get(axis).is_some_and(|&size| !node.g.symbols().is_positive(size));
-    let axes = Vec::from_iter(fatal.iter().copied().filter(may_be_zero));
-    require(!axes.is_empty(), "the input cannot be empty")?;
-    plan(move || padded(&node, &axes))
-}
-
-fn padded<'g>(node: &Recurrent<'g>, axes: &[usize]) -> Result<Vec<Val<'g>>> {
-    let g = node.g;
-    let sizes = node.x().dims()?;
-    let none = Dim::Known(0);
-    let added = |axis: usize| if axes.contains(&axis) { Dim::Known(1) - sizes[axis].min(1) } else { none };
-    let [steps, rows] = [STEPS, BATCH].map(added);
-    let pad = |val: Val<'g>, after: &[Dim<'g>]| val.pad(&vec![none; after.len()], after, val.like(0));
-    let operands = [
-        Some(pad(node.x(), &[steps, rows, none])),
-        Some(node.input_weight()),
-        Some(node.state_weight()),
-        Some(node.bias()),
-        node.lengths().map(|lengths| pad(lengths, &[rows])),
-        node.state().map(|state| pad(state, &[none, rows, none])),
-        node.cell().map(|cell| pad(cell, &[none, rows, none])),
-        node.peepholes(),
-    ];
-    // The output is `[steps, directions, batch, hidden]`, and a final state `[directions, batch, hidden]`.
-    let mut types = Vec::new();
-    let mut cuts = Vec::new();
-    for (position, result) in node.results().into_iter().enumerate() {
-        let places = if position == 0 { [Some(0), Some(2)] } else { [None, Some(1)] };
-        let cut = Vec::from_iter(axes.iter().filter_map(|&axis| Some((places[axis]?, sizes[axis]))));
-        let mut shape = result.shape()?.to_vec();
-        cut.iter().for_each(|&(axis, _)| shape[axis] = g.fresh_size());
-        types.push(Type::tensor(result.dtype(), shape));
-        cuts.push(cut);
-    }
-    let longer = node.rebuild(operands).typed(types).emit_all(cuts.len());
-    let restored = |((longer, cut), result): ((Val<'g>, Vec<(usize, Dim<'g>)>), Val<'g>)| {
-        let shorter = cut.into_iter().fold(longer, |rest, (axis, size)| rest.slice(axis as i64, 0, size));
-        Ok(shorter.assume_shape(result.shape()?))
-    };
-    longer.into_iter().zip(cuts).zip(node.results()).map(restored).collect()
 }

@@ -2,12 +2,13 @@
 
 use super::operands::{Along, all_axes, only, widened};
 use super::reductions::{reduce, reduced_axes};
+use crate::ir::sizes::may_be_empty;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
     "p_norm" => p_norm;
     "frobenius_norm" => frobenius_norm;
-    "dist" => |op| op.tensors().and_then(|[x, y]| whole_length(x - y, op.attr("p")?));
+    "dist" => distance;
     "l1_norm" => |op| whole_length(only(op)?, 1.0);
     "squared_l2_norm" => |op| Ok(only(op)?.flatten().reduce(ReduceSumSquare, &[0], true));
     "norm" => l2_normalize;
@@ -32,6 +33,13 @@ fn length<'g>(x: Val<'g>, order: f64, axes: &[i64], keep: bool) -> Val<'g> {
 
 fn whole_length(x: Val, order: f64) -> Result<Val> {
     Ok(length(x, order, &all_axes(x)?, false))
+}
+
+fn distance<'g>(op: &Op<'g>) -> Result<Val<'g>> {
+    let [x, y] = op.tensors()?;
+    let difference = x - y;
+    let length = whole_length(difference, op.attr("p")?)?;
+    Ok(if may_be_empty(difference) { difference.apply(Size).equal(0).select(length.like(0), length) } else { length })
 }
 
 fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -72,7 +80,10 @@ fn no_longer_than<'g>(x: Val<'g>, length: Val<'g>, longest: f64) -> Val<'g> {
 
 fn clip_by_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
-    Ok(no_longer_than(x, whole_length(x, 2.0)?, op.attr("max_norm")?))
+    let longest: f64 = op.attr("max_norm")?;
+    let length = whole_length(x, 2.0)?;
+    // A length of NaN spreads to every element.
+    Ok(x * length.at_most(longest).select(x.like(1), longest / length))
 }
 
 fn renorm<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -4,6 +4,7 @@ use super::operands::{Along, only, widened};
 use super::reductions::{any_over, first_extreme, reduced_axes};
 use super::search::count_passed;
 use super::ties::warn_of_ties;
+use crate::ir::sizes::is_positive;
 use crate::lower::prelude::*;
 
 const USE_A_STABLE_SORT: &str = "export the model with `argsort(stable=True)` for one order in both";
@@ -112,6 +113,11 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
     if rows.dim(axis)?.is(0) {
         return Ok([Some(op.g.fill(op.g.sizes(&dims), op.g.scalar(dtype, f64::NAN))), None]);
     }
+    // A row that turns out empty gets one element, and NaN for its result.
+    let length = rows.dim(axis)?;
+    let missing = if is_positive(length) { Dim::Known(0) } else { Dim::Known(1) - length.min(1) };
+    let none = vec![Dim::Known(0); rows.rank()?];
+    let rows = rows.pad(&none, &spliced(&none, axis as usize, &[missing]), x.like(0));
     let is_nan = if x.dtype().is_float() { rows.apply(IsNaN) } else { rows.less(rows) };
     let comparable = if x.dtype().is_float() { is_nan.select(x.like(f64::INFINITY), rows) } else { rows };
     let [sorted, positions] = top(comparable, axis, rows.dim(axis)?, false);
@@ -125,6 +131,7 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
         (any_over(is_nan, &[axis], true), first_extreme(ArgMax, is_nan, axis, true))
     };
     let middle = if x.dtype().is_float() { is_undefined.select(middle.like(f64::NAN), middle) } else { middle };
+    let middle = if dtype.is_float() { missing.scalar(op.g).equal(0).select(middle, f64::NAN) } else { middle };
     let position = is_undefined.select(blamed, take(positions, axis, lower));
     Ok([Some(middle.reshape_to(&dims)), (!averages).then(|| position.reshape_to(&dims))])
 }

@@ -49,8 +49,8 @@ fn dropout<'g>(op: &Op<'g>) -> Result<[Option<Val<'g>>; 2]> {
     op.ignore(&["seed", "fix_seed"]);
     let [x, _, p] = op.operands()?;
     let x = x.tensor()?;
-    let (p, upscales) =
-        (p.scalar(DType::F32)?, op.choice("mode", &[("upscale_in_train", true), ("downgrade_in_infer", false)])?);
+    let p = p.scalar(DType::F32)?;
+    let upscales = op.choice("mode", &[("upscale_in_train", true), ("downgrade_in_infer", false)])?;
     let kept_share = (1.0 - p).cast(x.dtype());
     if op.attr("is_test")? {
         return Ok([Some(if upscales { x } else { x * kept_share }), None]);
@@ -67,8 +67,10 @@ fn gaussian<'g>(op: &Op<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
 
 fn uniform<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["seed"]);
-    let ([shape, low, high], dtype) = (op.operands()?, op.attr("dtype")?);
-    let (low, high) = (low.scalar(dtype)?, high.scalar(dtype)?);
+    let [shape, low, high] = op.operands()?;
+    let dtype = op.attr("dtype")?;
+    let low = low.scalar(dtype)?;
+    let high = high.scalar(dtype)?;
     Ok(shifted(draw(op.g, UNIFORM, &shape.dims()?, dtype) * (high - low), low))
 }
 
@@ -86,7 +88,8 @@ fn uniform_batch_size_like<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 fn between_attributes<'g>(op: &Op<'g>, standard: Val<'g>) -> Result<Val<'g>> {
     op.ignore(&["seed", "diag_step", "diag_val"]);
     ensure!(op.attr::<i64>("diag_num")? == 0, unsupported, "a fixed diagonal is not converted");
-    let (low, high) = (op.attr::<f64>("min")?, op.attr::<f64>("max")?);
+    let low = op.attr::<f64>("min")?;
+    let high = op.attr::<f64>("max")?;
     Ok(shifted(standard * (high - low), standard.like(low)))
 }
 
@@ -97,7 +100,9 @@ fn resolving(count: f64) -> DType {
 
 fn randint<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.ignore(&["seed"]);
-    let ([shape], low, high) = (op.operands()?, op.attr::<i64>("low")?, op.attr::<i64>("high")?);
+    let [shape] = op.operands()?;
+    let low = op.attr::<i64>("low")?;
+    let high = op.attr::<i64>("high")?;
     ensure!(low < high, attribute, "`low` is not below `high`");
     let count = high.abs_diff(low) as f64;
     let offsets = (draw(op.g, UNIFORM, &shape.dims()?, resolving(count)) * count).min(count - 1.0);
@@ -112,13 +117,15 @@ fn randperm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn multinomial<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [weights, count] = op.operands()?;
-    let (weights, axis) = (weights.tensor()?, weights.tensor()?.axis(-1)? as i64);
+    let weights = weights.tensor()?;
+    let axis = weights.axis(-1)? as i64;
     if !op.attr::<bool>("replacement")? {
         // Each class arrives after a time that is exponential in its weight, and the first ones win.
         let [_, earliest] = top(weights / exponential_like(weights), axis, count.tensor()?.into(), true);
         return Ok(earliest);
     }
-    let (added, count): (&[i64], _) = (if axis == 0 { &[0] } else { &[] }, count.int("the number of samples")?);
+    let added: &[i64] = if axis == 0 { &[0] } else { &[] };
+    let count = count.int("the number of samples")?;
     let logits = weights.cast(DType::F32).apply(Log).unsqueeze(added);
     let samples = Type::tensor(DType::I64, [logits.extent(0)?, Dim::Known(count).extent()]);
     let node = op.g.node(Multinomial, [logits]).sample_size(count).dtype(DType::I64);
@@ -126,10 +133,15 @@ fn multinomial<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn gumbel_softmax<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let own = Along::of(op)?;
-    let logits = (own.x - exponential_like(own.x).apply(Log)) / op.attr::<f64>("temperature")?;
-    Ok(own.restored(match op.attr("hard")? {
-        true => own.positions()?.equal(first_extreme(ArgMax, logits, own.axis, true)).cast(own.x.dtype()),
-        false => logits.softmax(own.axis),
-    }))
+    let along = Along::of(op)?;
+    let logits = (along.x - exponential_like(along.x).apply(Log)) / op.attr::<f64>("temperature")?;
+    if !op.attr::<bool>("hard")? {
+        return Ok(along.restored(logits.softmax(along.axis)));
+    }
+    // One more class, which never wins, gives an empty axis a winner too.
+    let none = vec![Dim::Known(0); logits.rank()?];
+    let padded =
+        logits.pad(&none, &spliced(&none, logits.axis(along.axis)?, &[1.into()]), logits.like(f64::NEG_INFINITY));
+    let winner = first_extreme(ArgMax, padded, along.axis, true);
+    Ok(along.restored(along.positions()?.equal(winner).cast(along.x.dtype())))
 }

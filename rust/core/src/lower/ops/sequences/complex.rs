@@ -140,14 +140,20 @@ fn angle<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // The sign of a zero chooses the side, and its reciprocal shows it.
     let is_negative = |x: Val<'g>| (x + 1.0 / x).less(0.0);
     let half_turn = (1.0 - is_negative(imaginary).cast(real.dtype()) * 2.0) * PI;
-    let slope = imaginary.equal(0.0).select(imaginary, imaginary / real);
+    let ratio =
+        imaginary.apply(Abs).equal(real.apply(Abs)).select(imaginary.apply(Sign) * real.apply(Sign), imaginary / real);
+    // A zero has the slope 0 beside any real part but NaN, and two infinities the slope 1.
+    let slope = imaginary.equal(0.0).and(!real.apply(IsNaN)).select(imaginary, ratio);
     Ok(slope.apply(Atan) + is_negative(real).cast(real.dtype()) * half_turn)
 }
 
 fn abs<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let z = only(op)?;
     let unit = z.unit();
-    Ok(z.guard(z.squared_magnitude().apply(Sqrt), z.over(unit).squared_magnitude().apply(Sqrt) * unit))
+    let scaled = z.over(unit).squared_magnitude().apply(Sqrt) * unit;
+    // One infinite part decides, also beside a NaN.
+    let is_infinite = z.real.apply(IsInf).or(z.imaginary.apply(IsInf));
+    Ok(z.guard(z.squared_magnitude().apply(Sqrt), is_infinite.select(scaled.like(f64::INFINITY), scaled)))
 }
 
 fn exp<'g>(op: &Op<'g>) -> Result<Item<'g>> {

@@ -16,7 +16,8 @@ fn trace_back<'g>(parents: Val<'g>, last: Val<'g>) -> Result<Val<'g>> {
     let g = parents.graph();
     let last_step = (parents.dim(0)? - 1).scalar(g);
     let traced = g.repeat(Some(last_step), None, &[last], |round, traced| {
-        let (options, tags) = (parents.gather(0, (last_step - round).unsqueeze(&[0])), traced[0].slice(0, 0, 1));
+        let options = parents.gather(0, (last_step - round).unsqueeze(&[0]));
+        let tags = traced[0].slice(0, 0, 1);
         let earlier = g.node(GatherElements, [options, tags]).axis(2).emit();
         Ok((None, vec![g.concat(&[earlier, traced[0]], 0)]))
     })?;
@@ -37,13 +38,15 @@ pub fn best_paths<'g>(
     lengths: Val<'g>,
     ends: Option<[Val<'g>; 2]>,
 ) -> Result<[Val<'g>; 2]> {
-    let (g, lengths) = (emissions.graph(), lengths.cast(DType::I64).unsqueeze(&[1]));
+    let g = emissions.graph();
+    let lengths = lengths.cast(DType::I64).unsqueeze(&[1]);
     let steps = Dim::from(lengths.reduce(ReduceMax, &[0, 1], false)).max(1);
     let first = ends.map_or(emissions.pick(1, 0), |[start, _]| emissions.pick(1, 0) + start);
     // A sequence that has ended keeps its scores, and each tag is its own parent.
     let same_tags = g.positions(emissions.dim(2)?).expand(g.sizes(&[1.into(), emissions.dim(0)?, 1.into()]));
     let last = g.repeat(Some((steps - 1).scalar(g)), None, &[first, same_tags], |round, carried| {
-        let (totals, is_running) = (carried[0].unsqueeze(&[2]) + transitions, (round + 1).less(lengths));
+        let totals = carried[0].unsqueeze(&[2]) + transitions;
+        let is_running = (round + 1).less(lengths);
         let scores = totals.reduce(ReduceMax, &[1], false) + emissions.gather(1, round + 1);
         let parents = is_running.select(best(totals, 1), same_tags);
         Ok((None, vec![is_running.select(scores, carried[0]), g.concat(&[carried[1], parents], 0)]))

@@ -34,7 +34,9 @@ struct Stack<'g> {
 fn rnn<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     op.ignore(&["input_size", "seed"]);
     let [x, states, weights, lengths, _] = op.operands()?;
-    let (mut x, states, weights) = (x.tensor()?, states.list()?, weights.list()?);
+    let mut x = x.tensor()?;
+    let states = states.list()?;
+    let weights = weights.list()?;
     ensure!(x.rank().unwrap_or(3) == 3, shape, "the input is not a batch of sequences of vectors");
     let stack = Stack {
         cell: op.choice("mode", CELLS)?,
@@ -45,7 +47,8 @@ fn rnn<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     let layers = limits::within(op.attr::<i64>("num_layers")?, limits::PIECES, "`num_layers`")?;
     let drops = (op.attr::<f64>("dropout_prob")? != 0.0) & !op.attr::<bool>("is_test")?;
     ensure!(!drops || layers == 1, unsupported, "the layer was saved in training mode, with random dropout");
-    let (per_layer, given) = (2 * stack.directions, weights.len());
+    let per_layer = 2 * stack.directions;
+    let given = weights.len();
     ensure!(layers > 0 && given == 2 * layers * per_layer, operand, "{given} weights do not suit {layers} layers");
     ensure!(states.len() == stack.cell.states, operand, "{} states do not suit the cell", states.len());
 
@@ -54,9 +57,9 @@ fn rnn<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     let mut finals = vec![Vec::new(); states.len()];
     for (layer, (matrices, biases)) in matrices.chunks(per_layer).zip(biases.chunks(per_layer)).enumerate() {
         let [first, end] = [layer, layer + 1].map(|layer| (layer * stack.directions) as i64);
-        let own = |&state: &Val<'g>| (!is_zeros(state)).then(|| state.slice(0, first, end));
-        let (output, last) = stack.layer(x, matrices, biases, &states.iter().map(own).collect::<Vec<_>>())?;
-        finals.iter_mut().zip(last).for_each(|(all, own)| all.push(own));
+        let of_layer = |&state: &Val<'g>| (!is_zeros(state)).then(|| state.slice(0, first, end));
+        let (output, last) = stack.layer(x, matrices, biases, &states.iter().map(of_layer).collect::<Vec<_>>())?;
+        finals.iter_mut().zip(last).for_each(|(all, state)| all.push(state));
         x = output;
     }
     let finals: Vec<_> = finals.iter().map(|all| op.g.concat(all, 0)).collect();
@@ -78,7 +81,8 @@ impl<'g> Stack<'g> {
         biases: &[Val<'g>],
         states: &[Option<Val<'g>>],
     ) -> Result<(Val<'g>, Vec<Val<'g>>)> {
-        let (g, directions) = (x.graph(), self.directions as i64);
+        let g = x.graph();
+        let directions = self.directions as i64;
         let rows = self.hidden * self.cell.gates.len() as i64;
         let matrix =
             |first| self.in_gate_order(matrices.iter().skip(first).step_by(2)).reshape(&[directions, rows, -1]);
@@ -126,7 +130,8 @@ impl<'g> Stack<'g> {
 }
 
 fn sequence_mask<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (g, [lengths, width]) = (op.g, op.tensors()?);
+    let g = op.g;
+    let [lengths, width] = op.tensors()?;
     // The added 0 gives an empty batch a longest length.
     let longest = || g.concat(&[lengths.flatten().cast(DType::I64), g.ints(&[0])], 0).reduce(ReduceMax, &[0], true);
     let width = match Dim::from(width) {

@@ -23,7 +23,8 @@ fn expand<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn expand_as<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([x, like], recorded) = (op.operands()?, op.attr::<Vec<i64>>("target_shape")?);
+    let [x, like] = op.operands()?;
+    let recorded = op.attr::<Vec<i64>>("target_shape")?;
     let real = if matches!(like, Item::Absent) { None } else { Some(Moved::new(like)?.dims()?) };
     // Paddle reads the tensor only for a -1, so a rank that a loop has changed since goes unseen.
     let real = real.filter(|dims| dims.len() == recorded.len() || recorded.contains(&-1));
@@ -64,8 +65,10 @@ fn repeat_interleave<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     /// Up to here, a table of positions is a small price for one node in place of three.
     const LONGEST_TABLE: i64 = 1 << 12;
     op.ignore(&["output_size"]);
-    let ([x], times) = (op.tensors()?, positive(op, "repeats")?);
-    let (axis, dims) = (x.axis(op.attr("axis")?)?, x.dims()?);
+    let [x] = op.tensors()?;
+    let times = positive(op, "repeats")?;
+    let axis = x.axis(op.attr("axis")?)?;
+    let dims = x.dims()?;
     let length = dims[axis] * times;
     if let Dim::Known(..=LONGEST_TABLE) = length {
         return Ok(x.gather(axis as i64, op.g.positions(length) / times));
@@ -87,7 +90,8 @@ fn repeat_by_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn kron<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = op.tensors()?;
-    let (x, y) = (with_rank(x, y.rank()?)?, with_rank(y, x.rank()?)?);
+    let x = with_rank(x, y.rank()?)?;
+    let y = with_rank(y, x.rank()?)?;
     let dims: Vec<_> = x.dims()?.into_iter().zip(y.dims()?).map(|(outer, inner)| outer * inner).collect();
     let every_other = |first: i64| (first..).step_by(2).take(dims.len()).collect::<Vec<_>>();
     Ok(reshaped(x.unsqueeze(&every_other(1)) * y.unsqueeze(&every_other(0)), &dims))
@@ -103,8 +107,10 @@ fn flip<'g>(x: Moved<'g>, axes: Vec<i64>) -> Result<Item<'g>> {
 }
 
 fn roll<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, shifts], axes) = (op.operands()?, op.attr::<Vec<i64>>("axis")?);
-    let (x, shifts) = (x.tensor()?, counted(shifts, axes.len().max(1))?);
+    let [x, shifts] = op.operands()?;
+    let axes = op.attr::<Vec<i64>>("axis")?;
+    let x = x.tensor()?;
+    let shifts = counted(shifts, axes.len().max(1))?;
     ensure!(shifts.len() == axes.len().max(1), operand, "{} shifts do not suit {} axes", shifts.len(), axes.len());
     if axes.is_empty() {
         return Ok(reshaped(rolled(x.flatten(), 0, shifts[0])?, &x.dims()?));

@@ -55,7 +55,9 @@ fn eye<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn diag<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], offset, fill) = (op.tensors()?, op.attr("offset")?, op.attr("padding_value")?);
+    let [x] = op.tensors()?;
+    let offset = op.attr("offset")?;
+    let fill = op.attr("padding_value")?;
     if x.rank()? == 2 { taken(x, offset) } else { embedded(x.flatten(), offset, fill) }
 }
 
@@ -72,8 +74,11 @@ fn trace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// A diagonal of the last two axes.
 fn taken(x: Val<'_>, offset: i64) -> Result<Val<'_>> {
-    let (rows, columns, [top, left]) = (x.dim(-2)?, x.dim(-1)?, corner(offset));
-    let (g, batch) = (x.graph(), x.rank()? - 2);
+    let rows = x.dim(-2)?;
+    let columns = x.dim(-1)?;
+    let [top, left] = corner(offset);
+    let g = x.graph();
+    let batch = x.rank()? - 2;
     let count = (rows - top).min(columns - left).max(0);
     let cells = g.positions(count) * (columns + 1).vector(g) + (columns * top + left).vector(g);
     Ok(reshaped(x, &[&x.dims()?[..batch], &[rows * columns]].concat()).gather(batch as i64, cells))
@@ -86,7 +91,8 @@ fn embedded(x: Val<'_>, offset: i64, fill: f64) -> Result<Val<'_>> {
 }
 
 fn onto_diagonal<'g>(x: Val<'g>, offset: i64, [rows, columns]: [Dim<'g>; 2], others: Val<'g>) -> Result<Val<'g>> {
-    let (last, [_, left]) = (x.axis(-1)?, corner(offset));
+    let last = x.axis(-1)?;
+    let [_, left] = corner(offset);
     let on_last = |amount: Dim<'g>| [vec![Dim::Known(0); last], vec![amount]].concat();
     let by_column = x.pad(&on_last(left.into()), &on_last(columns - x.dim(-1)? - left), x.like(0));
     Ok(offsets(x.graph(), rows, columns).equal(offset).select(by_column.unsqueeze(&[last as i64]), others))
@@ -99,11 +105,15 @@ fn diag_embed<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn fill_diagonal<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], offset, value) = (op.tensors()?, op.attr::<i64>("offset")?, op.attr::<f64>("value")?);
+    let [x] = op.tensors()?;
+    let offset = op.attr::<i64>("offset")?;
+    let value = op.attr::<f64>("value")?;
     ensure!(x.rank()? == 2, unsupported, "only a matrix's diagonal can be filled with a number");
     limits::within(offset.unsigned_abs(), limits::ELEMENTS, "a diagonal's offset")?;
-    let (g, [rows, columns]) = (op.g, dims_of(x)?);
-    let (row, width) = (g.positions(rows).unsqueeze(&[1]), columns.vector(g));
+    let g = op.g;
+    let [rows, columns] = dims_of(x)?;
+    let row = g.positions(rows).unsqueeze(&[1]);
+    let width = columns.vector(g);
     // With `wrap`, the diagonal of a tall matrix starts again after one free row.
     let main = if op.attr("wrap")? { row.with(Mod, width + 1) } else { row };
     Ok(main.less(width).and((main + offset).equal(g.positions(columns))).select(x.like(value), x))

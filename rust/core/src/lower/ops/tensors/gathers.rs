@@ -37,7 +37,8 @@ fn index_select<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 
 fn gather_nd<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x, index] = op.operands()?;
-    let (x, index) = (Moved::new(x)?, index.tensor()?);
+    let x = Moved::new(x)?;
+    let index = index.tensor()?;
     let last = index.axis(-1)?;
     Ok(x.result(match index.extent(-1)? {
         // With no coordinates, each position names the whole tensor.
@@ -85,12 +86,14 @@ fn multiplex<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// Follows each beam's parents back from the last step, and lists the ids on that path.
 fn gather_tree<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let (g, [ids, parents]) = (op.g, op.tensors()?);
+    let g = op.g;
+    let [ids, parents] = op.tensors()?;
     let [steps, batch, width] = dims_of(ids)?;
     let beams = expanded(g.positions(width), &[1.into(), batch, width])?;
     let path = g.repeat(Some(steps.scalar(g)), None, &[beams, beams.slice(0, 0, 0)], |back, carried| {
         let step = steps - 1 - Dim::from(back);
-        let (beams, later) = (carried[0], carried[1]);
+        let beams = carried[0];
+        let later = carried[1];
         let parents = g.node(GatherElements, [parents.gather(0, step.vector(g)), beams]).axis(2).emit();
         Ok((None, vec![parents.cast(DType::I64), g.concat(&[beams, later], 0)]))
     })?;
@@ -123,7 +126,9 @@ fn look_up<'g>(table: Val<'g>, ids: Val<'g>, padding: i64) -> Result<Val<'g>> {
 
 fn one_hot<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, classes] = op.tensors()?;
-    let (g, x, classes) = (op.g, x.cast(DType::I64), Dim::from(classes));
+    let g = op.g;
+    let x = x.cast(DType::I64);
+    let classes = Dim::from(classes);
     // These nodes fold, and OneHot takes no scalar.
     if x.is_stored() || x.rank()? == 0 {
         return Ok(x.unsqueeze(&[x.rank()? as i64]).equal(g.positions(classes)).cast(DType::F32));

@@ -27,10 +27,14 @@ fn reflected(grid: Val) -> Val {
 
 /// `AffineGrid` would need opset 20.
 fn affine_grid<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([theta, shape], aligns_corners) = (op.operands()?, op.attr::<bool>("align_corners")?);
-    let (g, theta, shape) = (op.g, theta.tensor()?, shape.dims()?);
+    let [theta, shape] = op.operands()?;
+    let aligns_corners = op.attr::<bool>("align_corners")?;
+    let g = op.g;
+    let theta = theta.tensor()?;
+    let shape = shape.dims()?;
     ensure!(matches!(shape.len(), 4 | 5), operand, "the output's shape has {} sizes; expected 4 or 5", shape.len());
-    let (sizes, real) = (&shape[2..], |val: Val<'g>| val.cast(theta.dtype()));
+    let sizes = &shape[2..];
+    let real = |val: Val<'g>| val.cast(theta.dtype());
     let centres = |&size: &Dim<'g>| {
         let from_middle = g.positions(size) * 2 - (size - 1).vector(g);
         real(from_middle) / real((size - i64::from(aligns_corners)).vector(g))

@@ -28,7 +28,8 @@ fn stack<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 
 fn split<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x, sections, axis] = op.operands()?;
-    let (x, mut sections) = (Moved::new(x)?, sections.dims()?);
+    let x = Moved::new(x)?;
+    let mut sections = sections.dims()?;
     let axis = x.axis(axis.int("the axis")?)?;
     limits::within(sections.len(), limits::PIECES, "the number of sections")?;
     if let Some(rest) = sections.iter().position(|section| section.is(-1)) {
@@ -45,7 +46,8 @@ fn split<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 }
 
 fn split_with_num<'g>(op: &Op<'g>) -> Result<Item<'g>> {
-    let ([x, axis], count) = (op.operands()?, positive(op, "num")?);
+    let [x, axis] = op.operands()?;
+    let count = positive(op, "num")?;
     let x = Moved::new(x)?;
     let axis = x.axis(axis.int("the axis")?)?;
     let sections = vec![x.val.dim(axis)? / count; limits::within(count, limits::PIECES, "the number of sections")?];
@@ -54,7 +56,8 @@ fn split_with_num<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 
 fn unbind<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     op.ignore(&["num"]);
-    let ([x], count) = (op.operands()?, result_count(op)? as i64);
+    let [x] = op.operands()?;
+    let count = result_count(op)? as i64;
     let x = Moved::new(x)?;
     let axis = x.axis(op.attr("axis")?)?;
     let size = x.val.extent(axis)?.known().unwrap_or(count);

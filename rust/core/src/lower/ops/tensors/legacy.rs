@@ -15,7 +15,8 @@ pub const OPS: &[Row] = rows! {
 
 /// Always gives a matrix.
 fn flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], axis) = (op.tensors()?, op.attr::<i64>("axis")?);
+    let [x] = op.tensors()?;
+    let axis = op.attr::<i64>("axis")?;
     let dims = x.dims()?;
     ensure!((0..=dims.len() as i64).contains(&axis), attribute, "`axis` is {axis}, and the rank {}", dims.len());
     if axis == 1 {
@@ -28,20 +29,23 @@ fn flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// The sizes that an interpolation by these scales gives. The product is a float32.
 fn scaled_sizes<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, scales] = op.tensors()?;
-    let (first, count) = (if op.is_channels_last("data_format")? { 1 } else { 2 }, x.rank()?.saturating_sub(2) as i64);
+    let first = if op.is_channels_last("data_format")? { 1 } else { 2 };
+    let count = x.rank()?.saturating_sub(2) as i64;
     let sizes = x.shape_tensor().slice(0, first, first + count).cast(DType::F32);
     Ok((sizes * scales.cast(DType::F32).flatten().slice(0, 0, count)).cast(DType::I64))
 }
 
 /// A grid that points at the centre of the cell that Paddle takes, or outside, for sampling without `align_corners`.
 fn nearest_cells<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, grid], aligns_corners) = (op.tensors()?, op.attr::<bool>("align_corners")?);
+    let [x, grid] = op.tensors()?;
+    let aligns_corners = op.attr::<bool>("align_corners")?;
     let sizes: Vec<_> = x.dims()?.into_iter().skip(2).rev().collect();
     let size = op.g.sizes(&sizes).cast(grid.dtype());
     let (span, margin) = if aligns_corners { (size - 1.0, 0.0) } else { (size, 0.5) };
     let place = (grid + 1.0) * (span * 0.5) - margin;
     let inside = |place: Val<'g>| place.max(0.0).min(size - 1.0);
-    let (distance, period) = ((place + margin).apply(Abs), (span * 2.0).max(1.0));
+    let distance = (place + margin).apply(Abs);
+    let period = (span * 2.0).max(1.0);
     let turned = distance - (distance / period).apply(Floor) * period;
     let reflected = inside(turned.min(period - turned) - margin);
     // A volume's bounds are checked before rounding.
@@ -54,17 +58,23 @@ fn nearest_cells<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 /// Three axes: those before `axis` as one, itself, and those after it as one.
 fn around_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x] = op.tensors()?;
-    let (dims, axis) = (x.dims()?, x.axis(op.attr("axis")?)?);
+    let dims = x.dims()?;
+    let axis = x.axis(op.attr("axis")?)?;
     Ok(reshaped(x, &[Dim::product(&dims[..axis]), dims[axis], Dim::product(&dims[axis + 1..])]))
 }
 
 fn slice_bounds<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x, starts, ends, steps] = op.operands()?;
-    let (x, gives_starts) = (Moved::new(x)?, op.choice("gives", &[("starts", true), ("ends", false)])?);
-    let (dropped, stops_at_first) = (x.axes(&op.attr::<Vec<i64>>("decrease_axis")?)?, op.attr("stops_at_first")?);
-    let bound = |span: Span<'g>| match gives_starts {
-        true => pythons_start(x.val, span),
-        false => pythons_end(x.val, span, dropped.contains(&span.axis), stops_at_first),
+    let x = Moved::new(x)?;
+    let gives_starts = op.choice("gives", &[("starts", true), ("ends", false)])?;
+    let dropped = x.axes(&op.attr::<Vec<i64>>("decrease_axis")?)?;
+    let stops_at_first = op.attr("stops_at_first")?;
+    let bound = |span: Span<'g>| {
+        if gives_starts {
+            pythons_start(x.val, span)
+        } else {
+            pythons_end(x.val, span, dropped.contains(&span.axis), stops_at_first)
+        }
     };
     Ok(Span::read(op, x, [starts, ends, steps])?.into_iter().map(bound).collect::<Result<Vec<_>>>()?.into())
 }
@@ -79,10 +89,8 @@ fn pythons_start<'g>(x: Val<'g>, span: Span<'g>) -> Result<Val<'g>> {
 fn pythons_end<'g>(x: Val<'g>, span: Span<'g>, is_index: bool, stops_at_first: bool) -> Result<Val<'g>> {
     let g = x.graph();
     let [start, end, step] = [span.start, span.end, span.step].map(|bound| bound.vector(g));
-    let forwards = match is_index && !is_size(span.start) {
-        true => start.equal(-1).select(end.like(i64::from(i32::MAX)), end),
-        false => end,
-    };
+    let forwards =
+        if is_index && !is_size(span.start) { start.equal(-1).select(end.like(i64::from(i32::MAX)), end) } else { end };
     if is_size(span.step) {
         return Ok(forwards);
     }
@@ -98,8 +106,11 @@ fn pythons_end<'g>(x: Val<'g>, span: Span<'g>, is_index: bool, stops_at_first: b
 }
 
 fn pad2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, pads], fill) = (op.operands()?, op.attr::<f64>("pad_value")?);
-    let (x, pads, none) = (x.tensor()?, counted(pads, 4)?, Dim::Known(0));
+    let [x, pads] = op.operands()?;
+    let fill = op.attr::<f64>("pad_value")?;
+    let x = x.tensor()?;
+    let pads = counted(pads, 4)?;
+    let none = Dim::Known(0);
     ensure!(pads.len() == 4 && x.rank()? == 4, operand, "the op needs four pads and an input of rank 4");
     let is_last = op.is_channels_last("data_format")?;
     let [before, after] = [0, 1]

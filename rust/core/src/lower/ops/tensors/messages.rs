@@ -26,7 +26,9 @@ const POOLINGS: &[(&str, Pooling)] = &[
 
 /// Reduces the rows of `messages` that share a target. A target without any gets zeros.
 fn pooled<'g>(messages: Val<'g>, targets: Val<'g>, rows: Dim<'g>, pooling: Pooling) -> Result<Val<'g>> {
-    let (g, dtype, targets) = (messages.graph(), messages.dtype(), targets.flatten());
+    let g = messages.graph();
+    let dtype = messages.dtype();
+    let targets = targets.flatten();
     let filled = |number: f64| Ok(g.fill(g.sizes(&spliced(&messages.dims()?, 0, &[rows])), messages.like(number)));
     let ones = g.fill(targets.shape_tensor(), g.int(1));
     let counts = g.fill(rows.vector(g), g.int(0)).add_slices(0, targets, ones)?.along_axis_of(messages, 0)?;
@@ -51,7 +53,7 @@ fn received<'g>(op: &Op<'g>, x: Val<'g>, messages: Val<'g>, targets: Val<'g>, st
 /// Both have a row for each edge, and their other axes broadcast.
 fn combined<'g>(op: &Op<'g>, a: Val<'g>, b: Val<'g>) -> Result<Val<'g>> {
     let rank = a.rank()?.max(b.rank()?);
-    let widened = |own: Val<'g>| Ok(own.unsqueeze(&Vec::from_iter(1..=(rank - own.rank()?) as i64)));
+    let widened = |operand: Val<'g>| Ok(operand.unsqueeze(&Vec::from_iter(1..=(rank - operand.rank()?) as i64)));
     Ok(widened(a)?.with(op.choice("message_op", &[("ADD", Add), ("MUL", Mul)])?, widened(b)?))
 }
 

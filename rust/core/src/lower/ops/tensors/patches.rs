@@ -30,8 +30,10 @@ fn numbers<const N: usize>(op: &Op, name: &str, least: i64) -> Result<[i64; N]> 
 
 impl Sliding {
     fn read(op: &Op) -> Result<[Self; 2]> {
-        let (kernel, stride) = (numbers::<2>(op, "kernel_sizes", 1)?, numbers::<2>(op, "strides", 1)?);
-        let (dilation, pads) = (numbers::<2>(op, "dilations", 1)?, numbers::<4>(op, "paddings", 0)?);
+        let kernel = numbers::<2>(op, "kernel_sizes", 1)?;
+        let stride = numbers::<2>(op, "strides", 1)?;
+        let dilation = numbers::<2>(op, "dilations", 1)?;
+        let pads = numbers::<4>(op, "paddings", 0)?;
         Ok([0, 1].map(|at| Sliding {
             kernel: kernel[at],
             stride: stride[at],
@@ -86,7 +88,8 @@ impl Sliding {
 }
 
 fn unfold<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], [down, across]) = (op.tensors()?, Sliding::read(op)?);
+    let [x] = op.tensors()?;
+    let [down, across] = Sliding::read(op)?;
     let [n, c, h, w] = dims_of(x)?;
     let padded = x.pad_spatial(&[down.before.into(), across.before.into()], &[down.end(h), across.end(w)], x.like(0));
     let taps = padded.gather(3, across.positions(op.g, w)).gather(2, down.positions(op.g, h));
@@ -96,8 +99,12 @@ fn unfold<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// `Col2Im` would need opset 18.
 fn fold<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], [down, across], [h, w]) = (op.tensors()?, Sliding::read(op)?, numbers(op, "output_sizes", 1)?);
-    let ([n, taps, _], rows, columns) = (dims_of(x)?, down.count(h.into()), across.count(w.into()));
+    let [x] = op.tensors()?;
+    let [down, across] = Sliding::read(op)?;
+    let [h, w] = numbers(op, "output_sizes", 1)?;
+    let [n, taps, _] = dims_of(x)?;
+    let rows = down.count(h.into());
+    let columns = across.count(w.into());
     let c = taps / (down.kernel * across.kernel);
     let split = reshaped(x, &[n, c, down.kernel.into(), across.kernel.into(), rows, columns]);
     let by_axis = reshaped(split.transpose(&[0, 1, 2, 4, 3, 5]), &[n, c, rows * down.kernel, columns * across.kernel]);

@@ -127,7 +127,8 @@ fn squeeze<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 /// Paddle inserts one axis after the other, while ONNX counts them all in the result.
 fn unsqueeze<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     let [x, axes] = op.operands()?;
-    let (x, axes) = (Moved::new(x)?, axes.ints("the axes to insert")?);
+    let x = Moved::new(x)?;
+    let axes = axes.ints("the axes to insert")?;
     limits::within(axes.len(), limits::RANK, "the number of axes")?;
     let mut is_new = vec![false; x.rank()?];
     for axis in axes {

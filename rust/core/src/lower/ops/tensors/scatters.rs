@@ -77,7 +77,8 @@ pub fn scatter_elements<'g>(
 
 /// The last axis of `index` holds coordinates on the first axes of `x`.
 fn add_at<'g>(x: Val<'g>, index: Val<'g>, values: Val<'g>) -> Result<Val<'g>> {
-    let (g, last) = (x.graph(), index.axis(-1)? as i64);
+    let g = x.graph();
+    let last = index.axis(-1)? as i64;
     Ok(match limits::within(index.known_size(-1)?, x.rank()? as u64, "the number of coordinates")? {
         0 => x + values.reduce(ReduceSum, &Vec::from_iter(0..last), false),
         _ => g.node(ScatterND, [x, index.cast(DType::I64), values]).reduction(Reduction::Add).emit(),
@@ -114,8 +115,11 @@ fn index_add<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x, indices, values], accumulates) = (op.operands()?, op.attr("accumulate")?);
-    let (x, indices, values) = (x.tensor()?, indices.list()?, values.tensor()?);
+    let [x, indices, values] = op.operands()?;
+    let accumulates = op.attr("accumulate")?;
+    let x = x.tensor()?;
+    let indices = indices.list()?;
+    let values = values.tensor()?;
     if let [mask] = indices[..]
         && let Some(mask) = mask_over(x, mask, values)?
     {
@@ -135,7 +139,9 @@ fn index_put<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// The index as a condition on `x`, if it is a mask and all the places that it picks get the same values.
 fn mask_over<'g>(x: Val<'g>, mask: Val<'g>, values: Val<'g>) -> Result<Option<Val<'g>>> {
-    let (masked, rank, shape) = (mask.rank()?, x.rank()?, values.shape()?);
+    let masked = mask.rank()?;
+    let rank = x.rank()?;
+    let shape = values.shape()?;
     let is_shared = match (shape.len() + masked).checked_sub(rank) {
         None | Some(0) => true,
         Some(extra) => extra == 1 && masked > 0 && shape.first() == Some(&Extent::Known(1)),
@@ -145,7 +151,7 @@ fn mask_over<'g>(x: Val<'g>, mask: Val<'g>, values: Val<'g>) -> Result<Option<Va
         .shape()?
         .iter()
         .zip(x.shape()?.iter())
-        .any(|(own, full)| own.known().is_some_and(|size| full.known().map_or(size == 1, |full| size < full)));
+        .any(|(given, full)| given.known().is_some_and(|size| full.known().map_or(size == 1, |full| size < full)));
     let rest: Vec<_> = (masked as i64..rank as i64).collect();
     Ok((mask.dtype() == DType::Bool && is_shared && !is_short).then(|| mask.unsqueeze(&rest)))
 }
@@ -170,7 +176,9 @@ fn coordinates<'g>(indices: &[Val<'g>]) -> Result<Val<'g>> {
 
 fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, index, values] = op.tensors()?;
-    let (axis, values, dtype) = (x.axis(op.attr("axis")?)?, trimmed(values, &index.dims()?), x.dtype());
+    let axis = x.axis(op.attr("axis")?)?;
+    let values = trimmed(values, &index.dims()?);
+    let dtype = x.dtype();
     let [highest, lowest] =
         if dtype.is_float() { [f64::INFINITY, f64::NEG_INFINITY] } else { [dtype.highest(), dtype.lowest()] };
     let [sum, product, most, least] =
@@ -185,7 +193,7 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         ("amin", least),
     ];
     let truncates = op.optional_attr("mean_truncates")? == Some(true);
-    let keeps_own = op.optional_attr("include_self")?.unwrap_or(true);
+    let includes_self = op.optional_attr("include_self")?.unwrap_or(true);
     let Some((how, neutral)) = op.choice("reduce", &reductions)? else {
         let size = x.dim(axis as i64)?.scalar(op.g).cast(index.dtype());
         let known = places(index.from_front(size), axis).or_else(|| places(index, axis));
@@ -195,12 +203,18 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         };
         return Ok(scatter_elements(x, axis, index, values, None));
     };
+    // A value takes a place only if it wins a comparison, so a NaN neither comes nor goes.
+    let compares = matches!(how, Reduction::Max | Reduction::Min);
+    let values = if compares { values.without_nan(neutral) } else { values };
     let filled = |like: Val<'g>, number: f64| op.g.fill(like.shape_tensor(), x.like(number));
     let combine = |into: Val<'g>, values: Val<'g>| {
-        let into = if keeps_own { into } else { scatter_elements(into, axis, index, filled(index, neutral), None) };
+        let into = if includes_self { into } else { scatter_elements(into, axis, index, filled(index, neutral), None) };
         scatter_elements(into, axis, index, values, Some(how))
     };
     let combined = combine(x, values);
+    if compares && includes_self {
+        return Ok(x.guard(Hazards::NAN, combined, || x.apply(IsNaN).select(x, combined)));
+    }
     if op.attr::<&str>("reduce")? != "mean" {
         return Ok(combined);
     }

@@ -75,7 +75,8 @@ fn bounds<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
 }
 
 fn stepped<'g>(start: Val<'g>, step: Val<'g>, count: Val<'g>) -> Val<'g> {
-    let (g, dtype) = (start.graph(), start.dtype());
+    let g = start.graph();
+    let dtype = start.dtype();
     if dtype.is_integer() {
         return g.node(Range, [start, start + count * step, step]).emit();
     }
@@ -93,19 +94,23 @@ fn stepped<'g>(start: Val<'g>, step: Val<'g>, count: Val<'g>) -> Val<'g> {
 
 /// In float64. Paddle counts the second half back from the end, which is thus exact.
 fn spaced<'g>(start: Val<'g>, stop: Val<'g>, count: Dim<'g>) -> Val<'g> {
-    let (g, wide) = (start.graph(), |val: Val<'g>| val.cast(DType::F64));
-    let (at, last) = (g.positions(count), (count - 1).scalar(g));
+    let g = start.graph();
+    let wide = |val: Val<'g>| val.cast(DType::F64);
+    let at = g.positions(count);
+    let last = (count - 1).scalar(g);
     let step = wide(stop - start) / wide((count - 1).max(1).scalar(g));
     at.less((count / 2).max(1).scalar(g)).select(wide(start) + step * wide(at), wide(stop) - step * wide(last - at))
 }
 
 fn linspace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([start, stop, count], dtype) = (op.operands()?, real_dtype(op)?);
+    let [start, stop, count] = op.operands()?;
+    let dtype = real_dtype(op)?;
     Ok(spaced(start.scalar(dtype)?, stop.scalar(dtype)?, count.tensor()?.into()).cast(dtype))
 }
 
 fn logspace<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([start, stop, count, base], dtype) = (op.operands()?, real_dtype(op)?);
+    let [start, stop, count, base] = op.operands()?;
+    let dtype = real_dtype(op)?;
     let exponents = spaced(start.scalar(dtype)?, stop.scalar(dtype)?, count.tensor()?.into());
     Ok(base.scalar(dtype)?.cast(DType::F64).with(Pow, exponents).cast(dtype))
 }

@@ -18,15 +18,18 @@ fn set_value<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn set_value_with_tensor<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, value, starts, ends, steps] = op.operands()?;
-    let (x, value) = (x.tensor()?, value.tensor()?);
+    let x = x.tensor()?;
+    let value = value.tensor()?;
     // Where the record of `x` is false, the value was cast to that type, and the result has it too.
     let x = if op.result_dtype(0).ok() == Some(value.dtype()) { x.cast(value.dtype()) } else { x };
     assign(op, &x.into(), [starts, ends, steps], value)
 }
 
 fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>) -> Result<Val<'g>> {
-    let (moved, x) = (Moved::new(x)?, x.tensor()?);
-    let (mut spans, dropped) = (Span::read(op, moved, bounds)?, moved.axes(&op.attr::<Vec<i64>>("decrease_axes")?)?);
+    let moved = Moved::new(x)?;
+    let x = x.tensor()?;
+    let mut spans = Span::read(op, moved, bounds)?;
+    let dropped = moved.axes(&op.attr::<Vec<i64>>("decrease_axes")?)?;
     spans.sort_by_key(|span| span.axis);
     let value = aligned(value.cast(x.dtype()), x.rank()?, &dropped, &op.attr::<Vec<i64>>("none_axes")?)?;
     let region = sliced(x, &spans)?;
@@ -54,9 +57,9 @@ fn aligned<'g>(value: Val<'g>, rank: usize, dropped: &[i64], added: &[i64]) -> R
     }
     seen.extend(added.map(|_| None));
     let target = |axis: i64| seen.iter().rev().nth(axis as usize).copied().flatten();
-    let own = value.rank()? as i64;
-    let extra: Vec<_> = (0..own).filter(|axis| target(own - 1 - axis).is_none()).collect();
-    let kept: Vec<_> = (0..own).filter_map(target).collect();
+    let value_rank = value.rank()? as i64;
+    let extra: Vec<_> = (0..value_rank).filter(|axis| target(value_rank - 1 - axis).is_none()).collect();
+    let kept: Vec<_> = (0..value_rank).filter_map(target).collect();
     let first = kept.last().copied().unwrap_or(rank as i64);
     let missing: Vec<_> = (first..rank as i64).filter(|axis| !kept.contains(axis)).map(|axis| axis - first).collect();
     Ok(value.squeeze(&extra).unsqueeze(&missing))
@@ -65,7 +68,8 @@ fn aligned<'g>(value: Val<'g>, rank: usize, dropped: &[i64], added: &[i64]) -> R
 /// Joins what lies before the region, the value, and what lies after it, on one axis after the other.
 fn splice<'g>(x: Val<'g>, spans: &[Span<'g>], value: Val<'g>) -> Result<Val<'g>> {
     let Some((&span, inner)) = spans.split_first() else { return Ok(value) };
-    let (axis, region) = (span.axis, sliced(x, &[span])?);
+    let axis = span.axis;
+    let region = sliced(x, &[span])?;
     let before = x.slice(axis, 0, span.start);
     let resume = match (span.start, span.end) {
         (_, Dim::Known(end)) if end >= i32::MAX.into() => None,

@@ -26,7 +26,8 @@ impl<'g> Span<'g> {
     pub fn read(op: &Op<'g>, x: Moved<'g>, [starts, ends, steps]: [&Item<'g>; 3]) -> Result<Vec<Self>> {
         let axes = x.axes(&op.attr::<Vec<i64>>("axes")?)?;
         let count = axes.len();
-        let (starts, ends) = (counted(starts, count)?, counted(ends, count)?);
+        let starts = counted(starts, count)?;
+        let ends = counted(ends, count)?;
         let steps = if let Item::Absent = steps { vec![Dim::Known(1); count] } else { counted(steps, count)? };
         ensure!([starts.len(), ends.len(), steps.len()] == [count; 3], operand, "the bounds do not suit {count} axes");
         Ok((0..count).map(|at| Span { axis: axes[at], start: starts[at], end: ends[at], step: steps[at] }).collect())
@@ -57,8 +58,8 @@ fn slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
     op.ignore(&["infer_flags"]);
     let [x, starts, ends] = op.operands()?;
     let x = Moved::new(x)?;
-    let (mut spans, mut dropped) =
-        (Span::read(op, x, [starts, ends, &Item::Absent])?, x.axes(&op.attr::<Vec<i64>>("decrease_axis")?)?);
+    let mut spans = Span::read(op, x, [starts, ends, &Item::Absent])?;
+    let mut dropped = x.axes(&op.attr::<Vec<i64>>("decrease_axis")?)?;
     dropped.sort_unstable();
     // A single index is saved as `i:i + 1`, also where it is -1.
     let is_index = |span: &Span| dropped.contains(&span.axis);
@@ -80,7 +81,8 @@ fn strided_slice<'g>(op: &Op<'g>) -> Result<Item<'g>> {
 fn crop<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, sizes, offsets] = op.operands()?;
     let x = x.tensor()?;
-    let (sizes, mut offsets) = (counted(sizes, x.rank()?)?, counted(offsets, x.rank()?)?);
+    let sizes = counted(sizes, x.rank()?)?;
+    let mut offsets = counted(offsets, x.rank()?)?;
     offsets.resize(sizes.len(), Dim::Known(0));
     let span = |(axis, (size, start)): (i64, (Dim<'g>, Dim<'g>))| {
         // A size of -1 takes the rest.
@@ -96,7 +98,9 @@ fn index_select_strided<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 }
 
 fn as_strided<'g>(op: &Op<'g>) -> Result<Val<'g>> {
-    let ([x], sizes, strides) = (op.tensors()?, op.attr::<Vec<i64>>("dims")?, op.attr::<Vec<i64>>("stride")?);
+    let [x] = op.tensors()?;
+    let sizes = op.attr::<Vec<i64>>("dims")?;
+    let strides = op.attr::<Vec<i64>>("stride")?;
     let rank = limits::within(sizes.len(), limits::RANK, "a tensor's rank")?;
     ensure!(strides.len() == rank, attribute, "{} strides do not suit rank {rank}", strides.len());
     // The offset is in bytes.

@@ -12,6 +12,8 @@ import pytest
 from support.cases import assert_same, feed, fixed, floats, run, save
 
 ATTRIBUTE_KINDS = {bool: "0.a_bool", float: "0.a_f32", str: "0.a_str"}
+# The first query sees only the last key, which a causal mask hides from it, and the last query sees none.
+PADDING = np.where([[0, 0, 0, 0, 1], [1, 1, 0, 1, 0], [0] * 5], floats(2, 1, 3, 5), np.float32(-np.inf))
 
 
 def formula(query, key, value, bias=None, sees=None, scale=None):
@@ -86,6 +88,8 @@ def efficient(*inputs, sees=None, scale=None):
 
 CASES = {
     "plain": flash(*heads(3, 5)),
+    "row_masked_whole": flash(*heads(3, 5), PADDING),
+    "row_masked_with_causal": flash(*heads(3, 5), PADDING, sees=np.tri(3, 5, 2)),
     "biased": flash(*heads(3, 5), floats(2, 1, 3, 5)),
     "shared_heads": flash(*heads(3, 5, key_heads=2)),
     "causal": flash(*heads(4, 4), sees=np.tri(4)),

@@ -34,7 +34,7 @@ def derivatives(*functions, of, order=1, **options):
             for _ in range(order):
                 found = gradients(result, varied)
                 outputs += found
-                result = paddle.add_n([paddle.sin(gradient + shift).mean() for shift, gradient in enumerate(found)])
+                result = paddle.add_n([paddle.sin(gradient / 4 + shift).mean() for shift, gradient in enumerate(found)])
         return outputs
 
     return case(build, *of, **options)

@@ -48,16 +48,3 @@ def test_a_batch_that_cannot_be_followed(op, tmp_path):
     with pytest.raises(p2o.ConversionError, match="again with None") as refusal:
         p2o.to_onnx(model, input_shapes={"x0": ["batch", 4, 6, 6]})
     assert [problem.op for problem in refusal.value.problems] == [op]
-
-
-def test_another_fixed_size_names_the_op_that_objects(tmp_path):
-    model, _ = save(FOLLOWED["flatten"], [SAMPLES[:1]], tmp_path)
-    with pytest.raises(p2o.ConversionError, match="cannot be multiplied") as refusal:
-        p2o.to_onnx(model, input_shapes={"x0": [1, 4, 8, 8]})
-    assert refusal.value.problems[0].op == "matmul"
-
-
-def test_another_fixed_size_is_refused_even_if_no_op_objects(tmp_path):
-    model, _ = save(lambda x: F.interpolate(x[..., ::2], x.shape[2:]), [SAMPLES[:1]], tmp_path)
-    with pytest.raises(p2o.ConversionError, match="fixed size 6"):
-        p2o.to_onnx(model, input_shapes={"x0": [1, 4, 8, 8]})

@@ -39,6 +39,9 @@ NOT_DRAWN = {
         sequence_enumerate sequence_erase sequence_expand sequence_expand_as sequence_pad sequence_pool sequence_reshape
         sequence_reverse sequence_scatter sequence_slice sequence_softmax sequence_topk_avg_pooling sequence_unpad
     """,
+    "eager mode cannot run them to guide the drawing, or Python does not reach them": """
+        dropout_grad linear_v2_grad mean_all_grad pad3d_double_grad rint_grad
+    """,
     "Paddle runs them rightly only in eager mode": "as_strided dequantize_linear index_select_strided view_shape",
 }
 

@@ -88,6 +88,20 @@ def in_graph(function, x, stand_in=paddle.clone):
     return (stand_in if paddle.in_dynamic_mode() else function)(x)
 
 
+def slope(order, function, *inputs):
+    """The derivative of this order by the first input, with the result's elements weighted by their sines."""
+    inputs = [paddle.clone(given).detach() for given in inputs]
+    for given in inputs:
+        given.stop_gradient = False
+    result = function(*inputs)
+    for _ in range(order):
+        if paddle.in_dynamic_mode():
+            (result,) = paddle.grad([paddle.sin(result)], inputs[:1], create_graph=order > 1)
+        else:
+            (result,) = paddle.static.gradients([paddle.sin(result)], inputs[:1])
+    return result.detach()
+
+
 GUARDS = {
     "nonzero": _guard(lambda x: x != 0),
     "filled": _shape_guard(lambda shape: 0 not in shape),
@@ -108,5 +122,5 @@ NAMES = {
     "branch": paddle.static.nn.cond,
     "written": lambda x, key, value: paddle.static.setitem(x.clone(), key, value),
     **GUARDS,
-    **{one.__name__: one for one in (size, loop, array_of, collected, joined, recurrent, in_graph)},
+    **{one.__name__: one for one in (size, loop, array_of, collected, joined, recurrent, in_graph, slope)},
 }

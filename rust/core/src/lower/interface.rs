@@ -208,27 +208,24 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
         shape.push(if saved < 0 || extent == Extent::Known(saved) {
             extent
         } else {
-            change_fixed_size(walk, name, axis, saved, extent)
+            change_fixed_size(walk, axis, saved, extent)
         });
     }
     let elements = shape.iter().fold(1i64, |all, size| all.saturating_mul(size.known().unwrap_or(1).max(1)));
     limits::within(elements, limits::ELEMENTS, "the number of elements in an input")?;
     let val = walk.g.input(Type::tensor(dtype, Extents::from(shape)));
+    walk.changed_sizes.declare_input(val, dims);
     walk.assign(id, val.into());
     Ok(val)
 }
 
-fn change_fixed_size(walk: &mut Walk, name: &str, axis: usize, saved: i64, wanted: Extent) -> Extent {
+fn change_fixed_size(walk: &mut Walk, axis: usize, saved: i64, wanted: Extent) -> Extent {
     let agrees = walk
         .freed_batch
         .as_ref()
         .is_none_or(|batch| batch.saved == saved && (batch.wanted == wanted || wanted.known().is_none()));
     if axis > 0 || saved == 0 || !agrees {
-        let message =
-            format!("axis {axis} of `{name}` was saved with the fixed size {saved}, which the graph may have baked in");
-        let advice = "only a batch size can be changed; export the model again with None for this size";
-        walk.baked_size.get_or_insert(Problem::shape(message).help(advice));
-        return wanted;
+        return walk.changed_sizes.change(wanted, || walk.g.fresh_size());
     }
     let batch = walk.freed_batch.get_or_insert_with(|| {
         let size = if wanted.known().is_some() { walk.g.fresh_size() } else { wanted };

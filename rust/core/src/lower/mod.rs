@@ -1,6 +1,7 @@
 //! Lowers Paddle's ops into the highest-level nodes that say the same.
 
 mod aliases;
+mod changed_sizes;
 mod control_flow;
 mod custom;
 pub mod custom_ops;
@@ -85,7 +86,8 @@ fn lower_at_wanted_batch<'g>(
 ) -> Result<(Model, Problems), Problem> {
     let lowered = lower_body(walk, body, selection)?;
     walk.freed_batch = walk.freed_batch.take().and_then(FreedBatch::at_fixed_size);
-    if walk.freed_batch.is_some() && walk.problems.is_empty() {
+    let wants_other_sizes = walk.changed_sizes.finish();
+    if (walk.freed_batch.is_some() || wants_other_sizes) && walk.problems.is_empty() {
         return lower_body(walk, body, selection);
     }
     Ok(lowered)
@@ -170,9 +172,6 @@ fn lower_body<'g>(
         notes,
         warnings: walk.warnings.sentences(),
     };
-    if let Some(problem) = walk.baked_size.take().filter(|_| walk.problems.is_empty()) {
-        return Err(problem);
-    }
     if walk.problems.is_empty() {
         interface::rename(&mut model, &walk.config.rename)?;
     }

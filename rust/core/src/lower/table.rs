@@ -19,6 +19,11 @@ pub(super) fn find(name: &str) -> Option<Lowering> {
     BY_NAME.get(name).copied()
 }
 
+/// The heading under which the docs list the op.
+pub(super) fn family(name: &str) -> Option<&'static str> {
+    supported_ops().find(|(_, row)| row.name == name).map(|(family, _)| family)
+}
+
 #[test]
 fn no_op_is_listed_twice() {
     let mut seen = std::collections::BTreeSet::new();

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::changed_sizes::ChangedSizes;
 use super::freed_batch::FreedBatch;
 use super::hooks::Hooks;
 use super::ranks::VaryingRanks;
@@ -29,8 +30,7 @@ pub struct Walk<'g> {
     pub problems: Problems,
     pub domains: Vec<(String, i64)>,
     pub freed_batch: Option<FreedBatch>,
-    /// Refuses a change to a fixed size, unless some op objects to it and so says more.
-    pub baked_size: Option<Problem>,
+    pub changed_sizes: ChangedSizes,
     pub warnings: Warnings,
     pub ranks: Rc<VaryingRanks<'g>>,
     variables: FxHashMap<Id, Item<'g>>,
@@ -57,7 +57,7 @@ impl<'g> Walk<'g> {
             problems: Problems::default(),
             domains: Vec::new(),
             freed_batch: None,
-            baked_size: None,
+            changed_sizes: ChangedSizes::default(),
             warnings: Warnings::default(),
             ranks: Rc::new(ranks),
             variables: FxHashMap::default(),
@@ -153,7 +153,7 @@ impl<'g> Walk<'g> {
         }
     }
 
-    fn check(&self, op: &Op<'g>, mut results: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
+    fn check(&mut self, op: &Op<'g>, mut results: Vec<Item<'g>>) -> Result<Vec<Item<'g>>> {
         op.check_all_read()?;
         // Only Paddle's record gives a rank to what a custom op leaves open, or to an element of a still empty array.
         let is_custom = self.hooks.custom_ops.is_some_and(|custom_ops| custom_ops.handles(op.raw.name()));
@@ -181,6 +181,7 @@ impl<'g> Walk<'g> {
             }
         }
         self.freed_batch.as_ref().map_or(Ok(()), |batch| batch.check_followed(op, &results))?;
+        self.changed_sizes.check(op, &results)?;
         Ok(results)
     }
 
@@ -190,6 +191,7 @@ impl<'g> Walk<'g> {
             return;
         }
         let problem = match (problem.code, &self.freed_batch) {
+            (Code::BadShape, _) if self.changed_sizes.is_checking() => problem.help(ChangedSizes::ADVICE),
             (Code::BadShape, Some(_)) => problem.help(FreedBatch::ADVICE),
             (Code::BadShape, None) if !self.config.input_shapes.is_empty() => {
                 problem.help("the model cannot take this input shape: choose another, or export it again with None for the sizes that vary")

@@ -121,7 +121,9 @@ def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Pl
         inputs=[Tensor(**fields) for fields in plan.inputs],
         outputs=[Tensor(**fields) for fields in plan.outputs],
         notes=[*notes, *pixel_notes, *plan.notes],
-        warnings=[source.shown(warning) for warning in (*settings.warnings, *pixel_warnings, *plan.warnings)],
+        warnings=[
+            source.shown(warning) for warning in (*source.warnings, *settings.warnings, *pixel_warnings, *plan.warnings)
+        ],
         verification=None,
         rules=[RuleRecord(**fields) for fields in plan.rules],
         kept_fp32=[layer["name"] for layer in plan.layers if layer["stays_fp32"]],
@@ -146,6 +148,7 @@ def _input_paths(source: Source, options: Options) -> list[str]:
     inputs = given.values() if isinstance(given, Mapping) else given if isinstance(given, (list, tuple)) else [given]
     texts = [value for value in (options["metadata"] or {}).values() if not isinstance(value, str)]
     paths = [*source.model.files(), *source.unpacked, *inputs, *texts]
+    paths += [os.path.join(folder, name) for folder in source.exported for name in os.listdir(folder)]
     return [os.fspath(path) for path in paths if isinstance(path, (str, os.PathLike))]
 
 

@@ -28,10 +28,14 @@ class Source:
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
         self.unpacked: dict[str | bytes, str] = {}  # the folder by the archive
+        self.exported: dict[str, str] = {}  # the folder with a saved graph, by PaddleX's folder without one
+        self.warnings: list[str] = []
 
     def open(self, model: object, params: object, reads_weights: bool) -> None:
         self._given = _path_or_content("MODEL", model)
         self.graph = self._outside_archive(self._given)
+        if isinstance(self.graph, str) and params is None and (folder := _core.safetensors_folder(self.graph)):
+            self.graph = self._export(folder)
         self.weights = None if params is None else _path_or_content("--params", params)
         if isinstance(self.weights, str) and not os.path.exists(self.weights):
             self.weights = self._outside_archive(self.weights)
@@ -53,9 +57,18 @@ class Source:
         return _core.default_output(self._given)
 
     def shown(self, text: str) -> str:
+        for folder, scratch in self.exported.items():
+            text = text.replace(os.path.join(scratch, "inference.json"), folder).replace(scratch, folder)
         for archive, folder in self.unpacked.items():
             text = text.replace(folder, archive if isinstance(archive, str) else "<the model's bytes>")
         return text
+
+    def _export(self, folder: str) -> str:
+        from ._paddlex import export_folder
+
+        self.exported[folder] = self._stack.enter_context(temporary_folder())
+        self.warnings += export_folder(folder, self.exported[folder])
+        return self.exported[folder]
 
     def _outside_archive(self, given: str | bytes) -> str | bytes:
         split = _core.split_at_archive(given) if isinstance(given, str) else _core.is_archive(given) and (given, "")

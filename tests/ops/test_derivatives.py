@@ -212,5 +212,5 @@ def test_a_program_that_updates_its_weights_is_refused(tmp_path):
         return loss, paddle._C_ops.sgd_(factors, paddle.full([1], 0.1), gradient, None, False)[0] * 2
 
     model, _ = save(step, [floats(4, 2)], tmp_path)
-    with pytest.raises(p2o.ConversionError, match="updates weights|changes"):
+    with pytest.raises(p2o.ConversionError, match="updates weights"):
         p2o.to_onnx(model)

@@ -82,6 +82,60 @@ def recogniser(x):
     return [L.ctc_greedy_decoder(scores, 3), scores]
 
 
+def ragged(x):
+    """Two sequences for each image, of lengths that its pixels decide."""
+    padded = L.reshape(x, [-1, 9, 8])
+    lengths = L.cast(L.reduce_sum(L.cast(padded[:, 1:, 0] > 0, "float32"), 1), "int64") + 1
+    return L.sequence_unpad(padded, lengths)
+
+
+def text_layers(x):
+    rows = ragged(x)
+    projected, cells = L.dynamic_lstmp(L.fc(rows, 12), 12, 2, cell_clip=0.5, proj_clip=0.2, proj_activation="identity")
+    backwards, _ = L.dynamic_lstmp(L.fc(rows, 12), 12, 2, is_reverse=True, proj_activation="sigmoid")
+    pooled = [fluid.nets.sequence_conv_pool(rows, 4, size, act="tanh", pool_type="sqrt") for size in (3, 4)]
+    weighted = L.sequence_pool(rows * L.sequence_softmax(L.fc(rows, 1)), "sum")
+    return [projected, cells, backwards, L.cos_sim(*pooled), L.cos_sim(pooled[0], pooled[1][:1]), weighted]
+
+
+def matching(x):
+    """As MM-DNN, on one pair of sequences."""
+    query = L.lod_reset(L.reshape(x[:1, 0], [6, 8]), target_lod=[0, 6])
+    title = L.lod_reset(L.reshape(x[:1, 1, :3], [3, 8]), target_lod=[0, 3])
+    matches, _ = fluid.contrib.layers.match_matrix_tensor(query, title, 2)
+    return [fluid.contrib.layers.sequence_topk_avg_pooling(matches, query, title, [1, 2, 5], 2)]
+
+
+def mask_rcnn(x):
+    """As PaddleDetection 0's, which computes masks only if it has found something."""
+    info = L.fill_constant_batch_size_like(x, [-1, 3], "float32", 1) * L.assign(np.float32([48, 64, 0.5]))
+    anchors, variances = L.anchor_generator(x, [12.0], [0.5, 2.0], stride=[8.0, 8.0])
+    rois, _ = L.generate_proposals(
+        L.conv2d(x, 2, 1, act="sigmoid"), L.conv2d(x, 8, 1), info, anchors, variances, 30, 8, 0.6, 0.0
+    )
+    features = L.roi_align(x, rois, 2, 2, 0.125)
+    unscaled = rois / L.sequence_expand(L.slice(info, [1], [2], [3]), rois)
+    deltas = L.reshape(L.fc(features, 12), [-1, 3, 4])
+    boxes = L.box_coder(unscaled, [0.1, 0.1, 0.2, 0.2], deltas, "decode_center_size", box_normalized=False, axis=1)
+    scores = L.lod_reset(L.fc(features, 3, act="softmax"), rois)
+    found = L.multiclass_nms(L.box_clip(boxes, info), scores, 0.1, -1, 5, 0.5, normalized=False)
+
+    masks = L.create_global_var([1], 0.0, "float32", persistable=False, name="masks")
+    size = L.reshape(L.reduce_prod(L.shape(found)), [1, 1])
+    is_empty = L.less_than(size, L.fill_constant([1, 1], "int32", 6))
+
+    def compute_masks():
+        corners = L.slice(found, [1], [2], [6])
+        regions = corners * L.sequence_expand(L.slice(info, [1], [2], [3]), corners)
+        L.assign(L.conv2d(L.roi_align(x, regions, 2, 2, 0.125), 3, 1, act="sigmoid"), masks)
+
+    def pass_on():
+        L.assign(found, masks)
+
+    L.cond(is_empty, pass_on, compute_masks)
+    return [found, masks]
+
+
 def loop(x):
     step, total, array = L.zeros([1], "int64"), L.assign(x), L.create_array("float32")
     count = L.cast(L.shape(x)[0], "int64") + 1
@@ -154,7 +208,19 @@ def blank_call_stacks(path):
 
 def main():
     with tempfile.TemporaryDirectory() as root:
-        for build in (elementwise, scalars, shapes, pads, resizes, recogniser, loop, branches):
+        for build in (
+            elementwise,
+            scalars,
+            shapes,
+            pads,
+            resizes,
+            recogniser,
+            loop,
+            branches,
+            text_layers,
+            matching,
+            mask_rcnn,
+        ):
             write_case(os.path.join(root, build.__name__), build)
         write_case(os.path.join(root, "classifier"), classifier, params=None)
         write_case(os.path.join(root, "frozen_whole"), quantized, "abs_max", "range_abs_max")

@@ -9,6 +9,7 @@ import pytest
 from support.cases import assert_same, run
 
 NAMES = ["elementwise", "scalars", "shapes", "pads", "resizes", "recogniser", "loop", "branches", "classifier"]
+SEQUENCES = ["text_layers", "matching", "mask_rcnn"]
 FROZEN = ["frozen_whole", "frozen_channels"]
 
 
@@ -21,7 +22,7 @@ def cases(tmp_path_factory):
 
 
 @pytest.mark.parametrize("optimize", [True, False])
-@pytest.mark.parametrize("name", NAMES + FROZEN)
+@pytest.mark.parametrize("name", NAMES + SEQUENCES + FROZEN)
 def test_paddle_1s_answer(cases, name, optimize):
     proto = p2o.to_onnx(cases / name, optimize=optimize)
     for batch in (1, 2):

@@ -45,6 +45,16 @@ fn belongs_to_a_model(path: PathBuf) -> bool {
 }
 
 #[pyfunction]
+fn is_side_file(name: PathBuf) -> bool {
+    files::is_side_file(&name.to_string_lossy())
+}
+
+#[pyfunction]
+fn safetensors_folder(named: PathBuf) -> Option<OsString> {
+    files::safetensors_folder(&named).map(Into::into)
+}
+
+#[pyfunction]
 fn default_output(model: PathBuf) -> OsString {
     files::default_output(&model).into()
 }
@@ -106,6 +116,8 @@ pub fn add_to(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(member_path, module)?)?;
     module.add_function(wrap_pyfunction!(follow_links, module)?)?;
     module.add_function(wrap_pyfunction!(belongs_to_a_model, module)?)?;
+    module.add_function(wrap_pyfunction!(is_side_file, module)?)?;
+    module.add_function(wrap_pyfunction!(safetensors_folder, module)?)?;
     module.add_function(wrap_pyfunction!(default_output, module)?)?;
     module.add_function(wrap_pyfunction!(folder_name, module)?)?;
     module.add_function(wrap_pyfunction!(normalisation, module)?)?;

@@ -33,7 +33,7 @@ pub mod files {
     pub use crate::paddle::archive::{follow_links, member_path, split_at_archive};
     pub use crate::paddle::normalisation::{Normalisation, PixelAdvice, Step};
     pub use crate::paddle::output_names::{default_output, folder_name};
-    pub use crate::paddle::{FileKind, belongs_to_a_model};
+    pub use crate::paddle::{FileKind, belongs_to_a_model, is_side_file, safetensors_folder};
 }
 
 use std::path::PathBuf;

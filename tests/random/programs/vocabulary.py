@@ -94,9 +94,9 @@ def slope(order, function, *inputs):
     for given in inputs:
         given.stop_gradient = False
     result = function(*inputs)
-    for _ in range(order):
+    for orders_left in reversed(range(order)):
         if paddle.in_dynamic_mode():
-            (result,) = paddle.grad([paddle.sin(result)], inputs[:1], create_graph=order > 1)
+            (result,) = paddle.grad([paddle.sin(result)], inputs[:1], create_graph=orders_left > 0)
         else:
             (result,) = paddle.static.gradients([paddle.sin(result)], inputs[:1])
     return result.detach()

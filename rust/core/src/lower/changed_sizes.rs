@@ -162,7 +162,9 @@ impl ChangedSizes {
         let grown = result.iter().rev().enumerate().filter(|&(at, size)| source.iter().rev().nth(at) != Some(size));
         let is_saved = |size: i64| size > 1 && self.saved.values().any(|&saved| saved == size);
         match grown.filter_map(|(_, size)| size.known()).find(|&size| is_saved(size)) {
-            Some(size) => Err(Problem::shape(format!("the size {size} may have been derived from the saved input size"))),
+            Some(size) => {
+                Err(Problem::shape(format!("the size {size} may have been derived from the saved input size")))
+            }
             None => Ok(()),
         }
     }

@@ -10,12 +10,26 @@ use crate::problem::{Code, Problem, Result};
 
 const HEAD_BYTES: usize = 1024;
 
+/// Whichever part of the file comes first.
+const PADDLE_JS_KEYS: [&[&str]; 3] = [&["chunknum"], &["ops", "attrs"], &["vars", "persistable"]];
+
+const EXPORT_COMMANDS: &str = "export the model first, in the suite that trained it. \
+    PaddleOCR: `python tools/export_model.py -c CONFIG -o Global.pretrained_model=CHECKPOINT Global.save_inference_dir=DIR`. \
+    PaddleClas: `python tools/export_model.py -c CONFIG -o Global.pretrained_model=CHECKPOINT -o Global.save_inference_dir=DIR`. \
+    PaddleDetection: `python tools/export_model.py -c CONFIG -o weights=CHECKPOINT`. \
+    PaddleSeg: `python tools/export.py --config CONFIG --model_path CHECKPOINT`. \
+    Paddle3D: `python tools/export.py --config CONFIG --model CHECKPOINT`. \
+    PaddleX: `python main.py -c CONFIG -o Global.mode=export -o Export.weight_path=CHECKPOINT`. \
+    For a layer of your own, load the checkpoint into it and call paddle.jit.save or p2o.export";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FileKind {
     Graph,
     Paddle2Graph,
     Weights,
     Checkpoint,
+    Safetensors,
+    PaddleJs,
     Archive,
     LfsPointer,
     WebPage,
@@ -43,6 +57,8 @@ impl FileKind {
             [] => FileKind::Empty,
             _ if head.starts_with(&[0; 16]) => FileKind::Weights,
             _ if head.starts_with(b"version https://git-lfs") => FileKind::LfsPointer,
+            // The length of a header in JSON.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => FileKind::Safetensors,
             // A pickle's protocol.
             [0x80, 2..=5, ..] => FileKind::Checkpoint,
             _ if paddle2::is_paddle2(head) => FileKind::Paddle2Graph,
@@ -60,6 +76,8 @@ impl FileKind {
             FileKind::WebPage
         } else if text.contains(r#""magic""#) && text.contains(r#""pir""#) {
             FileKind::Graph
+        } else if PADDLE_JS_KEYS.iter().any(|keys| keys.iter().all(|key| text.contains(&format!("\"{key}\"")))) {
+            FileKind::PaddleJs
         } else {
             FileKind::Unknown
         }
@@ -72,9 +90,14 @@ impl FileKind {
     /// For a kind that is neither of a model's two files: what it is, and what to do.
     pub(super) fn mistake(self) -> Option<(&'static str, &'static str)> {
         Some(match self {
-            FileKind::Checkpoint => (
-                "is a training checkpoint (a pickle), which holds no graph",
-                "export the model first: load the checkpoint into its layer, then call paddle.jit.save or p2o.export",
+            FileKind::Checkpoint => ("is a training checkpoint (a pickle), which holds no graph", EXPORT_COMMANDS),
+            FileKind::Safetensors => (
+                "holds weights as safetensors, and no graph",
+                "for a model of PaddleX, give its folder, with config.json and model.safetensors in it",
+            ),
+            FileKind::PaddleJs => (
+                "is a Paddle.js model, which its converter has rewritten for the browser",
+                "give the .pdmodel or __model__ file that it was made from",
             ),
             FileKind::LfsPointer => {
                 ("is a Git LFS pointer: the real file was not downloaded", "run `git lfs pull`, or download it again")

@@ -97,12 +97,12 @@ fn only_model_in(folder: &Path) -> Result<PathBuf> {
     let entries = entries(folder).map_err(|error| unreadable(folder, &error))?;
     let mut models = models_among(&entries);
     if models.is_empty() {
-        models = models_below(entries.clone());
+        models = models_among(&paths_below(entries.clone()));
     }
     let shown = folder.display();
     match &models[..] {
         [model] => Ok(model.clone()),
-        [] => entries.into_iter().find(|path| name_of(path).ends_with(".pdparams")).ok_or_else(|| {
+        [] => entries.into_iter().find(|path| has_own_message(path)).ok_or_else(|| {
             Problem::new(Code::NotAModel, format!("{shown} holds no Paddle model (.json or .pdmodel)"))
                 .help("paddle.jit.save writes a model as NAME.json and NAME.pdiparams")
                 .in_file(folder)
@@ -113,19 +113,49 @@ fn only_model_in(folder: &Path) -> Result<PathBuf> {
     }
 }
 
+/// Whether the file is what a user may take for a model, and so deserves to be told what it is.
+fn has_own_message(path: &Path) -> bool {
+    match path.extension().and_then(|suffix| suffix.to_str()) {
+        Some("pdparams" | "safetensors") => true,
+        Some("json") => FileKind::of_file(path) == FileKind::PaddleJs,
+        _ => false,
+    }
+}
+
+/// The folder of `config.json` and `model.safetensors` that `named` is, wraps, or is one of those two files of. PaddleX
+/// publishes models so, and only its own code holds their graph. A saved graph beside them comes first.
+pub fn safetensors_folder(named: &Path) -> Option<PathBuf> {
+    const FILES: [&str; 2] = ["config.json", "model.safetensors"];
+    let has_both = |folder: &Path| FILES.iter().all(|name| folder.join(name).is_file());
+    if !named.is_dir() {
+        let folder = folder_of(named);
+        return (FILES.contains(&&*name_of(named)) && has_both(folder)).then(|| folder.to_owned());
+    }
+    let inside = entries(named).ok()?;
+    if graph_with_prefix(named).is_some() || !models_among(&inside).is_empty() {
+        return None;
+    }
+    if has_both(named) {
+        return Some(named.to_owned());
+    }
+    let below = paths_below(inside.clone());
+    let folders: Vec<_> = inside.iter().chain(&below).filter(|path| has_both(path)).collect();
+    if let ([only], []) = (&folders[..], &models_among(&below)[..]) { Some(only.to_path_buf()) } else { None }
+}
+
 /// A download wraps the model's folder in one or two more.
-fn models_below(mut found: Vec<PathBuf>) -> Vec<PathBuf> {
+fn paths_below(mut found: Vec<PathBuf>) -> Vec<PathBuf> {
     let is_searched = |path: &&PathBuf| {
         let name = name_of(path);
         !name.starts_with('.') && name != "__MACOSX" && path.is_dir() && !path.is_symlink()
     };
-    let mut models = Vec::new();
+    let mut paths = Vec::new();
     for _ in 0..MOST_DEPTH {
         let folders = found.iter().filter(is_searched).take(MOST_FOLDERS);
         found = folders.flat_map(|folder| entries(folder).unwrap_or_default()).collect();
-        models.extend(models_among(&found));
+        paths.extend_from_slice(&found);
     }
-    models
+    paths
 }
 
 fn models_among(paths: &[PathBuf]) -> Vec<PathBuf> {

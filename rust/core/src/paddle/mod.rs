@@ -28,7 +28,7 @@ use crate::problem::{Location, Problem};
 
 pub use attribute::Attribute;
 pub use file_kind::{FileKind, unreadable};
-pub use find::name_of;
+pub use find::{name_of, safetensors_folder};
 pub use flow::{Flow, Origin, flow};
 pub use open::{ModelPaths, open};
 pub use probing::probing;

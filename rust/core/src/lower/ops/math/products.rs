@@ -45,6 +45,9 @@ fn matmul_with_flatten<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 /// A product counts as quantised only if its factor comes straight from a `DequantizeLinear`, so its input is reshaped instead.
 fn reshaped_before_dequantizing<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Result<Val<'g>> {
+    if let Some(quantizer) = x.producer().filter(|node| node.op == FakeQuant && x.rank().ok() != Some(dims.len())) {
+        return Ok(quantizer.rebuild_on(quantizer.x().reshape_to(dims)).emit());
+    }
     let operands = x.producer().filter(|_| x.is_made_by(DequantizeLinear)).map(|node| node.args()).unwrap_or_default();
     Ok(match operands[..] {
         [Some(quantized), Some(scale), zero_point] if scale.rank()? == 0 && x.rank()? != dims.len() => {

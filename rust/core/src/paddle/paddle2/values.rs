@@ -164,10 +164,6 @@ impl<'s> Values<'s> {
         self.types.len()
     }
 
-    pub fn warn(&mut self, text: String) {
-        self.add_warning(Warning { text, output: None });
-    }
-
     pub fn add_warning(&mut self, warning: Warning) {
         const MOST: usize = 20;
         if self.warnings.len() < MOST && !self.warnings.contains(&warning) {

@@ -2,16 +2,16 @@
 
 from ..recipe import CANCELLING, SINGLE, on
 
-SMALL = "within({x}, -4, 4)"
-INSIDE = "paddle.tanh(within({x}, -4, 4)) * 0.9"
+SMALL = "within(filled({x}), -4, 4)"
+INSIDE = "paddle.tanh(within(filled({x}), -4, 4)) * 0.9"
 POSITIVE = f"{SMALL}.abs() + 0.5"
-OTHER = "within({same(x)}, -4, 4)"
-BROADCAST = "within({into(x)}, -4, 4)"
+OTHER = "within(filled({same(x)}), -4, 4)"
+BROADCAST = "within(filled({into(x)}), -4, 4)"
 
 
 def slopes(order, functions, *arguments, rank=range(1, 5)):
     templates = [f"slope({order}, {function}, {', '.join(arguments)})" for function in functions]
-    return on(SINGLE, *templates, rank=rank, rounding=CANCELLING, empty=False, weight=0.05)
+    return on(SINGLE, *templates, rank=rank, rounding=CANCELLING, weight=0.05)
 
 
 def of_x(*expressions):

@@ -33,7 +33,7 @@ test_reshapes = table(
     rest_beside_a_copy=on_shapes(lambda x: x.reshape([0, -1]), *ONE_ZERO[:2]),
     rest_beside_a_size=on_shapes(lambda x: x.reshape([size(x, 0), -1, 2]), *ONE_ZERO),
     rest_beside_a_moved_size=on_shapes(lambda x: x.reshape([-1, size(x, 0)]), *ONE_ZERO),
-    rest_beside_a_product=on_shapes(lambda x: x.reshape([size(x, 0) * size(x, 1), -1]), *ONE_ZERO),
+    rest_beside_a_product=on_shapes(lambda x: x.reshape([size(x, 0) * size(x, 1), -1]), *IMAGES[:3]),
     swapped_sizes=on_shapes(lambda x: x.reshape([size(x, 1), size(x, 0), 2, 2]), *ONE_ZERO, (0, 0, 4), known=[2]),
     chain=on_shapes(lambda x: x.unsqueeze(1).flatten(3).flatten(0, 1), *IMAGES),
     size_of_another=case(

@@ -87,7 +87,10 @@ fn with_rest_resolved<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Vec<Dim<'g>> {
     let rest = match quotient.and_then(Extent::known) {
         Some(size) => Dim::Known(size),
         None if is_safe => Dim::Known(-1),
-        None => rest_beside(&input_dims, &others),
+        None => match input_shape.iter().position(|&size| Some(size) == quotient) {
+            Some(axis) => input_dims[axis],
+            None => rest_beside(&input_dims, &others),
+        },
     };
     dims.iter().map(|&dim| if dim.is(-1) { rest } else { dim }).collect()
 }

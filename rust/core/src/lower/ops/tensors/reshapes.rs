@@ -6,7 +6,7 @@ use crate::ir::sizes::{may_be_empty, rest_beside};
 use crate::lower::prelude::*;
 
 const EMPTY_RESULT: &str = "for an empty input, a 0 in the shape copies a size as in Paddle 2 and in the graph's record, \
-    where the kernel of 3.3 gives 0; and a -1 that is one number for every other input stays that number";
+    where the kernel of 3.3 gives 0; and a -1 that is one number, or one of the input's sizes, for every other input stays that";
 
 pub const OPS: &[Row] = rows! {
     "reshape" => reshape, EMPTY_RESULT;

@@ -50,6 +50,9 @@ class _Runtime(TypedDict, total=False):
 
 class InspectKeywords(_Runtime, total=False):
     no_nms: Annotated[bool, "--no-nms", "Ends a detector at the `boxes` and `scores` that its NMS would get."]
+    fixed_nms: Annotated[
+        bool, "--fixed-nms", "Writes a detector's NMS in ops of fixed sizes, and pads its detections with class -1."
+    ]
 
 
 class _Weights(TypedDict, total=False):

@@ -1,10 +1,16 @@
 """Non-maximum suppression and region proposals."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
+import onnx
+import p2o
+import pytest
 from paddle import _C_ops
 from paddle.static import nn
 from paddle.vision import ops
-from support.cases import case, fixed, floats, table
+from support.cases import assert_same, case, feed, fixed, floats, save, table
 
 
 def boxes(*shape, extent=10.0, seed=0):
@@ -50,7 +56,7 @@ TIED = (BATCH[0], np.round(BATCH[1] * 4) / 4)
 # Corners in any order on a small grid: inverted boxes, empty boxes, and boxes that only touch.
 IMPROPER = fixed(np.round(floats(2, 40, 4, low=0, high=4)), -1)
 
-test_multiclass_nms = table(
+MULTICLASS = dict(
     unlimited=multiclass(*BATCH, more=OTHER_BATCHES),
     limited=multiclass(*BATCH, top=8, keep=7, background=0, more=OTHER_BATCHES),
     one_image=multiclass(*(fixed(one) for one in (boxes(1, 30), scores(1, 4, 30))), top=100, keep=5, background=2),
@@ -68,6 +74,7 @@ test_multiclass_nms = table(
     regions_of_one_image=multiclass(*regions(3, 25), top=6, background=0),
     regions_tied=multiclass(regions(3, 12, 13)[0], np.round(scores(25, 3) * 4) / 4, counts(12, 13), keep=5),
 )
+test_multiclass_nms = table(**MULTICLASS)
 
 
 def polygons(*shape, corners=4, extent=10.0, dents=0.0):
@@ -94,7 +101,7 @@ OTHER_TURNED = (
 # Each overlaps only the next, which scores a little less.
 CHAIN = as_corners(np.arange(150)[None, :, None] * [1, 0, 1, 0] + [0, 0, 2, 2])
 
-test_polygon_nms = table(
+POLYGON = dict(
     unlimited=multiclass(*TURNED, overlap=0.1, more=OTHER_TURNED),
     limited=multiclass(*TURNED, top=90, keep=7, background=1, normalized=False, more=OTHER_TURNED),
     ties=multiclass(TURNED[0], np.round(TURNED[1] * 4) / 4, top=9, keep=11, score=0.25),
@@ -110,6 +117,7 @@ test_polygon_nms = table(
     sixteen_corners=multiclass(polygons(1, 30, corners=16, dents=0.3), scores(1, 2, 30), overlap=0.2),
     float64=multiclass(fixed(TURNED[0].array.astype("float64"), -1), TURNED[1].astype("float64"), overlap=0.2),
 )
+test_polygon_nms = table(**POLYGON)
 
 
 def matrix(*inputs, more=(), **changed):
@@ -117,7 +125,7 @@ def matrix(*inputs, more=(), **changed):
     return case(lambda boxes, scores: ops.matrix_nms(boxes, scores, return_index=True, **settings), *inputs, more=more)
 
 
-test_matrix_nms = table(
+MATRIX = dict(
     linear=matrix(*BATCH, more=OTHER_BATCHES),
     gaussian=matrix(*BATCH, use_gaussian=True, gaussian_sigma=1.5, nms_top_k=9, keep_top_k=12, background_label=1),
     pixels=matrix(*images(1, 3, 30, extent=3), normalized=False, keep_top_k=10, background_label=0),
@@ -125,8 +133,9 @@ test_matrix_nms = table(
     improper=matrix(IMPROPER, scores(2, 3, 40)),
     float64=matrix(fixed(boxes(2, 20).astype("float64"), -1), scores(2, 3, 20).astype("float64")),
 )
+test_matrix_nms = table(**MATRIX)
 
-test_nms = table(
+PLAIN = dict(
     in_order=case(lambda x: ops.nms(x, 0.3), fixed(boxes(40), -1), more=[(boxes(1),), (boxes(90),)], op="nms"),
     beside_a_branch=case(
         lambda x: (lambda kept: nn.cond(x.sum() > 0, lambda: -1 - kept, lambda: kept))(ops.nms(x, 0.3)),
@@ -135,6 +144,40 @@ test_nms = table(
     by_score=case(lambda x, score: ops.nms(x, 0.5, score), fixed(boxes(40), -1), scores(40)),
     improper=case(lambda x: ops.nms(x, 0.1), fixed(IMPROPER.array[0], -1)),
 )
+test_nms = table(**PLAIN)
+
+
+def assert_padded(outputs, wanted):
+    """Paddle's rows come first. The rest are of class -1 in the detections, and zeros in all else."""
+    assert_same([got[: len(want)] for got, want in zip(outputs, wanted, strict=True)], wanted)
+    for got, want in zip(outputs, wanted, strict=True):
+        padding = got[len(want) :].copy()
+        if padding.dtype.kind == "f":
+            padding[:, 0] += 1
+        assert not padding.any()
+
+
+def padded(cases):
+    return {name: replace(one, options={"fixed_nms": True}, compare=assert_padded) for name, one in cases.items()}
+
+
+test_fixed_multiclass_nms = table(**padded({name: one for name, one in MULTICLASS.items() if "regions" not in name}))
+test_fixed_polygon_nms = table(**padded(POLYGON))
+test_fixed_matrix_nms = table(**padded(MATRIX))
+test_fixed_nms = table(**padded({name: one for name, one in PLAIN.items() if name != "beside_a_branch"}))
+test_fixed_nms_refuses_two_stages = table(
+    regions=replace(MULTICLASS["regions"], options={"fixed_nms": True}, refused="two-stage"),
+)
+
+
+@pytest.mark.parametrize("one", [MULTICLASS["limited"], POLYGON["limited"], MATRIX["gaussian"]])
+def test_with_fixed_nms_every_size_is_known(one, tmp_path):
+    model, (wanted,) = save(one.function, one.inputs, tmp_path, feeds=[feed(one.inputs)])
+    proto = p2o.to_onnx(model, fixed_nms=True)
+    assert not re.search("NonMaxSuppression|NonZero", onnx.printer.to_text(proto.graph))
+    rows = [output.type.tensor_type.shape.dim[0].dim_value for output in proto.graph.output]
+    most_kept = max(counts.max() for counts in wanted if counts.ndim == 1)
+    assert sorted(rows) == [3, 3 * most_kept, 3 * most_kept]
 
 
 def head(count, height, width):

@@ -35,6 +35,8 @@ pub struct Config {
     pub rename: IndexMap<String, String>,
     /// Ends a detector at the boxes and scores that its NMS would get.
     pub no_nms: bool,
+    /// Pads the detections, so that every size follows from those of the inputs.
+    pub fixed_nms: bool,
     #[serde(deserialize_with = "forms::texts")]
     pub metadata: IndexMap<String, String>,
     /// The checksums of the files that go beside the model, from its `FolderPlan`.
@@ -78,6 +80,7 @@ impl Default for Config {
             outputs: None,
             rename: IndexMap::new(),
             no_nms: false,
+            fixed_nms: false,
             metadata: IndexMap::new(),
             side_files: BTreeMap::new(),
             fp16: false,
@@ -113,6 +116,11 @@ impl Config {
         }
         if self.metadata.contains_key("") {
             return Err(Problem::option("--metadata", "a key is empty"));
+        }
+        if self.fixed_nms && self.no_nms {
+            return Err(
+                Problem::option("--fixed-nms", "it keeps the NMS, and --no-nms cuts it off").help("leave one out")
+            );
         }
         check_names("--outputs", self.outputs.as_deref())?;
         check_names("--keep-fp32", self.keep_fp32.as_deref())?;

@@ -25,6 +25,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
     let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
     let has_fp16_weights = |c: &Context| c.plan.default == Precision::Float16Weights;
     vec![
+        P::function("pad-detections", |g, model, _| Ok(legalize::pad_outputs(g, model)?)).only_if(|c| c.config.fixed_nms),
         P::once("means-of-nothing", |_| special_values::means()).only_if(|c| !c.target.takes_plain_forms),
         P::once("plain-forms", |_| special_values::plain_forms()).only_if(|c| c.target.takes_plain_forms),
         P::once("exact-forms", exact_forms).only_if(|c| !c.target.takes_plain_forms),
@@ -102,6 +103,7 @@ pub fn run(
 ) -> Result<Outcome, Problems> {
     let target = Target::named(&config.target)?;
     target.runtime(opset)?;
+    let config = &Config { fixed_nms: config.fixed_nms || target.needs_fixed_nms, ..config.clone() };
     let (model, problems) = lower::lower(g, program, config, hooks, opset, !target.has_standard_types)?;
     after_pass(LOWERING, &model);
     problems.into_result()?;
@@ -121,6 +123,7 @@ pub fn run_passes(
     let plan = PrecisionPlan::new(config);
     let runtime = Runtime { precision: plan.default, narrows_float64: config.fp32, ..target.runtime(opset)? };
     model.declares_shapes = !target.infers_own_shapes;
+    model.has_local_constants = target.needs_local_constants;
     let mut context = Context { config, hooks, target, runtime, plan, qdq: QdqLayout::default(), layers: Vec::new() };
     let manager = PassManager { g, is_cancelled: hooks.is_cancelled, explains: config.explain };
     let outcome = manager.run(&passes(), &mut model, &mut context, after_pass);
@@ -204,7 +207,7 @@ fn seal_outputs(g: &Graph, model: &mut Model, _: &mut Context) -> Result<(), Pro
 fn advise_on_nms(problem: Problem) -> Problem {
     let is_at_nms = problem.location.as_ref().is_some_and(|location| lower::is_final_nms(&location.op));
     if is_at_nms && problem.code == Code::UnsupportedUse {
-        return problem.help("convert with --no-nms, and suppress the boxes in your own code");
+        return problem.help("convert with --fixed-nms; or with --no-nms, and suppress the boxes in your own code");
     }
     problem
 }

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use prost::Message;
 
 use super::messages::{self as proto, AttributeProto, AttributeType, GraphProto, NodeProto, TensorProto, TypeProto};
 use super::names::Names;
 use crate::ir::model::Model;
-use crate::ir::tensor::{DType, Size};
+use crate::ir::tensor::{DType, Size, Tensor};
 use crate::ir::{Attr, Block, Graph, Node, ValueId, Weight};
 
-/// A constant or a weight. All of them belong to the main graph, where nested blocks see them too.
+/// A larger constant is not worth a copy in each block, and is seldom shared with a node outside.
+const LARGEST_LOCAL_CONSTANT: usize = 1 << 12;
+
+/// A constant or a weight of the main graph, where nested blocks see it too.
 pub struct Initializer {
     pub name: String,
     pub weight: Arc<Weight>,
@@ -27,6 +31,8 @@ pub fn encode_graph(g: &Graph, model: &Model) -> EncodedGraph {
         g,
         names: Names::new(g),
         declares_shapes: model.declares_shapes,
+        has_local_constants: model.has_local_constants,
+        local_constants: None,
         initializers: Vec::new(),
         node_count: 0,
     };
@@ -44,10 +50,19 @@ pub fn tensor_head(name: &str, dtype: DType, shape: &[usize]) -> TensorProto {
     TensorProto { dims, data_type: dtype.onnx_code(), name: name.to_owned(), ..TensorProto::default() }
 }
 
+fn whole_tensor(name: &str, tensor: &Tensor) -> TensorProto {
+    let mut proto = tensor_head(name, tensor.dtype(), tensor.shape());
+    tensor.write_bytes(&mut proto.raw_data);
+    proto
+}
+
 struct Encoder<'g> {
     g: &'g Graph,
     names: Names<'g>,
     declares_shapes: bool,
+    has_local_constants: bool,
+    /// Of the nested block being encoded, if it holds its own.
+    local_constants: Option<IndexMap<ValueId, TensorProto>>,
     initializers: Vec<Initializer>,
     node_count: usize,
 }
@@ -75,7 +90,21 @@ impl Encoder<'_> {
         graph
     }
 
+    fn nested_block(&mut self, name: &str, block: &Block) -> GraphProto {
+        let outer = std::mem::replace(&mut self.local_constants, self.has_local_constants.then(IndexMap::new));
+        let graph = self.block(name, block);
+        let local = std::mem::replace(&mut self.local_constants, outer);
+        GraphProto { initializer: local.into_iter().flat_map(IndexMap::into_values).collect(), ..graph }
+    }
+
     fn name(&mut self, id: ValueId) -> String {
+        let small = || self.g.val(id).as_constant().filter(|constant| constant.len() <= LARGEST_LOCAL_CONSTANT);
+        if let Some(local) = &mut self.local_constants
+            && let Some(constant) = small()
+        {
+            let tensor = local.entry(id).or_insert_with(|| whole_tensor(&self.names.unique("constant"), &constant));
+            return tensor.name.clone();
+        }
         let known = self.names.get(id);
         let name = known.unwrap_or_else(|| {
             let name = self.names.define_stored(id);
@@ -108,7 +137,7 @@ impl Encoder<'_> {
         let mut attribute: Vec<_> =
             node.attrs.iter().map(|(key, value)| encode_attribute(key, value).encode_to_vec()).collect();
         for (key, block) in &node.blocks {
-            let g = Some(self.block(&format!("{name}/{key}"), block));
+            let g = Some(self.nested_block(&format!("{name}/{key}"), block));
             attribute.push(AttributeProto { g, ..attribute_head(key, AttributeType::Graph) }.encode_to_vec());
         }
         NodeProto { input, output, name, doc_string, op_type: node.op.to_string(), attribute, domain: String::new() }
@@ -155,10 +184,6 @@ fn encode_attribute(name: &str, value: &Attr) -> AttributeProto {
             strings: texts.iter().map(|&text| text.to_owned()).collect(),
             ..head(AttributeType::Strings)
         },
-        Attr::Tensor(tensor) => {
-            let mut t = tensor_head("", tensor.dtype(), tensor.shape());
-            tensor.write_bytes(&mut t.raw_data);
-            AttributeProto { t: Some(t), ..head(AttributeType::Tensor) }
-        }
+        Attr::Tensor(tensor) => AttributeProto { t: Some(whole_tensor("", tensor)), ..head(AttributeType::Tensor) },
     }
 }

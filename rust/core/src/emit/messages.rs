@@ -45,6 +45,9 @@ pub struct GraphProto {
     pub node: Vec<Vec<u8>>,
     #[prost(string, tag = 2)]
     pub name: String,
+    /// Only in a nested block. Those of the main graph are streamed.
+    #[prost(message, repeated, tag = 5)]
+    pub initializer: Vec<TensorProto>,
     #[prost(bytes = "vec", repeated, tag = 11)]
     pub input: Vec<Vec<u8>>,
     #[prost(bytes = "vec", repeated, tag = 12)]

@@ -4,7 +4,7 @@ use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attrs::Attrs;
 use super::node::{Block, LocationId, Node, NodeId, Value, ValueId};
@@ -137,6 +137,19 @@ impl Graph {
     /// How many blocks lie round the one being built.
     pub fn depth(&self) -> usize {
         self.open_blocks.get().saturating_sub(1)
+    }
+
+    /// The computed values that a block reads from outside, each once.
+    pub fn captures(&self, block: &Block) -> Vec<ValueId> {
+        let mut local: FxHashSet<ValueId> = block.inputs.iter().copied().collect();
+        let mut read = Vec::new();
+        self.walk(block, &mut |node| {
+            local.extend(node.outputs.iter().chain(node.blocks.iter().flat_map(|(_, inner)| &inner.inputs)));
+            read.extend(node.inputs.iter().flatten().chain(node.blocks.iter().flat_map(|(_, inner)| &inner.outputs)));
+        });
+        read.extend(&block.outputs);
+        read.retain(|&id| !self.val(id).is_stored() && local.insert(id));
+        read
     }
 
     /// Every node of a block, the nested ones before their parent.

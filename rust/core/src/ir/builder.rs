@@ -210,6 +210,11 @@ impl<'g> NodeBuilder<'g> {
         self
     }
 
+    pub(super) fn custom_like(mut self, custom: &Rc<UsersOp>) -> Self {
+        self.node.custom = Some(custom.clone());
+        self
+    }
+
     /// States the result types, for a node that has no shape rule. Such a node is never folded.
     pub fn typed(mut self, types: impl Into<Vec<Type>>) -> Self {
         self.types = Some(types.into());

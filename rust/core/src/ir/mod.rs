@@ -7,6 +7,7 @@
 mod arena;
 mod attrs;
 mod builder;
+mod cloning;
 mod constants;
 mod contents;
 mod dim;
@@ -37,6 +38,7 @@ mod weight_product;
 pub use arena::Graph;
 pub use attrs::Attr;
 pub use builder::NodeBuilder;
+pub use cloning::Substitution;
 pub use dim::Dim;
 pub use node::{Block, Extents, LocationId, Node, NodeId, Source, Type, UsersOp, ValueId};
 pub use node_ref::{LOOP_INPUTS, LOOP_OUTPUTS, NodeRef};

@@ -15,6 +15,8 @@ pub struct Model {
     pub domains: Vec<(String, i64)>,
     /// Whether the file states the shapes that p2o inferred.
     pub declares_shapes: bool,
+    /// Whether each branch and loop holds the constants that it reads.
+    pub has_local_constants: bool,
     /// What the file records of itself.
     pub metadata: Vec<(String, String)>,
     /// What the user should know, such as a renamed output.

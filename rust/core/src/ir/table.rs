@@ -143,6 +143,8 @@ macro_rules! op_table {
         ConstantOfShape(sizes) { ; value } [ConstantOfShape: filled, NONE, Evaluated;]
         Range(start, end, step) {} [Range: common(layout::range), NONE, Evaluated;]
 
+        FirstRows(x, count) {} [FirstRows: stated, COMPOSITE, Never;]
+
         Pool(x) { kernel_shape, strides, count_include_pad = false; pads, auto_pad } [
             MaxPool: with_indices(windows::pool), SELECTS | HALF, Never;
             AveragePool: same_dtype(windows::pool), HALF, Never;

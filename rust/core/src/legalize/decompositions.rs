@@ -75,7 +75,11 @@ pub fn has_formula(op: OpType) -> bool {
 /// Writes an unsupported op as its formula.
 pub fn decompose_by_formula<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     runtime.require_unsupported(&node)?;
-    plan(move || formula(node.op).and_then(|formula| formula(&node)).unwrap_or_else(|| Ok(node.result())))
+    plan(move || by_formula(&node))
+}
+
+pub fn by_formula<'g>(node: &NodeRef<'g>) -> Result<Val<'g>> {
+    formula(node.op).and_then(|formula| formula(node)).unwrap_or_else(|| Ok(node.result()))
 }
 
 fn below_zero<'g>(x: Val<'g>, instead: Val<'g>) -> Val<'g> {

@@ -9,6 +9,7 @@ mod grid_sample;
 mod kernels;
 mod narrower_ops;
 mod outputs;
+mod padded_outputs;
 pub mod padding;
 mod resampling;
 mod runtime;
@@ -18,11 +19,12 @@ mod signatures;
 mod tests;
 mod unsupported;
 
-pub use decompositions::{batch_norm, clip};
+pub use decompositions::{batch_norm, by_formula, clip};
 pub use kernels::Kernels;
 pub use outputs::seal;
+pub use padded_outputs::pad_outputs;
 pub use runtime::Runtime;
-pub use unsupported::Unsupported;
+pub use unsupported::{Unsupported, keeps_shapes};
 
 use crate::ir::ops::*;
 use crate::problem::{Code, Problems};
@@ -32,6 +34,7 @@ pub const COMPOSITES: &[Rule<Runtime>] = rules! {
     composites::decompose_attention,
     composites::decompose_group_norm,
     composites::decompose_rms_norm,
+    padded_outputs::decompose_first_rows,
 };
 
 pub const DECOMPOSITIONS: &[Rule<Runtime>] = rules! {

@@ -71,6 +71,10 @@ snapshots! {
         shared_heads: |g| g.node(MaskedAttention, [input(g, &[1, 3, 4, 8]), input(g, &[1, 5, 2, 8]), input(g, &[1, 5, 2, 6]), g.scalar(F32, 0.5)]).emit();
     }
 
+    decompose_first_rows {
+        two: |g| g.node(FirstRows, [input(g, &[5, 6]), g.ints(&[2])]).typed([Type::tensor(F32, [g.fresh_size(), crate::ir::Extent::Known(6)])]).emit();
+    }
+
     decompose_group_norm {
         scaled: |g| g.node(GroupNorm, [image(g), weight(g, &[4]), weight(g, &[4])]).num_groups(2).epsilon(1e-5).emit();
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use crate::ir::LOOP_INPUTS;
 use crate::rewrite::prelude::*;
 
 /// A node is such a use if it meets every condition that is stated.
@@ -39,6 +40,12 @@ pub struct Unsupported {
     empty_result: bool,
     /// A number of axes that a result passes.
     axes_over: Option<usize>,
+    /// A number that a known `k` passes.
+    k_over: Option<i64>,
+    /// Whether a loop's value may change its shape from round to round, or a branch's from side to side.
+    changing_shapes: bool,
+    /// Whether it is inside a loop or a branch.
+    nested: bool,
 }
 
 impl Unsupported {
@@ -46,7 +53,8 @@ impl Unsupported {
     pub fn is_plain(&self) -> bool {
         let on_operands = !self.with.is_empty() || !self.ranks.is_empty() || self.named_operands().next().is_some();
         let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
-        !(on_operands || on_results || self.empty_result || self.holds.is_some())
+        let on_loops = self.holds.is_some() || self.changing_shapes || self.nested;
+        !(on_operands || on_results || on_loops || self.empty_result || self.k_over.is_some())
     }
 
     fn named_operands(&self) -> impl Iterator<Item = &String> {
@@ -81,6 +89,9 @@ impl Unsupported {
             && (!self.empty || data.chain(node.results()).any(is_empty))
             && (!self.empty_result || node.results().into_iter().any(is_empty))
             && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
+            && self.k_over.is_none_or(|most| node.operand_named("k").and_then(Val::as_int).is_some_and(|k| k > most))
+            && (!self.changing_shapes || changes_shapes(node))
+            && (!self.nested || node.g.is_nested())
     }
 
     /// The names in it that stand for nothing.
@@ -96,6 +107,17 @@ impl Unsupported {
             .chain(self.with.keys().filter(|name| !is_attribute(name)))
             .collect()
     }
+}
+
+fn changes_shapes(node: &NodeRef) -> bool {
+    let types = |side: usize| node.blocks[side].1.outputs.iter().map(|&id| node.g.val(id).ty());
+    node.view().map_or_else(|| !types(0).eq(types(1)), |repeat: Loop| !keeps_shapes(&repeat))
+}
+
+/// Whether each value that a loop carries has one shape from the first round to the last.
+pub fn keeps_shapes(node: &Loop) -> bool {
+    let entries = node.args().into_iter().skip(LOOP_INPUTS).flatten();
+    entries.zip(node.results()).all(|(entry, result)| entry.ty() == result.ty())
 }
 
 /// The number of things that a node found is a size too.

@@ -77,6 +77,17 @@ impl<'g> Walk<'g> {
             return Ok(entries.to_vec());
         }
         let changed = self.aliases.changed_within(op.raw);
+        let has_array = entries
+            .iter()
+            .cloned()
+            .chain(changed.iter().map(|&id| self.item(id)))
+            .any(|item| matches!(item, Item::Array(_)));
+        if has_array
+            && condition.as_int().is_some()
+            && let Some(results) = self.unrolled(op, body, entries)?
+        {
+            return Ok(results);
+        }
         let kinds: Vec<Item> = entries.iter().cloned().chain(changed.iter().map(|&id| self.item(id))).collect();
         let records =
             body.arguments.iter().map(|argument| Some(&argument.recorded)).chain(changed.iter().map(|_| None));
@@ -133,6 +144,42 @@ impl<'g> Walk<'g> {
             op.raw.results.len()
         );
         Ok(self.finish(op, &changed, &kinds, results))
+    }
+
+    /// A loop over the images of a fixed batch, say, as plain nodes, so that its arrays stay lists. `None`, with nothing
+    /// changed, if the condition is not constant in every round.
+    fn unrolled(
+        &mut self,
+        op: &Op<'g>,
+        body: &'g paddle::Block<'g>,
+        entries: &[Item<'g>],
+    ) -> Result<Option<Vec<Item<'g>>>> {
+        const MOST_ROUNDS: usize = 64;
+        let checkpoint = self.checkpoint();
+        let (nodes, results) = op.g.capture(|| -> Result<_> {
+            let mut carried = entries.to_vec();
+            for _ in 0..MOST_ROUNDS {
+                body.arguments.iter().zip(carried).for_each(|(argument, item)| self.assign(argument.id, item));
+                let next = self.run(body, &[])?;
+                let Some((condition, values)) = next.split_first().filter(|_| next.len() == entries.len() + 1) else {
+                    break;
+                };
+                carried = values.to_vec();
+                match condition.tensor()?.cast(DType::Bool).as_int() {
+                    Some(0) => return Ok(Some(carried)),
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+            Ok(None)
+        });
+        let results = results?.filter(|_| !self.has_new_problems(&checkpoint));
+        if results.is_some() {
+            op.g.inline(&crate::ir::Block { nodes, ..Default::default() });
+        } else {
+            self.roll_back(checkpoint);
+        }
+        Ok(results)
     }
 
     /// A layer with its own gradient: only its forward block matters.

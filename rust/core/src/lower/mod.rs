@@ -168,6 +168,7 @@ fn lower_body<'g>(
         inner_values,
         domains: walk.domains.clone(),
         declares_shapes: true,
+        has_local_constants: false,
         metadata,
         notes,
         warnings: walk.warnings.sentences(),

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::changed_sizes::ChangedSizes;
 use super::freed_batch::FreedBatch;
 use super::hooks::Hooks;
+use super::ops;
 use super::ranks::VaryingRanks;
 use super::warnings::Warnings;
 use super::{Aliases, Item, Op, custom, table};
@@ -36,6 +37,13 @@ pub struct Walk<'g> {
     variables: FxHashMap<Id, Item<'g>>,
     /// Counts a loop's ops each time that its body is lowered again.
     steps: u64,
+}
+
+/// What lowering changes in a walk, for an attempt that may be given up.
+pub struct Checkpoint<'g> {
+    variables: FxHashMap<Id, Item<'g>>,
+    problems: Problems,
+    warnings: Warnings,
 }
 
 impl<'g> Walk<'g> {
@@ -74,6 +82,24 @@ impl<'g> Walk<'g> {
         self.variables.get(&self.aliases.variable(id)).cloned().unwrap_or(Item::Absent)
     }
 
+    pub fn checkpoint(&self) -> Checkpoint<'g> {
+        Checkpoint {
+            variables: self.variables.clone(),
+            problems: self.problems.clone(),
+            warnings: self.warnings.clone(),
+        }
+    }
+
+    pub fn has_new_problems(&self, since: &Checkpoint) -> bool {
+        self.problems.len() > since.problems.len()
+    }
+
+    pub fn roll_back(&mut self, to: Checkpoint<'g>) {
+        self.variables = to.variables;
+        self.problems = to.problems;
+        self.warnings = to.warnings;
+    }
+
     pub fn assign(&mut self, id: Id, item: Item<'g>) {
         if id != ABSENT {
             self.variables.insert(self.aliases.variable(id), item);
@@ -96,7 +122,9 @@ impl<'g> Walk<'g> {
         let ranks = self.ranks.clone();
         let operands = Vec::from_iter(raw.operands.iter().map(|&id| self.item(id)));
         let mut lower = |operands: &[Item<'g>]| {
-            let lowering = table::find(raw.name().trim_end_matches('_'));
+            let name = raw.name().trim_end_matches('_');
+            let lowering =
+                ops::fixed_size_lowering(name).filter(|_| self.config.fixed_nms).or_else(|| table::find(name));
             let mut op = Op::new(g, raw, operands.to_vec(), self.aliases, ranks.clone(), lowering);
             op.widens_bfloat16 = self.widens_bfloat16;
             let lowered = self.lower(&op);

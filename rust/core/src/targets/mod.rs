@@ -49,6 +49,12 @@ pub struct Target {
     /// Whether it treats NaN, infinities and last digits in its own way, so that no exact form would help.
     #[serde(default)]
     pub takes_plain_forms: bool,
+    /// Whether a branch or a loop must hold its own copy of each constant that it reads.
+    #[serde(default)]
+    pub needs_local_constants: bool,
+    /// Whether its `NonMaxSuppression` gives other boxes than the standard's, so that NMS is always a fixed search.
+    #[serde(default)]
+    pub needs_fixed_nms: bool,
     /// Whether it has every type that ONNX allows. If not, it is taken to have those that ONNX Runtime computes.
     #[serde(default)]
     pub has_standard_types: bool,

@@ -70,6 +70,10 @@ fn rows_added(g: &Graph) -> Vec<Val<'_>> {
         .unwrap()
 }
 
+fn doubled<'g>(rounds: Val<'g>, x: Val<'g>) -> Vec<Val<'g>> {
+    x.graph().repeat(Some(rounds), None, &[x], |_, last| Ok((None, vec![last[0] * 2.0]))).unwrap()
+}
+
 fn backwards(g: &Graph, end: i64) -> Val<'_> {
     matrix(g).slice_axes(&[0], &[2.into()], &[end.into()], &[Dim::Known(-1)])
 }
@@ -196,6 +200,47 @@ snapshots! {
     scatter_sums_by_elements {
         two_coordinates: |g| scatter_nd(g).reduction(Reduction::Add).emit();
         overwriting: |g| scatter_nd(g).emit() => "the scatter does not add";
+    }
+
+    reduce_in_rounds {
+        sums: |g| summed(input(g, &[3]));
+        maxima: |g| g.node(ScatterElements, [matrix(g), g.ints(&[0, -1, 3, 0]).unsqueeze(&[0]), input(g, &[1, 4])]).axis(1).reduction(Reduction::Max).emit();
+        overwriting: |g| g.node(ScatterElements, [input(g, &[3]), sizes(g, 3), input(g, &[3])]).axis(0).emit() => "the scatter overwrites";
+    }
+
+    nonzero_by_scatter {
+        of_a_matrix: |g| matrix(g).apply(Relu).apply(NonZero);
+        of_a_number: |g| input(g, &[]).apply(NonZero) => "the operand has no axes";
+    }
+
+    unroll_loop {
+        four_rounds: rows_added;
+        unknown_count: |g| doubled(rows(g), matrix(g)) => "the number of rounds is not known";
+        growing: |g| g.repeat(Some(g.int(2)), None, &[input(g, &[4])], |_, all| Ok((None, vec![g.concat(&[all[0]; 2], 0)]))).unwrap() => "a value changes its shape, or the body has a block of its own";
+        long: |g| doubled(g.int(1 << 20), matrix(g)) => "there would be too many nodes";
+    }
+
+    branch_as_loops {
+        found_or_none: |g| { let x = matrix(g); either(|| vec![x.apply(Relu).apply(NonZero)], || vec![x.apply(NonZero)], g) };
+        of_floats: |g| either(|| vec![matrix(g)], || vec![matrix(g)], g) => "each result has a fixed size, or is computed on a GPU";
+    }
+
+    list_captures {
+        computed: |g| { let step = matrix(g).apply(Relu); g.repeat(Some(g.int(2)), None, &[matrix(g)], |_, sum| Ok((None, vec![sum[0] + step]))).unwrap() };
+        an_input: rows_added => "it is nested, or reads nothing that is computed outside";
+    }
+
+    decompose_rare_op {
+        hard_swish: |g| matrix(g).apply(HardSwish);
+        float64: |g| matrix(g).cast(F64).apply(HardSwish) => "no accelerator would run it anyway";
+    }
+
+    or_by_and {
+        one_negated: |g| matrix(g).less(0).or(!matrix(g).less(0));
+    }
+
+    nan_by_equality {
+        roots: |g| matrix(g).apply(Sqrt).apply(IsNaN);
     }
 
     widen_half_scatter {

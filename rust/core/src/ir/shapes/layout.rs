@@ -175,6 +175,10 @@ pub fn range(node: &Range) -> Inferred {
     let count = match (start.as_float(), end.as_float(), step.as_float(), end.contents().as_deref()) {
         (Some(start), Some(end), Some(step), _) => Extent::Known(((end - start) / step).ceil().max(0.0) as i64),
         (Some(0.0), _, Some(1.0), Some(&[end])) if node.g.symbols().is_size(end) => end,
+        (_, _, Some(1.0), Some(&[end])) => {
+            let length = start.contents().and_then(|start| node.g.symbols().sub(end, *start.first()?).known());
+            length.map_or_else(|| node.g.fresh_size(), |length| Extent::Known(length.max(0)))
+        }
         _ => node.g.fresh_size(),
     };
     Ok(Some(vec![count]))

@@ -27,6 +27,13 @@ macro_rules! dispatch {
                 $($(OpType::$op => $rule(&as_form(node)? $(, $shape)?),)+)+
             }
         }
+
+        /// Whether the op has no shape rule, so that each node must state its types.
+        pub fn is_stated(op: OpType) -> bool {
+            match op {
+                $($(OpType::$op => stringify!($rule) == stringify!(stated),)+)+
+            }
+        }
     };
 }
 

@@ -22,6 +22,8 @@ const BASIC: Families = &[
     ("Shapes and constants", constants::OPS),
 ];
 
+pub use detection::fixed::lowering as fixed_size_lowering;
+
 pub const ALL: &[Families] = &[
     BASIC,
     tensors::FAMILIES,

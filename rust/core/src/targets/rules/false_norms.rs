@@ -1,6 +1,7 @@
 //! ONNX Runtime fuses `x / sqrt(mean(x ^ n) + e) * scale` into a norm by the names of its ops. It checks few of their
 //! operands, and drops the casts among them.
 
+use super::common_ops::unfusable_sum;
 use super::optimizer_faults::seen;
 use crate::rewrite::pattern::{any, result_of};
 use crate::rewrite::prelude::*;
@@ -78,13 +79,13 @@ impl<'g> Lookalike<'g> {
     }
 }
 
-/// Adds the epsilon of a false norm with a `Sum`, which the optimiser does not take for an `Add`.
+/// Subtracts the negated epsilon in a false norm, which the optimiser then does not recognise.
 pub fn block_false_norm_fusion(scaling: Mul) -> Planned {
     let norm = Lookalike::ending_in(&scaling).ok_or(Skip("nothing before it looks like a norm"))?;
     require(scaling.operands().any(|operand| operand.rank().ok() == Some(1)), "the scale is not a vector")?;
     require(!norm.is_true_norm(), "it is a norm, and is fused rightly")?;
     plan(move || {
-        let root = scaling.g.node(Sum, norm.padded.operands()).emit().apply(Sqrt);
+        let root = unfusable_sum(&norm.padded).apply(Sqrt);
         let operands =
             norm.quotient.operands().map(|operand| if seen(operand) == norm.root.result() { root } else { operand });
         Ok(norm.quotient.rebuild(operands).emit().cast(norm.scaled.dtype()) * norm.scale)

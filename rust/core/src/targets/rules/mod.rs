@@ -5,6 +5,8 @@ mod arithmetic;
 mod blocked_layout;
 mod broadcasts;
 mod casts;
+mod common_ops;
+mod control_flow;
 mod convolutions;
 mod einsum;
 mod empty_inputs;
@@ -52,11 +54,14 @@ pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
 
 /// Other ways to compute what the runtime has no right kernel for. What these build is optimised again.
 pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
+    control_flow::unroll_loop(runtime),
     quantized::dequantize_lone_weight for MatMul | Gemm,
     nms::refresh_selection,
     slices::bound_backward_slice,
     resizes::resize_channels_first,
     scatters::scatter_sums_by_elements,
+    scatters::nonzero_by_scatter,
+    common_ops::nan_by_equality,
     resizes::resize_only_last_axes,
     products::multiply_integers_by_sums,
     products::multiply_as_matrices,
@@ -108,6 +113,9 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
 /// Steer round faults of the runtime's optimiser and kernels. They run to a fixpoint together with the decompositions,
 /// and so see the nodes that the file will have.
 pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
+    common_ops::decompose_rare_op for Sum | HardSwish | Xor | Selu | Celu | Softsign,
+    common_ops::or_by_and,
+    control_flow::branch_as_loops,
     optimizer_faults::negate_integer_reciprocal,
     optimizer_faults::keep_axes_of_reciprocal,
     optimizer_faults::vector_as_matrix,
@@ -127,6 +135,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     quantized::block_dequantize_propagation for MaxPool | Reshape | Slice | Squeeze | Transpose | Unsqueeze,
     arithmetic::divide_by_one_for_zero for Div | Mod,
     scatters::widen_half_scatter,
+    scatters::reduce_in_rounds,
     arithmetic::widen_dft,
     pads::crop_by_slice,
     pools::pad_map_to_window for MaxPool,
@@ -154,6 +163,7 @@ pub const FIXUPS: &[Rule<Runtime>] = rules! {
     broadcasts::broadcast_choices for Where | Equal | Greater | LessOrEqual | GreaterOrEqual,
     broadcasts::broadcast_remainder for Mod,
     casts::cast_like_int64,
+    control_flow::list_captures,
     loops::copy_loop_results for Loop,
     loops::compute_empty_entries for Loop,
     loops::count_in_a_scalar for Gather | Unsqueeze | Add | Sub | Mul | Div | Equal | Less | Greater | Cast,

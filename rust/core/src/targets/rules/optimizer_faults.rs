@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::common_ops::unfusable_sum;
 use crate::legalize::padding::pad_by_concat;
 use crate::legalize::{Runtime, batch_norm, clip};
 use crate::rewrite::pattern::{any, result_of, stored, value};
@@ -73,7 +74,7 @@ pub fn block_scalar_activation_fusion(node: Unary) -> Planned {
 
 /// Keeps a GELU whose `x * 0.5` has other users from being fused.
 ///
-/// The optimiser does not take a `Sum` for the `Add` of the 1. Another user of `x` may be a second half, which it merges
+/// The optimiser does not take a `Sub` for the `Add` of the 1. Another user of `x` may be a second half, which it merges
 /// with this one.
 pub fn block_shared_gelu_fusion(product: Mul) -> Planned {
     let scaled = (value("x", |x| !x.is_stored()) * stored("factor")).named("half");
@@ -82,7 +83,7 @@ pub fn block_shared_gelu_fusion(product: Mul) -> Planned {
     let found = found.and_then(|found| Some((found["x"], found["half"], found.node::<Add>("gate")?)));
     let (x, half, gate) = found.ok_or(Skip("not the last product of a GELU"))?;
     require(half.uses() > 1 || x.uses() > 1 + reads(gate.result(), x, 8), "nothing else reads the half")?;
-    plan(move || Ok(half * product.g.node(Sum, gate.operands()).emit()))
+    plan(move || Ok(half * unfusable_sum(&gate)))
 }
 
 /// How often the arithmetic that ends in `val` reads `x`.

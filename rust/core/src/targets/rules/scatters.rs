@@ -50,3 +50,65 @@ pub fn align_scatter_indices(scatter: ScatterND) -> Planned {
         Ok(scatter.rebuild([x, indices, updates]).emit())
     })
 }
+
+/// Writes a scatter that reduces as a loop of plain ones. In each round, one of the updates that wait for a cell gets it.
+pub fn reduce_in_rounds(scatter: ScatterElements) -> Planned {
+    let reduction = scatter.reduction().ok_or(Skip("the scatter overwrites"))?;
+    plan(move || {
+        let g = scatter.g;
+        let updates = scatter.updates();
+        let axis = scatter.x().axis(scatter.axis().unwrap_or(0))? as i64;
+        let size = scatter.x().dim(axis)?;
+        let spare = size.scalar(g).cast(DType::I32);
+        let indices = scatter.indices().cast(DType::I32);
+        let cells = indices.less(0).select(indices + spare, indices);
+        let write = |all, at, values| g.node(ScatterElements, [all, at, values]).axis(axis).emit();
+        let read = |all, at| g.node(GatherElements, [all, at]).axis(axis).emit();
+
+        let mut growth = vec![Dim::Known(0); updates.rank()?];
+        growth[axis as usize] = 1.into();
+        let padded = scatter.x().pad(&vec![Dim::Known(0); growth.len()], &growth, updates.like(0));
+        let no_owners = g.fill(padded.shape_tensor(), cells.like(0));
+        let ones = g.fill(updates.shape_tensor(), cells.like(1));
+        let tickets = ones.with(CumSum, g.int(axis));
+        // Padding is often zeros for one cell, which would take a round each.
+        let waiting = if reduction == Reduction::Add { !updates.equal(0) } else { ones.greater(0) };
+        let last = g.repeat(None, Some(g.scalar(DType::Bool, 1.0)), &[padded, waiting], |_, state| {
+            let wanted = state[1].select(cells, spare);
+            let wins = state[1].and(read(write(no_owners, wanted, tickets), wanted).equal(tickets));
+            let won = wins.select(cells, spare);
+            let old = read(state[0], won);
+            let new = match reduction {
+                Reduction::Add => old + updates,
+                Reduction::Mul => old * updates,
+                Reduction::Max => old.max(updates),
+                Reduction::Min => old.min(updates),
+            };
+            let left = state[1].and(!wins);
+            let goes_on = left.cast(DType::I32).flatten().reduce(ReduceSum, &[0], false).greater(0);
+            Ok((Some(goes_on), vec![write(state[0], won, new), left]))
+        })?;
+        Ok(last[0].slice(axis, 0, size).assume_shape(scatter.result().shape()?))
+    })
+}
+
+/// Finds the positions that are not zero by a running count and a scatter.
+pub fn nonzero_by_scatter(node: NonZero) -> Planned {
+    require(node.x().rank().is_ok_and(|rank| rank > 0), "the operand has no axes")?;
+    plan(move || {
+        let g = node.g;
+        let sizes = node.x().dims()?;
+        let length = Dim::product(&sizes);
+        let is_set = node.x().cast(DType::Bool).flatten();
+        let marks = is_set.cast(DType::I64);
+        let slots = is_set.select(marks.with(CumSum, g.int(0)) - 1, length.scalar(g));
+        let zeros = g.fill((length + 1).vector(g), g.int(0));
+        let packed = g.node(ScatterElements, [zeros, slots, g.positions(length)]).axis(0).emit();
+        let strides = Vec::from_iter((1..=sizes.len()).map(|after| Dim::product(&sizes[after..])));
+        let quotients = packed / g.sizes(&strides).unsqueeze(&[1]).max(1);
+        let column = g.sizes(&sizes).unsqueeze(&[1]).max(1);
+        let coordinates = quotients - quotients / column * column;
+        let count = Dim::from(marks.reduce(ReduceSum, &[0], true));
+        Ok(coordinates.slice(1, 0, count).assume_shape(node.result().shape()?))
+    })
+}

@@ -57,6 +57,32 @@ fn replaced_if<'g>(
 }
 
 impl Greedy {
+    pub fn of_multiclass_nms(op: &Op) -> Result<Self> {
+        Ok(Greedy {
+            score_threshold: op.attr("score_threshold")?,
+            most_candidates: op.attr("nms_top_k")?,
+            most_kept: op.attr("keep_top_k")?,
+            overlap_threshold: op.attr("nms_threshold")?,
+            eta: op.attr("nms_eta")?,
+            is_inclusive: !op.attr::<bool>("normalized")?,
+            are_proper: false,
+        })
+    }
+
+    pub fn of_nms(op: &Op) -> Result<Self> {
+        let threshold: f64 = op.attr("threshold")?;
+        ensure!(threshold >= 0.0, unsupported, "a negative overlap threshold is not converted");
+        Ok(Greedy {
+            score_threshold: f64::NEG_INFINITY,
+            most_candidates: -1,
+            most_kept: -1,
+            overlap_threshold: threshold.min(1.0),
+            eta: 1.0,
+            is_inclusive: false,
+            are_proper: false,
+        })
+    }
+
     pub fn select<'g>(self, boxes: Val<'g>, scores: Val<'g>) -> Result<Val<'g>> {
         if self.is_adaptive() || boxes.dtype() == DType::F64 || !(0.0..=1.0).contains(&self.overlap_threshold) {
             return self.by_loop(boxes, scores);

@@ -10,7 +10,7 @@ pub const OPS: &[Row] = rows! {
 };
 
 /// The most pairs of boxes that are compared at once.
-const MOST_PAIRS: i64 = 1 << 20;
+pub const MOST_PAIRS: i64 = 1 << 20;
 
 /// Loops over the classes that have candidates, so that each one's matrix is only as large as it must be.
 fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
@@ -53,7 +53,7 @@ fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
 }
 
 /// Some boxes, each compared with all that may be better. Paddle's comparisons skip a NaN, and so do these.
-struct Pairs<'g> {
+pub struct Pairs<'g> {
     overlap: Val<'g>,
     is_better: Val<'g>,
 }
@@ -61,20 +61,24 @@ struct Pairs<'g> {
 impl<'g> Pairs<'g> {
     /// `rows` are those of `boxes` that have `ranks`.
     fn new(op: &Op<'g>, rows: Val<'g>, ranks: Val<'g>, boxes: Val<'g>) -> Result<Self> {
-        let is_inclusive = !op.attr::<bool>("normalized")?;
-        let rows = Boxes::new(rows.unsqueeze(&[1]), is_inclusive);
-        let columns = Boxes::new(boxes.unsqueeze(&[0]), is_inclusive);
         let is_better = op.g.positions(boxes.dim(0)?).less(ranks.unsqueeze(&[1]));
-        Ok(Pairs { overlap: rows.overlap(columns).squeeze(&[2]), is_better })
+        Pairs::of(op, rows.unsqueeze(&[1]), boxes.unsqueeze(&[0]), is_better)
+    }
+
+    /// The boxes broadcast to `[rows, columns, 4]`.
+    pub fn of(op: &Op<'g>, rows: Val<'g>, columns: Val<'g>, is_better: Val<'g>) -> Result<Self> {
+        let is_inclusive = !op.attr::<bool>("normalized")?;
+        let overlap = Boxes::new(rows, is_inclusive).overlap(Boxes::new(columns, is_inclusive));
+        Ok(Pairs { overlap: overlap.squeeze(&[2]), is_better })
     }
 
     /// Each row's largest overlap with a better box.
-    fn worst(&self) -> Val<'g> {
+    pub fn worst(&self) -> Val<'g> {
         self.is_better.and(self.overlap.greater(0.0)).select(self.overlap, 0.0).reduce(ReduceMax, &[1], false)
     }
 
     /// The factor for each row's score, from each column's largest overlap.
-    fn decay(&self, op: &Op<'g>, worst: Val<'g>) -> Result<Val<'g>> {
+    pub fn decay(&self, op: &Op<'g>, worst: Val<'g>) -> Result<Val<'g>> {
         let sigma: f64 = op.attr("gaussian_sigma")?;
         let factor = if op.attr("use_gaussian")? {
             ((worst * worst - self.overlap * self.overlap) * sigma).apply(Exp)

@@ -3,6 +3,7 @@
 mod anchors;
 mod boxes;
 mod deformable_conv;
+pub mod fixed;
 mod greedy;
 mod legacy;
 mod legacy_regions;

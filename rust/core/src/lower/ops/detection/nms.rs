@@ -26,7 +26,7 @@ impl<'g> Foreground<'g> {
         let background = op.attr::<i64>("background_label")?;
         let classes = scores.dim(1)?;
         if background < 0 || classes.known().is_some_and(|classes| background >= classes) {
-            return Ok(Foreground { scores, labels: None });
+            return Ok(Foreground::all(scores));
         }
         let all = op.g.positions(classes);
         let labels =
@@ -34,8 +34,12 @@ impl<'g> Foreground<'g> {
         Ok(Foreground { scores: scores.gather(1, labels), labels: Some(labels) })
     }
 
+    pub fn all(scores: Val<'g>) -> Self {
+        Foreground { scores, labels: None }
+    }
+
     pub fn label(&self, class: Val<'g>) -> Val<'g> {
-        self.labels.map_or(class, |labels| labels.gather(0, class))
+        self.labels.map_or(class, |labels| labels.cast(class.dtype()).gather(0, class))
     }
 }
 
@@ -52,15 +56,7 @@ fn multiclass_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     if scores.rank()? == 2 || !POLYGON_SIZES.contains(&coordinates(boxes)) {
         check_corners(boxes)?;
     }
-    let greedy = Greedy {
-        score_threshold: op.attr("score_threshold")?,
-        most_candidates: op.attr("nms_top_k")?,
-        most_kept: op.attr("keep_top_k")?,
-        overlap_threshold: op.attr("nms_threshold")?,
-        eta: op.attr("nms_eta")?,
-        is_inclusive: !op.attr::<bool>("normalized")?,
-        are_proper: false,
-    };
+    let greedy = Greedy::of_multiclass_nms(op)?;
     let foreground = Foreground::new(op, scores)?;
     match scores.rank()? {
         2 => with_boxes_by_class(greedy, boxes, foreground, needed_counts(counts.optional()?)?),
@@ -130,17 +126,7 @@ fn keep_best<'g>(
 /// The boxes come best first. Unlike the other ops, this one lets no empty or inverted box overlap another.
 fn nms<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [boxes] = op.tensors()?;
-    let threshold: f64 = op.attr("threshold")?;
-    ensure!(threshold >= 0.0, unsupported, "a negative overlap threshold is not converted");
-    let greedy = Greedy {
-        score_threshold: f64::NEG_INFINITY,
-        most_candidates: -1,
-        most_kept: -1,
-        overlap_threshold: threshold.min(1.0),
-        eta: 1.0,
-        is_inclusive: false,
-        are_proper: false,
-    };
+    let greedy = Greedy::of_nms(op)?;
     let given = Boxes::new(boxes.unsqueeze(&[0]), false);
     let scores = -op.g.positions(boxes.dim(0)?).cast(DType::F32).unsqueeze(&[0, 1]);
     let kept = greedy.by_node(Boxes { high: given.high.max(given.low), ..given }.joined(), scores)?.pick(1, 2);
@@ -148,7 +134,7 @@ fn nms<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         return Ok(kept);
     }
     // `NonMaxSuppression` takes only float32.
-    let exact = nms_by_loop(boxes, threshold)?;
+    let exact = nms_by_loop(boxes, greedy.overlap_threshold)?;
     Ok(boxes.guard(Hazards::ALWAYS, kept, || exact))
 }
 

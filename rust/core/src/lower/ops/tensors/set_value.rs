@@ -32,6 +32,11 @@ fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>)
     let dropped = moved.axes(&op.attr::<Vec<i64>>("decrease_axes")?)?;
     spans.sort_by_key(|span| span.axis);
     let value = aligned(value.cast(x.dtype()), x.rank()?, &dropped, &op.attr::<Vec<i64>>("none_axes")?)?;
+    if let [span] = spans[..]
+        && is_one_computed_position(x, span, value)
+    {
+        return write_at(x, span, value);
+    }
     let region = sliced(x, &spans)?;
     if region.shape()?.contains(&Extent::Known(0)) {
         return Ok(x);
@@ -44,6 +49,28 @@ fn assign<'g>(op: &Op<'g>, x: &Item<'g>, bounds: [&Item<'g>; 3], value: Val<'g>)
     let is_scatter_smaller = spans.len() > 1 && !x.is_stored() && region.fixed_shape().is_some();
     let is_spliced = spans.iter().all(|span| span.step.is(1)) && !is_scatter_smaller;
     if is_spliced { splice(x, &spans, value) } else { scatter(x, &spans, value) }
+}
+
+fn is_one_computed_position(x: Val, span: Span, value: Val) -> bool {
+    let [start, end] = [span.start, span.end].map(Dim::extent);
+    let is_one_long = x.graph().symbols().sub(end, start) == Extent::Known(1);
+    let from_back = x.axis(span.axis).ok().zip(x.rank().ok()).map(|(axis, rank)| axis as i64 - rank as i64);
+    let fills_one = from_back.is_some_and(|axis| value.axis(axis).is_err() || value.known_size(axis).ok() == Some(1));
+    let has_room = x.known_size(span.axis).is_ok_and(|size| size > 0);
+    span.start.known().is_none() && span.step.is(1) && has_room && fills_one && is_one_long
+}
+
+/// As a decoder writes its step into a buffer. No size depends on the position, so a loop's values keep their shapes.
+fn write_at<'g>(x: Val<'g>, span: Span<'g>, value: Val<'g>) -> Result<Val<'g>> {
+    let g = x.graph();
+    let size = x.known_size(span.axis)?;
+    let start = span.start.vector(g);
+    // A slice from -1 to 0 is empty, and so is one that lies outside.
+    let is_inside = start.at_least(-size).and(start.less(size)).and(!start.equal(-1));
+    let position = start.max(-size).min(size - 1).from_front(g.int(size));
+    let old = x.gather(span.axis, position);
+    let new = is_inside.select(expanded(value, &old.dims()?)?, old);
+    Ok(g.node(ScatterElements, [x, position.expand(old.shape_tensor()), new]).axis(span.axis).emit())
 }
 
 /// Lines the value up with the axes of `x`. It comes lined up with `x[...]`, which lacks the axes that an integer

@@ -1,0 +1,30 @@
+//! Writes the ops that GPU and NPU runtimes leave to the CPU in ones that they all have.
+
+use crate::legalize::by_formula;
+use crate::rewrite::prelude::*;
+
+/// Writes a rare op as its formula.
+pub fn decompose_rare_op(node: NodeRef) -> Planned {
+    require(!node.x().is_stored() && node.x().dtype() != DType::F64, "no accelerator would run it anyway")?;
+    plan(move || by_formula(&node))
+}
+
+/// Writes `a or b` as `not (not a and not b)`.
+pub fn or_by_and(node: Or) -> Planned {
+    plan(move || Ok(!negated(node.a()).and(negated(node.b()))))
+}
+
+/// Writes a test for NaN as `x != x`.
+pub fn nan_by_equality(node: IsNaN) -> Planned {
+    plan(move || Ok(!node.x().equal(node.x())))
+}
+
+fn negated(condition: Val) -> Val {
+    condition.made_by::<Not>().map_or_else(|| !condition, |not| not.x())
+}
+
+/// `a + b` as `a - -b`, which is part of no pattern, and gives the same bits.
+pub fn unfusable_sum<'g>(sum: &Add<'g>) -> Val<'g> {
+    let [a, b] = sum.each_order().find(|[_, b]| b.is_stored()).unwrap_or([sum.a(), sum.b()]);
+    a - -b
+}

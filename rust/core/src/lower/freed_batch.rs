@@ -73,11 +73,11 @@ impl FreedBatch {
         };
         let candidates: Vec<usize> = (0..sizes.len()).filter(begins_batch).collect();
         let is_stated = |at: &&usize| target[**at] <= 0 && sizes[**at] == saved[axis];
-        let at =
-            candidates.iter().find(is_stated).or(candidates.first()).filter(|_| sizes.iter().all(|&size| size > 0));
-        sizes
-            [*at.ok_or_else(|| Problem::shape(format!("a reshape to {target:?} mixes the batch with other axes")))?] =
-            -1;
+        let chosen = candidates.iter().find(is_stated).or(candidates.first());
+        let Some(&batch_axis) = chosen.filter(|_| sizes.iter().all(|&size| size > 0)) else {
+            return Err(Problem::shape(format!("a reshape to {target:?} mixes the batch with other axes")));
+        };
+        sizes[batch_axis] = -1;
         Ok(sizes)
     }
 
@@ -94,10 +94,10 @@ impl FreedBatch {
     fn saved_shape(&self, x: Val) -> Option<Vec<i64>> {
         let shape = x.ty().shape?;
         let mut symbols = x.graph().symbols();
-        let one = |&size: &Extent| {
+        let saved_size = |&size: &Extent| {
             size.known().or_else(|| symbols.exact_div(size, self.size)?.known()?.checked_mul(self.saved))
         };
-        shape.iter().map(one).collect()
+        shape.iter().map(saved_size).collect()
     }
 
     /// Refuses an op that takes the batch's axis and does not pass it on.

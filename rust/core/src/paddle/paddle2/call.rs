@@ -13,7 +13,7 @@ pub struct Call<'s> {
 }
 
 fn take<T>(entries: &mut Vec<(&str, T)>, name: &str) -> Option<T> {
-    entries.iter().position(|(own, _)| *own == name).map(|position| entries.remove(position).1)
+    entries.iter().position(|(key, _)| *key == name).map(|position| entries.remove(position).1)
 }
 
 impl<'s> Call<'s> {
@@ -32,7 +32,7 @@ impl<'s> Call<'s> {
 
     /// The first value in a slot.
     pub fn input(&self, slot: &str) -> Option<Id> {
-        self.inputs.iter().find(|(own, _)| *own == slot)?.1.first().copied()
+        self.inputs.iter().find(|(name, _)| *name == slot)?.1.first().copied()
     }
 
     pub fn required_input(&self, slot: &str) -> Result<Id> {
@@ -58,7 +58,7 @@ impl<'s> Call<'s> {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute<'static>> {
-        self.attributes.iter().find(|(own, _)| *own == name).map(|(_, value)| value)
+        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
     pub fn take_attribute(&mut self, name: &str) -> Option<Attribute<'static>> {

@@ -151,7 +151,8 @@ pub fn select<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
     let ([if_false, if_true], [name]) = (op.input("X"), op.output("Out")) else {
         return Err(Problem::unsupported("only a choice between two values is converted"));
     };
-    let (mask, options) = (values.read(only(op, "Mask")?)?, [values.read(if_true)?, values.read(if_false)?]);
+    let mask = values.read(only(op, "Mask")?)?;
+    let options = [values.read(if_true)?, values.read(if_false)?];
     let lod = values.common_lod(options);
     let Some((position, chosen)) = within_branch(values, mask, options) else {
         let draft = Draft::new("1.select_input", [mask, options[1], options[0]]);
@@ -160,9 +161,10 @@ pub fn select<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
         return Ok(());
     };
     let result = values.fresh(values.declared(name));
-    let (id, branch) = (result.id, &mut values.scope.ops[position]);
+    let id = result.id;
+    let branch = &mut values.scope.ops[position];
     branch.results.push(result);
-    branch.paddle2.iter_mut().for_each(|own| own.names.push(format!("{name}/if")));
+    branch.paddle2.iter_mut().for_each(|older| older.names.push(format!("{name}/if")));
     for (block, id) in branch.blocks.iter_mut().zip(chosen) {
         block.ops.last_mut().into_iter().for_each(|yielded| yielded.operands.push(id));
     }
@@ -174,11 +176,12 @@ pub fn select<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
 /// The position of the branch whose condition `mask` holds, and each option as its own side of the branch sees it.
 fn within_branch(values: &Values, mask: Id, options: [Id; 2]) -> Option<(usize, [Id; 2])> {
     let position = options.iter().filter_map(|&id| values.position_of(id)).max()?;
-    let (branch, cast) = (&values.scope.ops[position], values.made_by(mask)?);
-    let is_own = (&*branch.kind, &*cast.kind) == ("1.if", "1.cast") && branch.operands == cast.operands;
-    let first = branch.results.first().filter(|_| is_own)?.id;
+    let branch = &values.scope.ops[position];
+    let cast = values.made_by(mask)?;
+    let is_masked_branch = (&*branch.kind, &*cast.kind) == ("1.if", "1.cast") && branch.operands == cast.operands;
+    let first = branch.results.first().filter(|_| is_masked_branch)?.id;
     let inside = |side: usize| match values.position_of(options[side]) {
-        Some(own) if own == position => {
+        Some(made_at) if made_at == position => {
             branch.blocks.get(side)?.ops.last()?.operands.get((options[side] - first) as usize).copied()
         }
         _ => Some(options[side]).filter(|&id| id < first),

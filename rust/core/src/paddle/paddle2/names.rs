@@ -15,7 +15,7 @@ pub fn make_distinct(body: &mut Block) {
 }
 
 fn rename(op: &mut Op, taken: &mut FxHashMap<String, usize>) {
-    let names = op.paddle2.as_mut().map_or(&mut [][..], |own| &mut own.names);
+    let names = op.paddle2.as_mut().map_or(&mut [][..], |older| &mut older.names);
     op.layer = names.first().map(|name| name.clone().into());
     for name in names {
         let earlier = *taken.entry(name.clone()).and_modify(|count| *count += 1).or_default();

@@ -1,4 +1,4 @@
-//! Frozen quantised models multiply levels by levels, and scale the product back. Scaling each factor first gives the
+//! Frozen quantised models multiply quantised values, and scale the product back. Scaling each factor first gives the
 //! same numbers, in the form that runtimes recognise and can run in integers.
 
 use super::call::Call;
@@ -16,10 +16,10 @@ pub fn dequantize<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'
 }
 
 struct Frozen<'s> {
-    /// Its operands are the input's levels and the weight's.
+    /// Its operands are the quantised input and the quantised weight.
     product: Draft<'s>,
     input_scale: Id,
-    input_top: f64,
+    input_qmax: f64,
     weight_scale: WeightScale,
 }
 
@@ -28,10 +28,10 @@ enum WeightScale {
     PerChannel { scales: Id, axis: i64, bits: i64 },
 }
 
-/// Where the scale is known only as a part of `max_range`, any top level will do.
-const INT8_TOP: f64 = 127.0;
+/// Where the scale is known only as a part of `max_range`, any `qmax` will do.
+const INT8_QMAX: f64 = 127.0;
 
-fn top_level(bits: i64) -> Option<f64> {
+fn qmax_for(bits: i64) -> Option<f64> {
     (2..=32).contains(&bits).then(|| ((1i64 << (bits - 1)) - 1) as f64)
 }
 
@@ -54,14 +54,14 @@ fn channel_axes(values: &Values, product: &Op) -> Option<(i64, i64)> {
 impl<'s> Frozen<'s> {
     fn find(values: &Values, dequantize: &Draft) -> Option<Self> {
         const PRODUCTS: &[&str] = &["conv2d", "depthwise_conv2d", "conv2d_transpose", "matmul_with_flatten", "matmul"];
-        let setting = |name: &str| dequantize.attributes.iter().find(|(own, _)| own == name).map(|(_, value)| value);
+        let setting = |name: &str| dequantize.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value);
         let is_product = |op: &&Op| PRODUCTS.contains(&op.name()) && op.refusal().is_none();
         let product = values.made_by(dequantize.operands[0]).filter(is_product)?;
         let scales = dequantize.operands[1];
-        let (input_scale, input_top, weight_scale) = match setting("max_range") {
+        let (input_scale, input_qmax, weight_scale) = match setting("max_range") {
             Some(range) => {
                 let range = range.as_float().filter(|&range| range >= 1.0)?;
-                (scales, INT8_TOP, WeightScale::Whole(INT8_TOP * INT8_TOP / range))
+                (scales, INT8_QMAX, WeightScale::Whole(INT8_QMAX * INT8_QMAX / range))
             }
             None => {
                 let (result_axis, axis) = channel_axes(values, product)?;
@@ -72,23 +72,27 @@ impl<'s> Frozen<'s> {
                 };
                 let [bits, input_bits] = [bits.first()?.as_int()?, bits.get(1)?.as_int()?];
                 (setting("x_num_col_dims")?.as_int()? == result_axis).then_some(())?;
-                (input_scale, top_level(input_bits)?, WeightScale::PerChannel { scales, axis, bits })
+                (input_scale, qmax_for(input_bits)?, WeightScale::PerChannel { scales, axis, bits })
             }
         };
-        let (kind, operands, attributes) = (product.kind.clone(), product.operands.clone(), product.attributes.clone());
+        let kind = product.kind.clone();
+        let operands = product.operands.clone();
+        let attributes = product.attributes.clone();
         let product = Draft { kind, operands, attributes, targets: Vec::new() };
-        Some(Frozen { product, input_scale, input_top, weight_scale })
+        Some(Frozen { product, input_scale, input_qmax, weight_scale })
     }
 
     fn with_scaled_factors(mut self, values: &mut Values) -> Draft<'s> {
-        let (input, weight) = (self.product.operands[0], self.product.operands[1]);
-        let whole =
-            |levels, scale, top| Draft::new("1.fake_dequantize_max_abs", [levels, scale]).with("max_range", top);
+        let input = self.product.operands[0];
+        let weight = self.product.operands[1];
+        let whole = |quantized, scale, qmax| {
+            Draft::new("1.fake_dequantize_max_abs", [quantized, scale]).with("max_range", qmax)
+        };
         let weight_values = match self.weight_scale {
             WeightScale::Whole(scale) => {
                 let scale = values.constant(scale.into());
                 let scale = values.step_like(Draft::new("1.full_like", [self.input_scale, scale]), self.input_scale);
-                whole(weight, scale, INT8_TOP)
+                whole(weight, scale, INT8_QMAX)
             }
             WeightScale::PerChannel { scales, axis, bits } => {
                 Draft::new("1.fake_channel_wise_dequantize_max_abs", [weight, values.list(vec![scales])])
@@ -97,7 +101,7 @@ impl<'s> Frozen<'s> {
                     .with("x_num_col_dims", 1)
             }
         };
-        self.product.operands[0] = values.step_like(whole(input, self.input_scale, self.input_top), input);
+        self.product.operands[0] = values.step_like(whole(input, self.input_scale, self.input_qmax), input);
         self.product.operands[1] = values.step_like(weight_values, weight);
         self.product
     }

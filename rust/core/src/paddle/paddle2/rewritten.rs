@@ -45,7 +45,7 @@ fn elementwise<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<
     let mut draft = table::draft(values, call)?;
     let [x, y] = [draft.operands[0], draft.operands[1]];
     if let Some(axis) = axis {
-        let aligned = |own, other| Draft::new("1.legacy_align", [own, other]).with("axis", axis.clone());
+        let aligned = |operand, other| Draft::new("1.legacy_align", [operand, other]).with("axis", axis.clone());
         draft.operands = vec![values.step_like(aligned(x, y), x), values.step_like(aligned(y, x), y)];
     }
     if let Some((a, b)) = dtype_of(values, x).zip(dtype_of(values, y))
@@ -95,7 +95,8 @@ fn interpolate<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<
 /// The nearest cell of a tie is the one further from 0.
 fn grid_sample<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<'s>> {
     if call.attribute("mode") == Some(&"nearest".into()) {
-        let (x, grid) = (call.required_input("X")?, call.required_input("Grid")?);
+        let x = call.required_input("X")?;
+        let grid = call.required_input("Grid")?;
         let centres = Draft::new("1.legacy_nearest_cells", [x, grid])
             .with("padding_mode", call.take_attribute("padding_mode").unwrap_or("zeros".into()))
             .with("align_corners", call.take_attribute("align_corners").unwrap_or(true.into()));
@@ -117,13 +118,14 @@ fn bincount<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'s>> {
 
 /// The kernels see each tensor as having three axes. That shows where the indices are smaller than the input.
 fn along_axis<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<'s>> {
-    let (x, index) = (call.required_input("Input")?, call.required_input("Index")?);
+    let x = call.required_input("Input")?;
+    let index = call.required_input("Index")?;
     let is_always_broadcast = (1..PADDLE_2_6).contains(&values.program.version);
     if is_always_broadcast || values.rank_of(x) < Some(3) {
         return table::draft(values, call);
     }
-    let (axis, like) =
-        (call.take_attribute("Axis").unwrap_or(Attribute::Null), call.input("Value").map_or(index, |_| x));
+    let axis = call.take_attribute("Axis").unwrap_or(Attribute::Null);
+    let like = call.input("Value").map_or(index, |_| x);
     call.set_attribute("Axis", 1);
     let mut draft = table::draft(values, call)?;
     for id in &mut draft.operands {
@@ -165,7 +167,8 @@ fn dot<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'s>> {
 }
 
 fn fully_connected<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<'s>> {
-    let (bias, activation) = (call.take_input("Bias"), call.take_attribute("activation_type").unwrap_or("".into()));
+    let bias = call.take_input("Bias");
+    let activation = call.take_attribute("activation_type").unwrap_or("".into());
     let has_relu = activation == "relu".into();
     ensure!(has_relu || activation == "".into(), unsupported, "the activation {activation} is not converted");
     let mut draft = table::draft(values, call)?;
@@ -191,7 +194,8 @@ fn multiclass_nms<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'
 
 /// The ids end in an axis of size 1, which the classes replace.
 fn one_hot<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<'s>> {
-    let (ids, last) = (call.required_input("X")?, values.constant((-1).into()));
+    let ids = call.required_input("X")?;
+    let last = values.constant((-1).into());
     call.set_input("X", values.step_like(Draft::new("1.squeeze", [ids, last]), ids));
     table::draft(values, call)
 }
@@ -199,7 +203,8 @@ fn one_hot<'s>(values: &mut Values<'s>, mut call: Call<'s>) -> Result<Draft<'s>>
 /// Indexes a tensor array too.
 fn slice<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'s>> {
     let draft = table::draft(values, call)?;
-    let (x, start) = (draft.operands[0], draft.operands[1]);
+    let x = draft.operands[0];
+    let start = draft.operands[1];
     let replacement = match (values.type_of(x), values.declared(values.goal)) {
         (Recorded::Array(_), Recorded::Array(_)) => Draft::new("1.slice_array", draft.operands),
         (Recorded::Array(_), _) => Draft::new("1.slice_array_dense", [x, start]),

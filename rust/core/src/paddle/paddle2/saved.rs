@@ -122,7 +122,8 @@ impl Decoder {
         }
         let entries = op.inputs.len() + op.outputs.len() + op.attributes.len();
         limits::within(entries, MOST_SLOTS_OR_ATTRIBUTES, "the number of an op's slots and attributes")?;
-        let (inputs, outputs) = (slots(op.inputs)?, slots(op.outputs)?);
+        let inputs = slots(op.inputs)?;
+        let outputs = slots(op.outputs)?;
         let mut saved = SavedOp { kind: op.kind, inputs, outputs, attributes: Vec::new(), block: None };
         for bytes in op.attributes {
             if !harmless::is_bookkeeping(&message::<AttrName>(bytes.clone())?.name) {

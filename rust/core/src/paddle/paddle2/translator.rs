@@ -93,7 +93,8 @@ fn only<'s>(variables: &'s [String], op: &SavedOp) -> Result<&'s str> {
 }
 
 fn port<'s>(kind: &'static str, name: &str, op: &SavedOp) -> Draft<'s> {
-    let column = op.attributes.iter().find(|(name, _)| name == "col").map_or(Attribute::Int(0), |(_, own)| own.clone());
+    let column =
+        op.attributes.iter().find(|(name, _)| name == "col").map_or(Attribute::Int(0), |(_, column)| column.clone());
     Draft::new(kind, []).with("name", Attribute::Text(name.to_owned().into())).with("col", column)
 }
 
@@ -125,7 +126,7 @@ fn keep_refused<'s>(values: &mut Values<'s>, op: &'s SavedOp, problem: Problem) 
     let targets = written.filter(|name| !values.program.weights.contains_key(*name)).map(|name| Target::One(name));
     let attributes = op.attributes.iter().map(|(name, value)| (name.clone().into(), value.clone())).collect();
     values.finish(Draft { kind: format!("1.{}", op.kind).into(), operands, attributes, targets: targets.collect() });
-    if let Some(own) = values.scope.ops.last_mut().and_then(|op| op.paddle2.as_mut()) {
-        own.refusal = Some(problem);
+    if let Some(older) = values.scope.ops.last_mut().and_then(|op| op.paddle2.as_mut()) {
+        older.refusal = Some(problem);
     }
 }

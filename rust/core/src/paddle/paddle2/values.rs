@@ -177,8 +177,8 @@ impl<'s> Values<'s> {
 
     /// A variable's type as the file states it: that of the last op to write it.
     pub fn declared(&self, name: &str) -> Recorded {
-        let own = self.scopes().find_map(|scope| scope.saved.variables.get(name));
-        own.or_else(|| self.program.weights.get(name)).cloned().unwrap_or_default()
+        let in_block = self.scopes().find_map(|scope| scope.saved.variables.get(name));
+        in_block.or_else(|| self.program.weights.get(name)).cloned().unwrap_or_default()
     }
 
     pub fn type_of(&self, id: Id) -> &Recorded {
@@ -292,7 +292,8 @@ impl<'s> Values<'s> {
 
     /// Adds an op whose one result no variable holds.
     pub fn step(&mut self, draft: Draft, recorded: Recorded) -> Id {
-        let (result, name) = (self.fresh(recorded), self.step_name(&draft));
+        let result = self.fresh(recorded);
+        let name = self.step_name(&draft);
         let id = result.id;
         self.push(draft.into_op(vec![result], vec![name]));
         id

@@ -59,6 +59,6 @@ fn weighted_cross_entropy<'g>(op: &Op<'g>) -> Result<Val<'g>> {
 
 fn hardswish<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
-    let top = op.attr::<f64>("threshold")?;
-    Ok((x + op.attr::<f64>("offset")?).clip(0.0, top) * x / op.attr::<f64>("scale")?)
+    let threshold = op.attr::<f64>("threshold")?;
+    Ok((x + op.attr::<f64>("offset")?).clip(0.0, threshold) * x / op.attr::<f64>("scale")?)
 }

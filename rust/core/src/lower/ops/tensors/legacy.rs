@@ -115,10 +115,9 @@ fn pad2d<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let is_last = op.is_channels_last("data_format")?;
     let [before, after] = [0, 1]
         .map(|at| if is_last { [none, pads[at], pads[at + 2], none] } else { [none, none, pads[at], pads[at + 2]] });
-    Ok(
-        match op.choice("mode", &[("constant", None), ("reflect", Some(Mode::Reflect)), ("edge", Some(Mode::Edge))])? {
-            None => x.pad(&before, &after, x.like(fill)),
-            Some(mode) => op.g.node(Pad, [x, op.g.sizes(&[before, after].concat())]).mode(mode).emit(),
-        },
-    )
+    let modes = [("constant", None), ("reflect", Some(Mode::Reflect)), ("edge", Some(Mode::Edge))];
+    Ok(match op.choice("mode", &modes)? {
+        None => x.pad(&before, &after, x.like(fill)),
+        Some(mode) => op.g.node(Pad, [x, op.g.sizes(&[before, after].concat())]).mode(mode).emit(),
+    })
 }

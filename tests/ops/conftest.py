@@ -12,6 +12,8 @@ NOT_COMPARED = {
     "test_scatters[put_along_axis-": "it writes to other memory for a negative index",
     "test_copies[repeat-": "it crashes on a negative axis",
     "test_gathers[take_along_axis_broadcast-": "it reads other memory for a negative index",
+    "test_resizes[linear_float64-": "its coordinates are float32, whose last digit shows at this tolerance",
+    "test_resizes[bilinear_float64-": "its coordinates are float32, whose last digit shows at this tolerance",
     "test_pools[position_sensitive-": "it crashes",
     "test_resampling[far_grid-": "it crashes on a coordinate past the range of an integer",
 }

@@ -52,6 +52,7 @@ test_reshapes = table(
 
 test_other_moves = table(
     split=on_shapes(lambda x: [x.split(2, 2), x.split([1, -1], -1)], *ONE_ZERO),
+    put=case(lambda x, index: x.put_along_axis(index, 7.0, 1), floats(0, 3), np.array([[1]]), dynamic=False),
     roll=on_shapes(lambda x: x.roll(1), *ONE_ZERO),
     repeat=on_shapes(lambda x: x.repeat_interleave(2, 1), *ONE_ZERO),
     diagonal=on_shapes(lambda x: x.diagonal(0, 1, 2), *ONE_ZERO),

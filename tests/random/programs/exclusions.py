@@ -34,7 +34,7 @@ NO_ONE_ANSWER = [
     (r"conv\d|linear|@|mm\(|matmul|einsum|_dot|recurrent", INFINITE | HUGE, "inf or NaN, by the order of the sums"),
     (r"norm|\.(var|std)\(|dist\(|lp_pool", HUGE, "its kernels differ in whether a square overflows"),
     (r"reshape\(\[0, 0, ", EMPTY, "its versions differ in whether a 0 then copies a size"),
-    (r"roi_|put_along_axis", EMPTY, "each index is out of range then"),
+    (r"roi_", EMPTY, "each region lies in an image that is not there"),
     (r"histogram|full_batch_size_like", EMPTY, "its kernel gives another type or rank than its graph records"),
     (r"segment_|affine_|quantize|viterbi|recurrent", EMPTY, "it reads memory that is not there, and mostly crashes"),
 ]

@@ -11,7 +11,6 @@ from .vocabulary import NAMES, Unfit
 
 MOST_ELEMENTS = 4096
 HIGHEST_RANK = 6
-LARGEST_INTEGER = 2**24
 
 
 @lru_cache(maxsize=256)
@@ -89,8 +88,7 @@ class Eager(Interpreter):
         super().bind(targets, tensors)
         for name, tensor in zip(targets, tensors, strict=True):
             array = tensor.numpy()
-            is_huge = array.dtype.kind == "i" and np.abs(array, dtype="float64").max(initial=0) > LARGEST_INTEGER
-            if array.size > MOST_ELEMENTS or array.ndim > HIGHEST_RANK or is_huge or array.dtype.kind == "c":
+            if array.size > MOST_ELEMENTS or array.ndim > HIGHEST_RANK or array.dtype.kind == "c":
                 raise Unfit
             self.arrays[name] = array
             self.oddities[name] = oddities(array)

@@ -123,12 +123,18 @@ fn changed_variables(op: &Op, aliases: &Aliases) -> Vec<Id> {
 /// The older format names the variable of each result. A quantiser lists its stored scale there, and leaves it as it is.
 fn assigned_names<'a>(op: &'a Op) -> impl Iterator<Item = &'a str> {
     let assigns = op.parameter.is_none() && op.blocks.is_empty() && !op.name().contains("quantize");
-    let results = op.paddle2.iter().filter(move |_| assigns).flat_map(|saved| &saved.names).map(String::as_str);
+    let results =
+        op.paddle2.iter().filter(move |_| assigns).flat_map(|saved| &saved.names).map(|name| without_count(name));
     let shadowed = match op.attribute("output_name") {
         Some(Attribute::Text(name)) if op.name() == "builtin.shadow_output" => Some(&**name),
         _ => None,
     };
     results.chain(shadowed)
+}
+
+/// The reader tells the values of one variable apart by `@1`, `@2` and so on.
+fn without_count(name: &str) -> &str {
+    name.rsplit_once('@').filter(|(_, count)| count.parse::<usize>().is_ok()).map_or(name, |(variable, _)| variable)
 }
 
 /// The values whose memory the op hands on, each with the value that gets it. `outer` has the branches and loops so far.

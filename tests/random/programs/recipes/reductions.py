@@ -22,7 +22,7 @@ REDUCTIONS = [
     *on(FLOATS, "{x}.mean({over(x)}, keepdim={flag()})", rounding=SUMMING, weight=4),
     *on(FLOATS, "{x}.logsumexp({over(x)}, keepdim={flag()})", rounding=SUMMING, weight=2),
     *on(FLOATS, "{x}.prod({over(x)}, keepdim={flag()})", rounding=ELEMENTWISE),
-    *on(INDICES, "holds({x}, lambda y: abs(y + 0.0).clip(1).prod() < 2**24).prod({over(x)}, keepdim={flag()})"),
+    *on(INDICES, "{x}.prod({over(x)}, keepdim={flag()})"),
     *on(NUMBERS, "{x}.$(max|min|amax|amin)({over(x)}, keepdim={flag()})"),
     *on(NUMBERS, "{x}.$(argmax|argmin)({one(None, axis(x))}, keepdim={flag()})"),
     *on(BOOLS, "{x}.$(all|any)({over(x)}, keepdim={flag()})"),

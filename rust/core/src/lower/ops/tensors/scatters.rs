@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::gathers::without_column;
+use crate::ir::sizes::is_positive;
 use crate::lower::prelude::*;
 
 const REPEATED: &str = "of several writes to a place that is computed, the last stays if the runtime's `ScatterElements` \
@@ -174,9 +175,20 @@ fn coordinates<'g>(indices: &[Val<'g>]) -> Result<Val<'g>> {
     Ok(columns[0].graph().stack(&columns, columns[0].rank()? as i64))
 }
 
+/// Paddle broadcasts no index to an empty axis, and writes nothing then.
+fn within_other_axes<'g>(mut index: Val<'g>, x: Val<'g>, axis: usize) -> Result<Val<'g>> {
+    for (other, size) in (0..).zip(x.dims()?).filter(|&(other, size)| other != axis as i64 && !is_positive(size)) {
+        if index.dim(other)?.is(1) {
+            index = index.slice(other, 0, size);
+        }
+    }
+    Ok(index)
+}
+
 fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, index, values] = op.tensors()?;
     let axis = x.axis(op.attr("axis")?)?;
+    let index = within_other_axes(index, x, axis)?;
     let values = trimmed(values, &index.dims()?);
     let dtype = x.dtype();
     let [highest, lowest] =

@@ -54,6 +54,7 @@ struct Resize<'g> {
     axes: Vec<Axis<'g>>,
     /// Whether the scales, if there are any, also decide the sizes.
     is_consistent: bool,
+    is_of_older_format: bool,
 }
 
 fn interpolate<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -106,7 +107,14 @@ impl<'g> Resize<'g> {
         let axes = (0..count).map(axis).collect::<Result<_>>()?;
         let (method, alignment) = read_method(op)?;
         ensure!(method != Method::Cubic || count == 2, shape, "only tensors of rank 4 are resized by a cubic");
-        Ok(Resize { x, method, alignment, axes, is_consistent: sizes.is_empty() || scales.is_empty() })
+        Ok(Resize {
+            x,
+            method,
+            alignment,
+            axes,
+            is_consistent: sizes.is_empty() || scales.is_empty(),
+            is_of_older_format: op.is_of_older_format(),
+        })
     }
 
     /// The distance in the input between two cells of the output.
@@ -124,9 +132,9 @@ impl<'g> Resize<'g> {
         }
     }
 
-    /// Paddle's 2-D kernels, and only those, do not move to the middle of an axis that is resized to one cell.
+    /// Paddle 3's 2-D kernels, and all of Paddle 2's, do not move to the middle of an axis that is resized to one cell.
     fn stays_at_start_of_one(&self) -> bool {
-        self.axes.len() == 2
+        self.axes.len() == 2 || self.is_of_older_format
     }
 }
 

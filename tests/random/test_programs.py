@@ -61,9 +61,9 @@ def test_a_program_that_starts_with_each_recipe(half, tmp_path):
     assert verdicts["right"] > 0.8 * count
 
 
-def ops_of(recipe):
+def ops_of(recipe, first_seed=0):
     settings = Settings(steps=(0, 0), unknown_sizes=0.3, empty=1, extremes=1)
-    for seed in range(TRIES):
+    for seed in range(first_seed, first_seed + TRIES):
         program = Drawing(seed, settings).program(recipe)
         try:
             if program.steps and (ops := paddle_ops(program)):
@@ -76,6 +76,9 @@ def ops_of(recipe):
 def test_the_recipes_reach_every_supported_op():
     supported = {op["name"].removeprefix("builtin.") for op in _core.supported_ops()}
     drawn = set().union(*map(ops_of, RECIPES))
+    # Only some draws of a transposed convolution have a group for each channel.
+    transposed = next(recipe for recipe in RECIPES if "conv2d_transpose" in recipe.template)
+    drawn = drawn.union(*(ops_of(transposed, seed) for seed in range(60)))
     assert sorted(supported - drawn) == sorted(" ".join(NOT_DRAWN.values()).split())
 
 

@@ -104,7 +104,9 @@ def slope(order, function, *inputs):
 
 GUARDS = {
     "nonzero": _guard(lambda x: x != 0),
+    # For an empty operand, `gather` and `expand_as` give shapes that contradict their own records.
     "filled": _shape_guard(lambda shape: 0 not in shape),
+    # Where a loop has changed this size, Paddle reads memory that is not the tensor's.
     "sized": _shape_guard(lambda shape, axis, wanted: shape[axis] == wanted),
     "within": _guard(lambda x, low, high: (np.asarray(low) <= x) & (x <= np.asarray(high))),
     "distinct": _guard(lambda x: np.unique(x).size == x.size),

@@ -3,7 +3,7 @@
 use super::operands::{Along, all_axes, only, widened};
 use crate::lower::prelude::*;
 
-const FIXED_STATISTICS: &str = "the running statistics are never updated";
+const FIXED_STATISTICS: &str = "in training mode, refused if another op reads the running statistics";
 
 pub const OPS: &[Row] = rows! {
     "batch_norm" => batch_norm, FIXED_STATISTICS;

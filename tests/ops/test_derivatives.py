@@ -6,42 +6,14 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from support.cases import IS_PADDLE2, case, fixed, floats, ints, save, table, weight
+from support.derivatives import derivatives, named
 
-pytestmark = pytest.mark.skipif(IS_PADDLE2, reason="derivatives are converted only from Paddle 3's format")
+pytestmark = pytest.mark.skipif(IS_PADDLE2, reason="tests/paddle2 has the derivatives that the older format can hold")
 
 KINKS = np.float32([-7, -3, -1, -0.5, -0.3, 0, 0.2, 0.5, 1, 2.5, 3, 6, 25])
 INSIDE = floats(2, 3, low=-0.9, high=0.9)
 POSITIVE = floats(2, 3, low=0.3, high=2)
 X = floats(2, 3, 4)
-
-
-def gradients(result, inputs):
-    """The sine gives each element of the result another weight."""
-    found = paddle.static.gradients([paddle.sin(result)], inputs)
-    return [gradient for gradient in found if gradient is not None]
-
-
-def derivatives(*functions, of, order=1, **options):
-    """A case that gives each function's derivatives up to this order, by all its float inputs."""
-
-    def build(*inputs):
-        varied = [given for given in inputs if paddle.is_floating_point(given)]
-        for given in varied:
-            given.stop_gradient = False
-        outputs = []
-        for function in functions:
-            result = function(*inputs)
-            for _ in range(order):
-                found = gradients(result, varied)
-                outputs += found
-                result = paddle.add_n([paddle.sin(gradient / 4 + shift).mean() for shift, gradient in enumerate(found)])
-        return outputs
-
-    return case(build, *of, **options)
-
-
-def named(names, module=paddle):
-    return [getattr(module, name) for name in names.split()]
 
 
 def indices(*values):
@@ -53,6 +25,13 @@ test_elementwise = table(
     positive=derivatives(*named("log2 log10 reciprocal"), lambda x: paddle.acosh(x + 1), of=[POSITIVE]),
     logit=derivatives(lambda x: paddle.logit(x, 0.2), of=[floats(9, low=0, high=1)]),
     steps=derivatives(*(lambda x, step=step: step(x) + x for step in named("ceil floor round trunc")), of=[X]),
+    other_builds=derivatives(
+        lambda x: paddle._C_ops.rint(x) + x,
+        paddle._C_ops.mean_all,
+        lambda x: paddle._C_ops.linear_v2(x, weight(floats(4, 2)), weight(floats(2)), False),
+        lambda x: F.dropout(x, 0.3, training=False),
+        of=[fixed(X, 2)],
+    ),
     activations=derivatives(
         *named("hardshrink hardswish hardtanh log_sigmoid mish relu6 selu silu swish softshrink softsign", F),
         *named("tanhshrink thresholded_relu gelu", F),
@@ -131,6 +110,11 @@ test_reductions = table(
         lambda x: F.softmax(x, 1),
         F.log_softmax,
         of=[X],
+    ),
+    layer_norm=derivatives(
+        lambda x, scale, bias: F.layer_norm(x, [3, 4], scale, bias),
+        lambda x, *_: F.layer_norm(x, 4),
+        of=[fixed(X, 1, 2), fixed(floats(12)), fixed(floats(12, seed=1))],
     ),
     extremes=derivatives(
         *(lambda x, extreme=extreme: extreme(x, 1) for extreme in named("max min amax amin")),

@@ -98,6 +98,28 @@ def text_layers(x):
     return [projected, cells, backwards, L.cos_sim(*pooled), L.cos_sim(pooled[0], pooled[1][:1]), weighted]
 
 
+def dynamic_rnn(x):
+    """A decoder that attends to other sequences."""
+    source = ragged(-x)
+    target = ragged(x)
+    first_state = L.fc(L.sequence_last_step(source), 3)
+    rnn = L.DynamicRNN()
+    with rnn.block():
+        step = rnn.step_input(target)
+        context = rnn.static_input(source)
+        state = rnn.memory(init=first_state, need_reorder=True)
+        cell = rnn.memory(shape=[3], value=0.5)
+        shares = L.sequence_softmax(L.fc(L.tanh(L.fc(context, 3) + L.sequence_expand(state, context)), 1))
+        attended = L.sequence_pool(L.elementwise_mul(context, shares, axis=0), "sum")
+        gated, _, _ = L.gru_unit(L.fc([step, attended], 9), state, 9)
+        next_state, next_cell = L.lstm_unit(step, gated, cell, forget_bias=0.5)
+        rnn.update_memory(state, next_state)
+        rnn.update_memory(cell, next_cell)
+        rnn.output(next_state)
+    states = rnn()
+    return [states, L.sequence_last_step(states)]
+
+
 def matching(x):
     """As MM-DNN, on one pair of sequences."""
     query = L.lod_reset(L.reshape(x[:1, 0], [6, 8]), target_lod=[0, 6])
@@ -218,6 +240,7 @@ def main():
             loop,
             branches,
             text_layers,
+            dynamic_rnn,
             matching,
             mask_rcnn,
         ):

@@ -9,7 +9,7 @@ import pytest
 from support.cases import assert_same, run
 
 NAMES = ["elementwise", "scalars", "shapes", "pads", "resizes", "recogniser", "loop", "branches", "classifier"]
-SEQUENCES = ["text_layers", "matching", "mask_rcnn"]
+SEQUENCES = ["text_layers", "dynamic_rnn", "matching", "mask_rcnn"]
 FROZEN = ["frozen_whole", "frozen_channels"]
 
 

@@ -38,6 +38,8 @@ NOT_DRAWN = {
         partial_sum polygon_box_transform retinanet_detection_output row_conv sequence_concat sequence_conv
         sequence_enumerate sequence_erase sequence_expand sequence_expand_as sequence_pad sequence_pool sequence_reshape
         sequence_reverse sequence_scatter sequence_slice sequence_softmax sequence_topk_avg_pooling sequence_unpad
+        array_to_lod_tensor gru_unit lod_rank_table lod_tensor_to_array lstm_unit max_sequence_len
+        reorder_lod_tensor_by_rank shrink_rnn_memory
     """,
     "eager mode cannot run them to guide the drawing, or Python does not reach them": """
         dropout_grad linear_v2_grad mean_all_grad pad3d_double_grad rint_grad

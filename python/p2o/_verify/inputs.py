@@ -200,7 +200,7 @@ def _shape(tensor: TensorFields, narrowed: Shape | None, sizes: _Sizes, named: d
 
 def _free_size(shape: Shape, axis: int, sizes: _Sizes) -> int:
     if axis == 0:
-        return sizes.batch
+        return sizes.length if str(shape[0]).endswith(".rows_of_one_sequence") else sizes.batch
     if len(shape) < 4:
         return sizes.length
     channels_last = pictures.is_channels_last(shape)
@@ -225,6 +225,8 @@ def _seeded(
         values = random.integers(0, max(1, min(limit, np.iinfo(dtype).max) if dtype.kind in "iu" else limit), shape)
     elif name == "im_shape" and image and shape[-1:] == [2]:  # PaddleDetection's names
         values = np.broadcast_to(pictures.size_of(image)[::-1], shape)
+    elif name in ("im_shape", "im_info") and image and shape[-1:] == [3]:  # in Paddle 1, with the scale
+        values = np.broadcast_to([*pictures.size_of(image)[::-1], 1], shape)
     elif name == "scale_factor":
         values = np.ones(shape)
     elif "mask" in name.lower() and dtype.kind != "f":

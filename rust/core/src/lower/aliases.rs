@@ -28,11 +28,18 @@ fn overwritten(op: &Op) -> Option<Id> {
     op.operands.get(position).copied().filter(|&id| id != ABSENT)
 }
 
+/// What a forward op keeps for its derivative, whose lowering does without it.
+fn is_cache(op: &Op, position: usize) -> bool {
+    matches!((op.name(), position), ("dropout_grad", 0) | ("layer_norm_grad", 3 | 4))
+}
+
 impl Aliases {
     pub fn new(body: &Block) -> Self {
         let mut aliases = Aliases::default();
         body.walk(&mut |op| {
-            aliases.read.extend(op.operands.iter().filter(|&&id| id != ABSENT));
+            let read =
+                op.operands.iter().enumerate().filter(|&(position, &id)| id != ABSENT && !is_cache(op, position));
+            aliases.read.extend(read.map(|(_, id)| id));
             if let Some((operand, result)) = overwritten(op).zip(op.results.first()) {
                 aliases.variables.insert(result.id, aliases.variable(operand));
                 aliases.read.insert(result.id);

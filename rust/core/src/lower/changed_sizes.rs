@@ -18,6 +18,32 @@ const MOST_NUMBERS: usize = 16;
 /// Wide enough for the border of a 9x9 convolution.
 const WIDEST_BORDER: i64 = 4;
 
+/// What an op does to the axes that follow a changed size.
+#[derive(Clone, Copy, PartialEq)]
+enum Treatment {
+    /// Its result must have as many as any operand. If it has fewer, a weight or a setting has fixed one.
+    Keeps,
+    /// It may join them, or reduce over them.
+    Merges,
+    /// Its settings may have been derived from the size.
+    Doubtful,
+}
+
+impl Treatment {
+    fn only_if(self, is_safe: bool) -> Self {
+        if is_safe { self } else { Treatment::Doubtful }
+    }
+}
+
+const MERGING: &str = "builtin.combine builtin.split builtin.slice if while pylayer shape shape64 numel flatten \
+    legacy_flatten legacy_scaled_sizes sum mean mean_all max min amax amin argmax argmin all any logsumexp var std \
+    p_norm frobenius_norm yolo_box multiclass_nms3 matrix_nms";
+const KEEPING: &str = "concat stack transpose squeeze unsqueeze flip cumsum expand expand_as full_like dropout \
+    embedding lookup_table rnn flash_attn linear_v2 matmul_with_flatten affine_channel batch_norm sync_batch_norm \
+    group_norm instance_norm lrn norm rms_norm pixel_shuffle pixel_unshuffle channel_shuffle shuffle_channel \
+    deformable_conv legacy_align legacy_hardswish legacy_swish legacy_maximum legacy_minimum legacy_mark_empty";
+const KEEPING_FAMILIES: [&str; 4] = ["Activations", "Elementwise", "Graph structure", "Quantised models"];
+
 #[derive(Default)]
 pub struct ChangedSizes {
     /// Whether a size differs from the saved one, so that each op is checked.
@@ -97,7 +123,7 @@ impl ChangedSizes {
             [number.abs(), number.abs().recip(), number * number, (number * number).recip(), 2.0 / number.abs()];
         let is_derived =
             |form: f64| (form - form.round()).abs() <= 1e-6 * form && self.derived.contains(&(form.round() as i64));
-        // The last three are common numbers anyway, where the number is 1/2, 1 or 2.
+        // These three are everywhere, so only a size that is the number itself or its reciprocal counts.
         let is_common = [0.5, 1.0, 2.0].contains(&number.abs());
         forms[..if is_common { 2 } else { 5 }].iter().copied().any(is_derived)
     }
@@ -110,7 +136,10 @@ impl ChangedSizes {
         self.check_new_axes(op, results)?;
         let operands = tensors(&op.operands);
         let most = operands.iter().map(|&operand| self.following_axes(operand).len()).max().unwrap_or(0);
-        if most > 0 && !self.may_merge_axes(op, &operands, results)? {
+        let treatment = if most > 0 { self.treatment(op, &operands, results)? } else { Treatment::Merges };
+        let is_safe = treatment != Treatment::Doubtful;
+        ensure!(is_safe, shape, "the op's settings may have been derived from the saved input size");
+        if treatment == Treatment::Keeps {
             let used = results.iter().enumerate().filter(|(position, _)| op.is_used(*position));
             let vals: Vec<_> = used.flat_map(|(_, item)| tensors(std::slice::from_ref(item))).collect();
             let keeps_axes = vals.into_iter().all(|result| self.following_axes(result).len() >= most);
@@ -169,86 +198,47 @@ impl ChangedSizes {
         }
     }
 
-    /// For an op on an axis that follows a changed size. Fails unless the op is safe, and says whether its result may
-    /// have fewer such axes than its operands.
-    fn may_merge_axes(&self, op: &Op, operands: &[Val], results: &[Item]) -> Result<bool> {
+    /// For an op on an axis that follows a changed size.
+    fn treatment(&self, op: &Op, operands: &[Val], results: &[Item]) -> Result<Treatment> {
         let x = operands[0];
         let is_fixed_axis = |axis: i64| x.axis(axis).is_ok_and(|axis| !self.following_axes(x).contains(&axis));
         let axis_operand = |position: usize| op.operands.get(position).and_then(|axis| axis.int("the axis").ok());
-        let (is_safe, merges) = match op.name() {
-            "builtin.combine" | "builtin.split" | "builtin.slice" | "if" | "while" | "pylayer" => (true, true),
-            "shape" | "shape64" | "numel" | "flatten" | "legacy_flatten" | "legacy_scaled_sizes" => (true, true),
-            "sum" | "mean" | "mean_all" | "max" | "min" | "amax" | "amin" | "argmax" | "argmin" | "all" | "any" => {
-                (true, true)
-            }
-            "logsumexp" | "var" | "std" | "p_norm" | "frobenius_norm" | "yolo_box" | "multiclass_nms3"
-            | "matrix_nms" => (true, true),
+        let is_listed = |names: &str| names.split_whitespace().any(|name| name == op.name());
+        Ok(match op.name() {
+            _ if is_listed(MERGING) => Treatment::Merges,
+            _ if is_listed(KEEPING) => Treatment::Keeps,
             // Attention sums over such an axis. A weight that has one has a fixed size.
             "matmul" | "bmm" | "legacy_matmul" => {
-                (true, operands.iter().all(|&factor| !self.following_axes(factor).is_empty()))
+                let has_weight = operands.iter().any(|&factor| self.following_axes(factor).is_empty());
+                if has_weight { Treatment::Keeps } else { Treatment::Merges }
             }
-            "reshape" | "legacy_reshape" => (self.is_safe_reshape(x, results), true),
-            "pool2d" | "pool3d" | "max_pool2d_with_index" => self.pool_safety(op, x)?,
-            "slice" | "strided_slice" => (self.is_safe_slice(op, x)?, false),
-            "pad" | "pad2d" | "pad3d" => (self.is_safe_pad(x, results, op), false),
-            "split" | "gather" => (axis_operand(2).is_some_and(is_fixed_axis), false),
-            "split_with_num" => (axis_operand(1).is_some_and(is_fixed_axis), false),
-            "unbind" | "unstack" | "index_select" => (is_fixed_axis(op.attr("axis")?), false),
+            "reshape" | "legacy_reshape" => Treatment::Merges.only_if(self.is_safe_reshape(x, results)),
+            "pool2d" | "pool3d" | "max_pool2d_with_index" => self.pool_treatment(op, x)?,
+            "slice" | "strided_slice" => Treatment::Keeps.only_if(self.is_safe_slice(op, x)?),
+            "pad" | "pad2d" | "pad3d" => Treatment::Keeps.only_if(self.is_safe_pad(x, results, op)),
+            "split" | "gather" => Treatment::Keeps.only_if(axis_operand(2).is_some_and(is_fixed_axis)),
+            "split_with_num" => Treatment::Keeps.only_if(axis_operand(1).is_some_and(is_fixed_axis)),
+            "unbind" | "unstack" | "index_select" => Treatment::Keeps.only_if(is_fixed_axis(op.attr("axis")?)),
             "layer_norm" => {
-                (operands.len() == 1 || (op.attr("begin_norm_axis")?..x.rank()? as i64).all(is_fixed_axis), false)
+                let mut normalised = op.attr("begin_norm_axis")?..x.rank()? as i64;
+                Treatment::Keeps.only_if(operands.len() == 1 || normalised.all(is_fixed_axis))
             }
-            "concat"
-            | "stack"
-            | "transpose"
-            | "squeeze"
-            | "unsqueeze"
-            | "flip"
-            | "cumsum"
-            | "expand"
-            | "expand_as"
-            | "full_like"
-            | "dropout"
-            | "embedding"
-            | "lookup_table"
-            | "rnn"
-            | "flash_attn"
-            | "linear_v2"
-            | "matmul_with_flatten"
-            | "affine_channel"
-            | "batch_norm"
-            | "sync_batch_norm"
-            | "group_norm"
-            | "instance_norm"
-            | "lrn"
-            | "norm"
-            | "rms_norm"
-            | "pixel_shuffle"
-            | "pixel_unshuffle"
-            | "channel_shuffle"
-            | "shuffle_channel"
-            | "deformable_conv"
-            | "legacy_align"
-            | "legacy_hardswish"
-            | "legacy_swish"
-            | "legacy_mark_empty" => (true, false),
             name if name.ends_with("_interp") => {
                 let is_whole = |factor: f64| [factor, factor.recip()].iter().any(|times| times.fract() == 0.0);
-                (op.optional_attr::<Vec<f64>>("scale")?.unwrap_or_default().into_iter().all(is_whole), false)
+                let factors = op.optional_attr::<Vec<f64>>("scale")?.unwrap_or_default();
+                Treatment::Keeps.only_if(factors.into_iter().all(is_whole))
             }
-            name if name.contains("conv2d") || name.contains("conv3d") => (true, false),
+            name if name.contains("conv2d") || name.contains("conv3d") => Treatment::Keeps,
             name => {
-                let families = ["Activations", "Elementwise", "Graph structure", "Quantised models"];
-                (table::family(name).is_some_and(|family| families.contains(&family)), false)
+                Treatment::Keeps.only_if(table::family(name).is_some_and(|family| KEEPING_FAMILIES.contains(&family)))
             }
-        };
-        ensure!(is_safe, shape, "the op's settings may have been derived from the saved input size");
-        Ok(merges)
+        })
     }
 
     /// The target's numbers must come from the axes that stay fixed.
     fn is_safe_reshape(&self, x: Val, results: &[Item]) -> bool {
         let Some(&result) = tensors(results).first() else { return false };
-        let (Some(before), Some(after)) = (self.fixed_sizes(x), self.fixed_sizes(result)) else { return false };
+        let Some((before, after)) = self.fixed_sizes(x).zip(self.fixed_sizes(result)) else { return false };
         let product = |sizes: &[i64]| sizes.iter().fold(1i64, |all, &size| all.saturating_mul(size));
         if before.iter().zip(&after).all(|(old, new)| product(old) == product(new)) {
             return true;
@@ -266,16 +256,16 @@ impl ChangedSizes {
     }
 
     /// A kernel that spans the whole axis, or a large part of it, may have been computed.
-    fn pool_safety(&self, op: &Op, x: Val) -> Result<(bool, bool)> {
+    fn pool_treatment(&self, op: &Op, x: Val) -> Result<Treatment> {
         let kernel = match op.operands.get(1) {
             Some(kernel) => kernel.dims()?,
             None => op.attr::<Vec<i64>>("kernel_size")?.into_iter().map(Dim::Known).collect(),
         };
         if op.attr("global_pooling")? {
-            return Ok((true, true));
+            return Ok(Treatment::Merges);
         }
         if op.attr("adaptive")? {
-            return Ok((kernel.iter().all(|bins| bins.known().is_none_or(|bins| bins == 1)), true));
+            return Ok(Treatment::Merges.only_if(kernel.iter().all(|bins| bins.known().is_none_or(|bins| bins == 1))));
         }
         let is_last = op.optional_attr::<&str>("data_format")?.is_some_and(|layout| layout.ends_with('C'));
         let strides: Vec<i64> = op.attr("strides")?;
@@ -287,7 +277,7 @@ impl ChangedSizes {
             let keeps_size = strides.get(position) == Some(&1) && pads.get(position) == Some(&(size / 2));
             keeps_size || size <= 3 && saved != Some(&size)
         };
-        Ok((kernel.iter().enumerate().all(is_safe), false))
+        Ok(Treatment::Keeps.only_if(kernel.iter().enumerate().all(is_safe)))
     }
 
     /// On an axis that follows the size, a slice may drop a cell at either end and take every other one, and no more.

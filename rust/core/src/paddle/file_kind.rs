@@ -14,8 +14,10 @@ const HEAD_BYTES: usize = 1024;
 const PADDLE_JS_KEYS: [&[&str]; 3] = [&["chunknum"], &["ops", "attrs"], &["vars", "persistable"]];
 
 const EXPORT_COMMANDS: &str = "export the model first, in the suite that trained it. \
-    PaddleOCR: `python tools/export_model.py -c CONFIG -o Global.pretrained_model=CHECKPOINT Global.save_inference_dir=DIR`. \
-    PaddleClas: `python tools/export_model.py -c CONFIG -o Global.pretrained_model=CHECKPOINT -o Global.save_inference_dir=DIR`. \
+    PaddleOCR: `python tools/export_model.py -c CONFIG -o Global.pretrained_model=CHECKPOINT \
+    Global.save_inference_dir=DIR`. \
+    PaddleClas: `python tools/export_model.py -c CONFIG -o Global.pretrained_model=CHECKPOINT \
+    -o Global.save_inference_dir=DIR`. \
     PaddleDetection: `python tools/export_model.py -c CONFIG -o weights=CHECKPOINT`. \
     PaddleSeg: `python tools/export.py --config CONFIG --model_path CHECKPOINT`. \
     Paddle3D: `python tools/export.py --config CONFIG --model CHECKPOINT`. \

@@ -11,6 +11,7 @@ const PADDLE_2_6: i64 = 2_006_000;
 
 pub fn draft<'s>(values: &mut Values<'s>, call: Call<'s>) -> Result<Draft<'s>> {
     let rewrite = match &*call.saved.kind {
+        kind if kind.ends_with("_grad") => table::draft,
         "elementwise_floordiv" => floor_divide,
         "equal" | "not_equal" | "less_than" | "less_equal" | "greater_than" | "greater_equal" => elementwise,
         kind if kind.starts_with("elementwise_") => elementwise,

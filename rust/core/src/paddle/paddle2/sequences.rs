@@ -7,7 +7,7 @@ use super::call::Call;
 use super::values::{Draft, Level, Lod, Target, Values};
 use crate::ir::tensor::DType;
 use crate::paddle::{ABSENT, Attribute, Block, Id, Recorded, Warning};
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, Result, ensure};
 
 /// How an op's results get their LoD.
 pub enum Outcome {
@@ -132,6 +132,17 @@ pub fn prepare<'s>(values: &mut Values<'s>, call: &mut Call<'s>) -> Result<Outco
         }
         "sequence_topk_avg_pooling" => lod_of(pass_lengths(values, call, "ROW", "Lengths")?),
         "sequence_unpad" | "retinanet_detection_output" => counted_by(1),
+        "lod_rank_table" => {
+            let levels = pass_lengths(values, call, "X", "Lengths")?;
+            ensure!(levels.len() == 1, unsupported, "a recurrence over nested sequences is not converted");
+            lod_of(levels)
+        }
+        "lod_tensor_to_array" | "max_sequence_len" => Outcome::Given(None),
+        "array_to_lod_tensor" => lod_of(levels(values, call.required_input("RankTable")?)?),
+        "reorder_lod_tensor_by_rank" | "shrink_rnn_memory" => match pass_optional_lengths(values, call)? {
+            Some(levels) => resized(levels, 1),
+            None => Outcome::Given(None),
+        },
         "lod_reset" => reset(values, call)?,
         "concat" => concat(values, call)?,
         "im2sequence" => Outcome::EachImage(call.required_input("X")?),
@@ -202,15 +213,16 @@ fn expand(values: &mut Values, call: &mut Call) -> Result<Outcome> {
         Some(Level::Even(lengths) | Level::Ragged(lengths)) => call.set_input("Y", *lengths),
         None => {}
     }
+    Ok(pass_optional_lengths(values, call)?.map_or(Outcome::Given(None), |_| counted_by(1)))
+}
+
+/// For an op that takes `X` as sequences if it has a LoD, and else as rows.
+fn pass_optional_lengths(values: &mut Values, call: &mut Call) -> Result<Option<Vec<Level>>> {
     // Some ops give a LoD and do not declare it.
     let has_lengths = values.lods.get(&call.required_input("X")?).is_some_and(|lod| lod.lengths().count() > 0);
     let has_lod = has_lengths || declares_lod(values, call, "X");
     call.set_attribute("has_lod", has_lod);
-    if !has_lod {
-        return Ok(Outcome::Given(None));
-    }
-    pass_lengths(values, call, "X", "Lengths")?;
-    Ok(counted_by(1))
+    has_lod.then(|| pass_lengths(values, call, "X", "Lengths")).transpose()
 }
 
 /// Takes the LoD of `Y`, or else offsets from its elements or from an attribute.

@@ -286,7 +286,9 @@ fn dtype_name(code: Attribute) -> Result<Attribute<'static>> {
 
 #[test]
 fn every_row_has_its_columns_and_only_plain_names() {
-    let is_plain = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_plain = |name: &str| {
+        !name.is_empty() && name.trim_end_matches("@GRAD").chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
     for (old, rows) in ROWS.iter() {
         for row in rows {
             assert_eq!(row.text.matches('|').count(), 2, "{old}");

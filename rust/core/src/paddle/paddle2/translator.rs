@@ -81,6 +81,9 @@ fn translate_op<'s>(values: &mut Values<'s>, op: &'s SavedOp) -> Result<()> {
     }
     let mut call = Call::new(values, op)?;
     let outcome = sequences::prepare(values, &mut call)?;
+    if let ([name], Some(input)) = (op.output("XShape"), call.input("X")) {
+        values.keep_for_derivative(name, input);
+    }
     let first = values.count();
     let draft = rewritten::draft(values, call)?;
     sequences::finish(values, draft, outcome, first);

@@ -229,6 +229,13 @@ impl<'s> Values<'s> {
         result
     }
 
+    /// Lets a variable of this block that only a derivative reads stand for a value that exists.
+    pub fn keep_for_derivative(&mut self, name: &'s str, id: Id) {
+        if self.scope.saved.variables.contains_key(name) {
+            self.scope.held.insert(name, id);
+        }
+    }
+
     pub fn push(&mut self, op: Op<'static>) {
         let position = self.scope.ops.len();
         self.scope.positions.extend(op.results.iter().map(|result| (result.id, position)));

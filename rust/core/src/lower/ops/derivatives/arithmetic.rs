@@ -43,12 +43,12 @@ pub const OPS: &[Row] = rows! {
     "einsum_grad" => einsum, "no term repeats a letter";
 };
 
+/// The older format may name the axis from which the operand of lower rank lines up.
 fn check_axis(op: &Op) -> Result<()> {
-    ensure!(
-        op.optional_attr::<i64>("axis")?.is_none_or(|axis| axis == -1),
-        unsupported,
-        "only an `axis` of -1 is converted"
-    );
+    let ranks = op.operands.iter().filter_map(|operand| operand.tensor().and_then(Val::rank).ok());
+    let difference = ranks.clone().max().unwrap_or(0) - ranks.min().unwrap_or(0);
+    let is_usual = op.optional_attr::<i64>("axis")?.is_none_or(|axis| axis == -1 || axis == difference as i64);
+    ensure!(is_usual, unsupported, "the operands must line up at their last axes");
     Ok(())
 }
 
@@ -105,19 +105,18 @@ fn sum_third_order<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
 /// Here the quotient counts as an operand, and takes the dividend's place.
 fn divide_second_order<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
     check_axis(op)?;
-    let [y, quotient, gradient, _, x_seed, y_seed] = op.operands()?;
-    let inputs = [y.tensor()?, quotient.tensor()?, gradient.tensor()?];
-    let gradients =
-        pull_back(op.g, &inputs.map(Some), &[Some(inputs[2].like(1.0).expand(inputs[2].shape_tensor()))], |inputs| {
-            let &[Some(y), Some(quotient), Some(gradient)] = inputs else { return Ok(Vec::new()) };
-            let terms = x_seed.optional()?.into_iter().chain(y_seed.optional()?.map(|seed| -(seed * quotient)));
-            Ok(vec![terms.reduce(|sum, term| sum + term).map(|sum| sum * gradient / y)])
-        })?;
-    Ok(gradients
-        .into_iter()
-        .zip(inputs)
-        .map(|(gradient, input)| gradient.unwrap_or_else(|| zeros_like(input)).into())
-        .collect())
+    let [y, quotient, gradient, first, x_seed, y_seed] = op.operands()?;
+    // The older format keeps the dividend's gradient instead.
+    let gradient = gradient.tensor().or_else(|_| Result::<_>::Ok(first.tensor()? * y.tensor()?))?;
+    let inputs = [y.tensor()?, quotient.tensor()?, gradient];
+    let ones = op.g.fill(gradient.shape_tensor(), gradient.like(1.0));
+    let gradients = pull_back(op.g, &inputs.map(Some), &[Some(ones)], |inputs| {
+        let &[Some(y), Some(quotient), Some(gradient)] = inputs else { return Ok(Vec::new()) };
+        let terms = x_seed.optional()?.into_iter().chain(y_seed.optional()?.map(|seed| -(seed * quotient)));
+        Ok(vec![terms.reduce(|sum, term| sum + term).map(|sum| sum * gradient / y)])
+    })?;
+    let or_zeros = |(gradient, input): (Option<Val<'g>>, Val<'g>)| gradient.unwrap_or_else(|| zeros_like(input)).into();
+    Ok(gradients.into_iter().zip(inputs).map(or_zeros).collect())
 }
 
 /// For an op with a kink, whose two slopes are written out.

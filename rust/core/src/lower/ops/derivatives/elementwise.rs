@@ -59,7 +59,7 @@ pub const OPS: &[Row] = rows! {
     "gelu_grad" => gelu;
     "hardshrink_grad" => |op| by_slope(op, |x| Ok(one_if(x.apply(Abs).at_least(op.attr::<f64>("threshold")?), x)));
     "hardsigmoid_grad" => hardsigmoid;
-    "hardswish_grad" => |op| by_slope(op, |x| Ok(x.less(3.0).select(one_if(x.greater(-3.0), x) * (x / 3.0 + 0.5), 1.0)));
+    "hardswish_grad" => |op| by_slope(op, |x| Ok(hardswish(x)));
     "hardtanh_grad" => |op| by_slope(op, |x| Ok(between(x, op.attr("t_min")?, op.attr("t_max")?)));
     "leaky_relu_grad" => |op| op.tensors().and_then(|[x, gradient]| leaky(op, x.at_least(0.0), gradient));
     "leaky_relu_double_grad" => |op| op.tensors().and_then(|[x, seed]| leaky(op, x.greater(0.0), seed));
@@ -142,6 +142,10 @@ fn rsqrt(y: Val) -> Val {
 
 fn tanh(y: Val) -> Val {
     1.0 - y * y
+}
+
+fn hardswish(x: Val) -> Val {
+    x.less(3.0).select(one_if(x.greater(-3.0), x) * (x / 3.0 + 0.5), 1.0)
 }
 
 fn silu(x: Val) -> Val {

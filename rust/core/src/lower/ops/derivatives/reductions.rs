@@ -22,6 +22,7 @@ pub const OPS: &[Row] = rows! {
     "logsumexp_grad" => |op| by_slope(op, |x, y, _| Ok((x - y).apply(Exp)));
     "frobenius_norm_grad" => |op| by_slope(op, |x, y, _| Ok(x / (y + 1e-12))), CONSTANT_AXES;
     "p_norm_grad" => p_norm, "a finite order above 0";
+    "layer_norm_grad" => layer_norm;
     "softmax_grad" => softmax;
     "log_softmax_grad" => log_softmax;
 };
@@ -80,6 +81,23 @@ fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     over_axes(op, if op.attr("asvector")? { &[] } else { &axis }, |x, y, _| {
         Ok(x.apply(Sign) * x.apply(Abs).with(Pow, order - 1.0) * (y + epsilon).with(Pow, 1.0 - order))
     })
+}
+
+fn layer_norm<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
+    let [x, scale, _, _, _, gradient] = op.operands()?;
+    let [x, gradient] = [x.tensor()?, gradient.tensor()?];
+    let first = x.axis(op.attr("begin_norm_axis")?)?;
+    let axes: Vec<i64> = (0..x.rank()? as i64).collect();
+    let (outer, inner) = axes.split_at(first);
+    let mean = |val: Val<'g>| val.reduce(ReduceMean, inner, true);
+    let centred = x - mean(x);
+    let deviation = (mean(centred * centred) + op.attr::<f64>("epsilon")?).apply(Sqrt);
+    let normalised = centred / deviation;
+    let sizes = &x.dims()?[first..];
+    let scaled = scale.optional()?.map_or(gradient, |scale| gradient * scale.reshape_to(sizes));
+    let along_x = (scaled - mean(scaled) - normalised * mean(scaled * normalised)) / deviation;
+    let total = |val: Val<'g>| val.reduce(ReduceSum, outer, false).flatten();
+    Ok([along_x, total(gradient * normalised), total(gradient)])
 }
 
 fn sum_along<'g>(op: &Op<'g>, x: Val<'g>) -> Result<Val<'g>> {

@@ -4,10 +4,15 @@ mod batch;
 mod clicks;
 mod layers;
 mod rows;
+mod steps;
 
 pub use batch::{Batch, RAGGED, lod_operands};
 
 use crate::lower::prelude::*;
 
-pub const FAMILIES: Families =
-    &[("Paddle 1 and 2", rows::OPS), ("Paddle 1 and 2", layers::OPS), ("Paddle 1 and 2", clicks::OPS)];
+pub const FAMILIES: Families = &[
+    ("Paddle 1 and 2", rows::OPS),
+    ("Paddle 1 and 2", layers::OPS),
+    ("Paddle 1 and 2", steps::OPS),
+    ("Paddle 1 and 2", clicks::OPS),
+];

@@ -1,4 +1,4 @@
-//! The ops that cut, join, repeat and pad sequences. One that changes their lengths gives the new ones as a last result.
+//! The ops that cut, join, repeat and pad sequences. One that changes their lengths also gives the new ones.
 
 use super::batch::{Batch, RAGGED, filled_rows, lod_operands, merge_first_axes, rows_where};
 use crate::lower::prelude::*;
@@ -88,7 +88,7 @@ fn repeated_rows<'g>(x: Val<'g>, repeats: Batch<'g>) -> Result<Val<'g>> {
 }
 
 /// Sequences of these lengths, from these rows on.
-fn runs<'g>(rows: Val<'g>, starts: Val<'g>, lengths: Batch<'g>) -> Val<'g> {
+pub fn runs<'g>(rows: Val<'g>, starts: Val<'g>, lengths: Batch<'g>) -> Val<'g> {
     rows.gather(0, lengths.for_each_row(starts) + lengths.steps())
 }
 

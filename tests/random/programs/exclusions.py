@@ -11,7 +11,7 @@ class Oddity(Flag):
     NONE = 0
     EMPTY = auto()
     HOLLOW = auto()  # empty on another axis than the first
-    HUGE = auto()  # a finite float whose square overflows, or soon will
+    HUGE = auto()  # a finite number whose square overflows, or soon will
     INFINITE = auto()
     NAN = auto()
 
@@ -35,6 +35,7 @@ NO_ONE_ANSWER = [
     (r"norm|\.(var|std)\(|dist\(|lp_pool", HUGE, "its kernels differ in whether a square overflows"),
     (r"reshape\(\[0, 0, ", EMPTY, "its versions differ in whether a 0 then copies a size"),
     (r"roi_", EMPTY, "each region lies in an image that is not there"),
+    (r"trunc|round|floor\(|ceil|rint", HUGE, "it takes an integer through a float, and C leaves the overflow open"),
     (r"histogram|full_batch_size_like", EMPTY, "its kernel gives another type or rank than its graph records"),
     (r"segment_|affine_|quantize|viterbi|recurrent", EMPTY, "it reads memory that is not there, and mostly crashes"),
 ]
@@ -60,7 +61,7 @@ def oddities(array):
         return EMPTY | (HOLLOW if 0 in array.shape[1:] else Oddity.NONE)
     found = Oddity.NONE
     if array.dtype.kind != "f":
-        return found
+        return HUGE if np.abs(array, dtype="float64").max() > 2**24 else found
     sizes = np.abs(array)
     huge = HUGE_FROM[array.dtype.name]
     if sizes.max() < huge:

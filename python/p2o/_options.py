@@ -143,6 +143,7 @@ class ConvertKeywords(_Weights, ExportKeywords, total=False): ...
 
 
 class VerifyKeywords(_Weights, _Runtime, _Comparing, total=False):
+    provider: Annotated[str | None, "--provider NAME", "Runs the file on this provider of ONNX Runtime.", '"cuda"']
     seed: Annotated[int, "--seed N", "For the seeded inputs. Default: 0.", "", 0]
 
 

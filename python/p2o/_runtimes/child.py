@@ -23,7 +23,6 @@ _ENVIRONMENT = {
     "FLAGS_pir_apply_inplace_pass": "0",
     # Left to its own order, the executor can read a tensor array before a nested loop has filled it.
     "FLAGS_new_executor_sequential_run": "1",
-    "CUDA_VISIBLE_DEVICES": "",
     "GLOG_minloglevel": "2",
     "ORT_DISABLE_TELEMETRY": "1",
 }
@@ -36,7 +35,8 @@ class ChildError(Exception):
 class Child:
     """Starts on the first call, and again after a crash."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, sees_gpus: bool = False) -> None:
+        self._environment = _ENVIRONMENT if sees_gpus else _ENVIRONMENT | {"CUDA_VISIBLE_DEVICES": ""}
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Child:
@@ -70,7 +70,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=inherited | _ENVIRONMENT,
+                env=inherited | self._environment,
             )
         except OSError as error:
             raise ChildError(f"cannot start {sys.executable}: {error.strerror}") from None

@@ -11,7 +11,7 @@ from .._errors import refusal
 from . import onnx_file
 from .child import Child, ChildError
 from .onnx_file import HELD, OnnxFile
-from .runtime import Array, Feeds, Runtime
+from .runtime import Array, Feeds, Runtime, session_notes
 
 _loaded: dict[str, Any] = {}  # in the child
 
@@ -30,6 +30,7 @@ class OnnxRunner:
     def __init__(self, child: Child, runtime: Runtime, path: str, file: OnnxFile, label: str, scratch: str) -> None:
         self.runtime = runtime
         self.file = file
+        self.notes: list[str] = []
         self._child = child
         self._path = path
         self._label = label
@@ -49,7 +50,10 @@ class OnnxRunner:
                 self._load(inner, held)
                 self._loaded_edits = edits
             stand_ins = {name + HELD: array for name, array in held.items()}
-            return self._child.call(run_in_child, names, {**feeds, **stand_ins})
+            outputs = self._child.call(run_in_child, names, {**feeds, **stand_ins})
+            if not (inner or held):
+                self.notes = [*dict.fromkeys(self.notes + self._child.call(notes_in_child))]
+            return outputs
         except ChildError:
             self._loaded_edits = None  # the process may be gone
             raise
@@ -65,6 +69,7 @@ class OnnxRunner:
 
 def load_in_child(runtime: Runtime, path: str, scratch: str, shown: list[str], held: Feeds) -> None:
     _loaded.clear()
+    session_notes.clear()
     folder = _loaded["folder"] = tempfile.TemporaryDirectory(dir=scratch)
     if shown or held:
         edited_path = os.path.join(folder.name, "edited.onnx")
@@ -75,3 +80,7 @@ def load_in_child(runtime: Runtime, path: str, scratch: str, shown: list[str], h
 
 def run_in_child(names: list[str], feeds: Feeds) -> list[Array]:
     return [np.asarray(value) for value in _loaded["session"](names, feeds)]
+
+
+def notes_in_child() -> list[str]:
+    return session_notes

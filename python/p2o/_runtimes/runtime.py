@@ -22,7 +22,10 @@ class Runtime:
     load: Callable[[str, str], Session]
     tolerance: float = 1e-4  # for a float32 file
     shows_inner_values: bool = True  # whether any value of the file can be made an output
-    note: str = ""
+
+
+# What a session has to say of its runs. The child adds to it, and each run hands it to the parent.
+session_notes: list[str] = []
 
 
 def parse_graph(path: str) -> Any:

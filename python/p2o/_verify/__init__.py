@@ -18,12 +18,13 @@ from .. import _core
 from .._errors import ConversionError, Problem, bad_option, refusal
 from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked, spelt_out
 from .._results import Difference, Verification
-from .._runtimes import installed, onnx_runner
+from .._runtimes import installed, onnx_runner, providers
 from .._runtimes.child import Child
 from .._runtimes.onnx_runner import OnnxRunner
 from .._runtimes.paddle import PaddleRunner
 from .._runtimes.paddle2 import Paddle2Runner
 from .._runtimes.paths import on_disk
+from .._runtimes.runtime import Runtime
 from .._sources import Source, checked_path, opened, temporary_folder
 from . import first_difference, given_inputs
 from .input_rounds import input_rounds
@@ -112,10 +113,10 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
     shapes = cast(Mapping[str | None, list[int | str]], options["input_shapes"] or {})
     if shapes and any(all(isinstance(value, np.ndarray) for value in inputs.values()) for inputs in given):
         raise bad_option("--input-shape", "it sizes seeded inputs and pictures, so it does not go with arrays")
-    with temporary_folder() as scratch, Child() as paddle_child, Child() as onnx_child:
+    with temporary_folder() as scratch, Child() as paddle_child, Child(sees_gpus=True) as onnx_child:
         path = on_disk(converted, scratch)
         file = onnx_runner.describe(onnx_child, path, label)
-        runtime = installed(options["target"] or file.target)
+        runtime = _runtime(onnx_child, options, file.target)
         onnx = OnnxRunner(onnx_child, runtime, path, file, label, scratch)
         model = source.model.inspect({})
         paddle = (Paddle2Runner if source.model.is_paddle2 else PaddleRunner)(paddle_child, source, scratch)
@@ -128,13 +129,23 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
             partial(Trial, paddle, onnx, pairing, model),
             partial(_first_difference, source),
             options["tolerance"],
-            notes=[*pairing.notes, *filter(None, [runtime.note])],
+            notes=[*pairing.notes],
         )
         verification = judge.verdict(rounds, file=source.name)
     if not verification.ok and (caveat := paddle.caveat(model["op_counts"])):
         verification.notes.append(caveat)
+    verification.notes += onnx.notes
     verification.runtime = runtime.title
     return verification
+
+
+def _runtime(child: Child, options: Options, recorded_target: str | None) -> Runtime:
+    if options["provider"] is None:
+        return installed(options["target"] or recorded_target)
+    if options["target"] not in (None, "onnxruntime"):
+        raise bad_option("--provider", "it is for ONNX Runtime, and --target names another runtime", "leave one out")
+    installed("onnxruntime")
+    return providers.runtime_named(child, options["provider"])
 
 
 def _first_difference(source: Source, trial: Trial, tolerance: float) -> Difference | None:

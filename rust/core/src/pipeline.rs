@@ -55,6 +55,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
 
         P::once("target-canonicalizations", |c| c.rules(&[], targets::CANONICALIZATIONS)),
+        P::once("target-narrowings", narrowings_for_target).only_if(optimizes),
         P::to_fixpoint("decompose", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]),
         // The last pass may need a higher opset still, and a refusal names the lowest one for the whole model.
         P::once("cast-unsupported-types", |c| c.rules(legalize::CASTS, &[])).deferring_problems(),
@@ -177,6 +178,10 @@ fn bounds_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
 
 fn large_numbers_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
     RuleSet::with_analysis(&context.target.rules_in(targets::LARGE_NUMBERS), |g, body| Ok(ValueRanges::find(g, body)))
+}
+
+fn narrowings_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
+    RuleSet::with_analysis(&context.target.rules_in(targets::NARROWINGS), |g, body| Ok(ValueRanges::find(g, body)))
 }
 
 fn exact_for_target<'c>(context: &'c Context) -> RuleSet<'c> {

@@ -50,6 +50,7 @@ formulas! {
     Acosh: |_, x| (x + (x - 1.0).apply(Sqrt) * (x + 1.0).apply(Sqrt)).apply(Log);
     Atanh: |_, x| x.apply(Abs).less(NEAR_ZERO).select(x, ((1.0 + x) / (1.0 - x)).apply(Log) * 0.5);
     Round: |_, x| round(x);
+    Sign: |_, x| x.greater(0).cast(x.dtype()) - x.less(0).cast(x.dtype());
     GlobalAveragePool: |_, x| x.reduce(ReduceMean, &Vec::from_iter(2..x.rank()? as i64), true);
     GlobalMaxPool: |_, x| x.reduce(ReduceMax, &Vec::from_iter(2..x.rank()? as i64), true);
     ReduceL2: |node, x| node.g.node(ReduceSum, [x * x, node.axes()]).keepdims(node.keepdims()).emit().apply(Sqrt);
@@ -164,11 +165,16 @@ pub fn decompose_remainder<'g>(node: Mod<'g>, runtime: &Runtime) -> Planned<'g> 
     let a = node.a();
     let b = node.b();
     require(a.dtype().is_integer(), "a quotient of floats is rounded")?;
-    plan(move || {
-        let rest = a - a / b * b;
-        let has_other_sign = rest.less(0).and(b.greater(0)).or(rest.greater(0).and(b.less(0)));
-        Ok(if node.fmod() { rest } else { has_other_sign.select(rest + b, rest) })
-    })
+    plan(move || Ok(remainder_by_quotient(a, b, node.fmod())))
+}
+
+/// A truncated remainder has the sign of the dividend, and any other that of the divisor.
+pub fn remainder_by_quotient<'g>(a: Val<'g>, b: Val<'g>, is_truncated: bool) -> Val<'g> {
+    let rest = a - a / b * b;
+    if is_truncated {
+        return rest;
+    }
+    rest.less(0).and(b.greater(0)).or(rest.greater(0).and(b.less(0))).select(rest + b, rest)
 }
 
 /// Writes a `Range` by way of `NonZero`.

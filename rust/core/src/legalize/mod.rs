@@ -19,7 +19,7 @@ mod signatures;
 mod tests;
 mod unsupported;
 
-pub use decompositions::{batch_norm, by_formula, clip};
+pub use decompositions::{batch_norm, by_formula, clip, remainder_by_quotient};
 pub use kernels::Kernels;
 pub use outputs::seal;
 pub use padded_outputs::pad_outputs;

@@ -44,6 +44,8 @@ pub struct Unsupported {
     k_over: Option<i64>,
     /// Whether a loop's value may change its shape from round to round, or a branch's from side to side.
     changing_shapes: bool,
+    /// Whether a scale times its axis's size may not be a whole number.
+    fractional_size: bool,
     /// Whether it is inside a loop or a branch.
     nested: bool,
 }
@@ -54,7 +56,7 @@ impl Unsupported {
         let on_operands = !self.with.is_empty() || !self.ranks.is_empty() || self.named_operands().next().is_some();
         let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
         let on_loops = self.holds.is_some() || self.changing_shapes || self.nested;
-        !(on_operands || on_results || on_loops || self.empty_result || self.k_over.is_some())
+        !(on_operands || on_results || on_loops || self.empty_result || self.k_over.is_some() || self.fractional_size)
     }
 
     fn named_operands(&self) -> impl Iterator<Item = &String> {
@@ -91,7 +93,8 @@ impl Unsupported {
             && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
             && self.k_over.is_none_or(|most| node.operand_named("k").and_then(Val::as_int).is_some_and(|k| k > most))
             && (!self.changing_shapes || changes_shapes(node))
-            && (!self.nested || node.g.is_nested())
+            && (!self.fractional_size || node.operand_named("scales").is_some_and(|scales| may_be_fractional(x, scales)))
+ && (!self.nested || node.g.is_nested())
     }
 
     /// The names in it that stand for nothing.
@@ -107,6 +110,12 @@ impl Unsupported {
             .chain(self.with.keys().filter(|name| !is_attribute(name)))
             .collect()
     }
+}
+
+fn may_be_fractional(x: Val, scales: Val) -> bool {
+    let Some(scales) = scales.read() else { return true };
+    let scaled = |axis: usize| scales.float_at(axis) * x.known_size(axis as i64).unwrap_or(1) as f64;
+    (0..scales.len()).any(|axis| scaled(axis).fract() != 0.0)
 }
 
 fn changes_shapes(node: &NodeRef) -> bool {

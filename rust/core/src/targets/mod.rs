@@ -16,7 +16,7 @@ use crate::precision::{Precision, QuantScheme};
 use crate::problem::{Code, Problem, Result};
 use crate::rewrite::rule::Rule;
 pub use rules::{
-    BOUNDS, CANONICALIZATIONS, EXACT_NEAR_ZERO, FIXUPS, LARGE_NUMBERS, SPEEDUPS, SUBSTITUTIONS, WORKAROUNDS,
+    BOUNDS, CANONICALIZATIONS, EXACT_NEAR_ZERO, FIXUPS, LARGE_NUMBERS, NARROWINGS, SPEEDUPS, SUBSTITUTIONS, WORKAROUNDS,
 };
 
 macro_rules! files {

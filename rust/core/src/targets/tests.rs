@@ -20,7 +20,8 @@ fn names<C>(rules: &[Rule<C>]) -> Vec<&'static str> {
 #[test]
 fn the_targets_name_every_rule_and_no_other() {
     let named = FILES.iter().flat_map(|(name, _)| Target::named(name).unwrap().rules.keys().map(String::as_str));
-    let listed = [names(&all_rules()), names(EXACT_NEAR_ZERO), names(BOUNDS), names(LARGE_NUMBERS)].concat();
+    let listed =
+        [names(&all_rules()), names(EXACT_NEAR_ZERO), names(BOUNDS), names(LARGE_NUMBERS), names(NARROWINGS)].concat();
     assert_eq!(BTreeSet::from_iter(named), BTreeSet::from_iter(listed));
 }
 
@@ -206,6 +207,11 @@ snapshots! {
         sums: |g| summed(input(g, &[3]));
         maxima: |g| g.node(ScatterElements, [matrix(g), g.ints(&[0, -1, 3, 0]).unsqueeze(&[0]), input(g, &[1, 4])]).axis(1).reduction(Reduction::Max).emit();
         overwriting: |g| g.node(ScatterElements, [input(g, &[3]), sizes(g, 3), input(g, &[3])]).axis(0).emit() => "the scatter overwrites";
+    }
+
+    scatter_by_coordinates {
+        more_updates: |g| g.node(ScatterElements, [input(g, &[1, 2]), g.ints(&[1, 0, 1]).unsqueeze(&[0]), input(g, &[1, 1]).expand(g.ints(&[1, 3]))]).axis(1).emit();
+        reducing: |g| summed(input(g, &[3])) => "it reduces, or has no more updates than cells";
     }
 
     nonzero_by_scatter {
@@ -709,5 +715,19 @@ snapshots! {
         output: |g| sigmoid(g) => "nothing amplifies its small results";
         shifted: |g| (sigmoid(g) + 0.5).apply(Log) => "nothing amplifies its small results";
         gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true).matmul(matrix(g)) => "nothing amplifies its small results";
+    }
+}
+
+snapshots! {
+    NARROWINGS, |g, body: &mut Block, _| crate::analysis::ValueRanges::find(g, body);
+
+    narrow_integer_op {
+        row_and_column: |g| { let place = best(matrix(g)); vec![place.with(Mod, 3), (place / 3).cast(F32)] };
+        sliced_counts: |g| matrix(g).less(0).cast(I64).with(CumSum, g.int(1)).slice(1, 1, 3);
+        lowest_bit: |g| sizes(g, 3).with(Mod, 2);
+        root: |g| matrix(g).apply(Sqrt) => "the op has no narrower form";
+        floats: |g| matrix(g) * 2.0 => "a GPU has the op for this type";
+        given: |g| sizes(g, 3) * 2 => "an operand would have to be cast from int64";
+        large: |g| best(matrix(g)) * g.int(1 << 40) => "a value may not fit";
     }
 }

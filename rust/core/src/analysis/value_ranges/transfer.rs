@@ -29,7 +29,10 @@ pub(super) fn result_range(node: &NodeRef, position: usize, ranges: &ValueRanges
         _ => false,
     };
     if is_count {
-        return COUNT;
+        let sorted_axis = node.view::<TopK>().map(|top| top.axis());
+        let axis = sorted_axis.or_else(|| node.view::<ArgExtreme>().map(|extreme| extreme.axis()));
+        let size = axis.and_then(|axis| node.x().known_size(axis).ok());
+        return size.map_or(COUNT, |size| ValueRange::whole(0.0, (size - 1).max(0) as f64));
     }
     if let Some(guard) = node.view::<Guard>() {
         let is_needed = ranges.may_hold(guard.subject(), guard.hazards());
@@ -123,6 +126,7 @@ fn of_arithmetic(node: &NodeRef, a: ValueRange, b: ValueRange) -> Option<ValueRa
             let may_fail = a.may_hold(Hazards::NOT_FINITE) || b.may_be_zero();
             b.union(b.negated()).with(Hazards::FRACTION).with_if(may_fail, Hazards::NAN)
         }
+        Mod if b.low > 0.0 && (a.low >= 0.0 || !node.view::<Mod>()?.fmod()) => ValueRange::whole(0.0, b.high - 1.0),
         Mod => b.union(b.negated()),
         Pow => of_power(a, b),
         ReduceSum | CumSum => a.summed(terms()),

@@ -5,7 +5,10 @@ use crate::rewrite::prelude::*;
 
 /// Writes a rare op as its formula.
 pub fn decompose_rare_op(node: NodeRef) -> Planned {
-    require(!node.x().is_stored() && node.x().dtype() != DType::F64, "no accelerator would run it anyway")?;
+    require(
+        !node.x().is_stored() && !matches!(node.x().dtype(), DType::F64 | DType::I64),
+        "no accelerator would run it anyway",
+    )?;
     plan(move || by_formula(&node))
 }
 

@@ -4,8 +4,9 @@ use crate::ir::{Block, LOOP_INPUTS, LOOP_OUTPUTS, Substitution, Type};
 use crate::legalize::{Runtime, keeps_shapes};
 use crate::rewrite::prelude::*;
 
-/// The most nodes that unrolling may make where a runtime could run the loop instead, and where it could not.
-const MOST_NODES: i64 = 20_000;
+/// The most nodes that unrolling may make where the runtime could run the loop instead, and where
+/// it could not. ONNX Runtime's time to load grows faster than the number of nodes.
+const MOST_NODES: i64 = 14_000;
 const MOST_NODES_WITHOUT_LOOPS: i64 = 100_000;
 
 /// Repeats the body of a loop that runs a known number of times, and whose values keep their shapes.

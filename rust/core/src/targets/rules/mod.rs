@@ -16,6 +16,7 @@ mod fusions;
 mod gathers;
 mod heads;
 mod loops;
+mod narrow_integers;
 mod nms;
 mod optimizer_faults;
 mod out_of_range;
@@ -110,10 +111,13 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
     nms::select_by_positive_scores,
 };
 
+/// Narrower integer types, where the values are known to fit.
+pub const NARROWINGS: &[Rule<ValueRanges>] = rules! { narrow_integers::narrow_integer_op(ranges), };
+
 /// Steer round faults of the runtime's optimiser and kernels. They run to a fixpoint together with the decompositions,
 /// and so see the nodes that the file will have.
 pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
-    common_ops::decompose_rare_op for Sum | HardSwish | Xor | Selu | Celu | Softsign,
+    common_ops::decompose_rare_op for Sum | HardSwish | Xor | Selu | Celu | Softsign | Sign,
     common_ops::or_by_and,
     control_flow::branch_as_loops,
     optimizer_faults::negate_integer_reciprocal,
@@ -136,6 +140,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     arithmetic::divide_by_one_for_zero for Div | Mod,
     scatters::widen_half_scatter,
     scatters::reduce_in_rounds,
+    scatters::scatter_by_coordinates,
     arithmetic::widen_dft,
     pads::crop_by_slice,
     pools::pad_map_to_window for MaxPool,

@@ -112,3 +112,25 @@ pub fn nonzero_by_scatter(node: NonZero) -> Planned {
         Ok(coordinates.slice(1, 0, count).assume_shape(node.result().shape()?))
     })
 }
+
+/// Writes a scatter along one axis as one by whole coordinates, if it may have more updates than that axis has cells.
+pub fn scatter_by_coordinates(scatter: ScatterElements) -> Planned {
+    let axis = scatter.axis().unwrap_or(0);
+    let [cells, updates] = [scatter.x(), scatter.updates()].map(|operand| operand.extent(axis).ok());
+    let counts = cells.and_then(Extent::known).zip(updates.and_then(Extent::known));
+    let fits = cells == updates || counts.is_some_and(|(cells, updates)| updates <= cells);
+    require(scatter.reduction().is_none() && !fits, "it reduces, or has no more updates than cells")?;
+    plan(move || {
+        let g = scatter.g;
+        let indices = scatter.indices().cast(DType::I64);
+        let rank = indices.rank()? as i64;
+        let scattered_axis = indices.axis(axis)? as i64;
+        let coordinate = |along: i64| {
+            let others = Vec::from_iter((0..rank).filter(|&other| other != along));
+            let positions = || Ok(g.positions(indices.dim(along)?).unsqueeze(&others).expand(indices.shape_tensor()));
+            if along == scattered_axis { Ok(indices) } else { positions() }.map(|val| val.unsqueeze(&[rank]))
+        };
+        let coordinates = g.concat(&(0..rank).map(coordinate).collect::<Result<Vec<_>>>()?, rank);
+        Ok(g.node(ScatterND, [scatter.x(), coordinates, scatter.updates()]).emit())
+    })
+}

@@ -44,7 +44,7 @@ pub fn compact<'g>(mask: Val<'g>, capacity: Dim<'g>) -> Result<Val<'g>> {
     let sources = marks * positions(g, mask.dim(1)?) + row_starts;
     let zeros = g.fill((capacity + 1).vector(g), marks.like(0));
     let filled = g.node(ScatterElements, [zeros, slots.flatten(), sources.flatten()]).axis(0).emit();
-    Ok(filled.split(0, &[capacity, 1.into()])[0])
+    Ok(filled.gather(0, positions(g, capacity)))
 }
 
 pub struct Lists<'g> {

@@ -8,6 +8,9 @@ use crate::lower::ops::detection::nms::Foreground;
 use crate::lower::ops::detection::ragged::{count, largest};
 use crate::lower::prelude::*;
 
+/// Up to this many blocks, every box is measured, candidate or not, and no loop is needed.
+const MOST_STRAIGHT_BLOCKS: i64 = 16;
+
 pub fn matrix_nms<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let g = op.g;
     let [boxes, scores] = op.tensors()?;
@@ -44,10 +47,14 @@ fn for_each_candidate<'g>(
     let g = is_candidate.graph();
     let sizes = is_candidate.dims()?;
     let all = Dim::product(&sizes);
-    if (all * sizes[1]).known().is_some_and(|pairs| pairs <= MOST_PAIRS) {
-        return Ok(reshaped(measure(positions(g, all))?, &sizes));
-    }
     let block_size = (Dim::Known(MOST_PAIRS) / sizes[1].max(1)).max(1);
+    if let (Some(all @ 1..), Some(size)) = (all.known(), block_size.known())
+        && all <= size * MOST_STRAIGHT_BLOCKS
+    {
+        let block = |start: i64| positions(g, size.min(all - start).into()) + int32(g, start.into());
+        let numbers = (0..all).step_by(size as usize).map(|start| measure(block(start)));
+        return Ok(reshaped(g.concat(&numbers.collect::<Result<Vec<_>>>()?, 0), &sizes));
+    }
     // The last block is made up with position 0, which is measured again to no harm.
     let waiting = compact(is_candidate, all + block_size)?;
     let rounds = Dim::from(count(is_candidate.flatten())).div_ceil(block_size);

@@ -3,6 +3,7 @@
 import json
 import os
 import struct
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -65,7 +66,9 @@ def write_folder(name, changes=None, image=None, without=None):
     paddle.seed(0)
     layer = layer_class(layer_class.config_class.from_pretrained(name))
     layer.eval()
-    transposed = layer.get_transpose_weight_keys()
+    transposed = []
+    with suppress(NotImplementedError):  # a model without linear layers
+        transposed = layer.get_transpose_weight_keys()
     weights = {key: tensor.numpy() for key, tensor in layer.get_hf_state_dict().items() if key != without}
     weights = {key: np.ascontiguousarray(array.T if key in transposed else array) for key, array in weights.items()}
     save_file(weights, f"{name}/model.safetensors")

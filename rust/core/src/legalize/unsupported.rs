@@ -93,8 +93,9 @@ impl Unsupported {
             && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
             && self.k_over.is_none_or(|most| node.operand_named("k").and_then(Val::as_int).is_some_and(|k| k > most))
             && (!self.changing_shapes || changes_shapes(node))
-            && (!self.fractional_size || node.operand_named("scales").is_some_and(|scales| may_be_fractional(x, scales)))
- && (!self.nested || node.g.is_nested())
+            && (!self.fractional_size
+                || node.operand_named("scales").is_some_and(|scales| may_be_fractional(x, scales)))
+            && (!self.nested || node.g.is_nested())
     }
 
     /// The names in it that stand for nothing.

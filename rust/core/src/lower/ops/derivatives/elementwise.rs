@@ -3,6 +3,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 
+use super::node_slopes::{node_slope, sqrt, tanh};
 use super::orders::{at_order, operand_count, order_of};
 use super::reverse::{power_slope, zeros_like};
 use crate::lower::prelude::*;
@@ -87,21 +88,6 @@ pub const OPS: &[Row] = rows! {
     "thresholded_relu_grad" => thresholded_relu;
 };
 
-/// For the nodes that other slopes are made of. Each reads only one of `x` and `y`, as Paddle's op of that name does.
-pub fn node_slope<'g>(node: OpType, x: Val<'g>, y: Val<'g>) -> Option<Val<'g>> {
-    Some(match node {
-        Sin => x.apply(Cos),
-        Cos => -x.apply(Sin),
-        Log => 1.0 / x,
-        Exp => y,
-        Reciprocal => -(y * y),
-        Sigmoid => y * (1.0 - y),
-        Sqrt => sqrt(y),
-        Tanh => tanh(y),
-        _ => return None,
-    })
-}
-
 fn as_node(node: OpType) -> impl for<'g> Fn(&Op<'g>) -> Result<Vec<Item<'g>>> {
     move |op| by_slope(op, |kept| node_slope(node, kept, kept).ok_or_else(|| Problem::operand("the op has no slope")))
 }
@@ -132,16 +118,8 @@ fn asin(x: Val) -> Val {
     1.0 / (1.0 - x * x).apply(Sqrt)
 }
 
-fn sqrt(y: Val) -> Val {
-    0.5 / y
-}
-
 fn rsqrt(y: Val) -> Val {
     y * y * y * -0.5
-}
-
-fn tanh(y: Val) -> Val {
-    1.0 - y * y
 }
 
 fn hardswish(x: Val) -> Val {

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod elementwise;
 mod moves;
+mod node_slopes;
 mod orders;
 mod reductions;
 mod reverse;

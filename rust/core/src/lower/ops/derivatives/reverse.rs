@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::elementwise::node_slope;
+use super::node_slopes::node_slope;
 use crate::ir::{NodeRef, ValueId};
 use crate::lower::prelude::*;
 

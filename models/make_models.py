@@ -5,9 +5,12 @@ python models/make_models.py [FOLDER]
 
 # mypy: allow-subclassing-any
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import paddle
+from decoder import Decoder, Sizes
 from paddle import nn
 from paddle.static import InputSpec
 
@@ -72,10 +75,12 @@ class Tagger(nn.Layer):
         return self.head(self.norm(words + paddle.matmul(attention, words)))
 
 
-MODELS = {
-    "tiny_classifier": (Classifier, InputSpec([None, 3, 32, 32], "float32", "image")),
-    "tiny_segmenter": (Segmenter, InputSpec([None, 3, None, None], "float32", "image")),
-    "tiny_tagger": (Tagger, InputSpec([None, None], "int64", "tokens")),
+TINY = Sizes(words=64, width=32, hidden=32, heads=4, groups=2, layers=2)
+MODELS: dict[str, tuple[Callable[[], nn.Layer], list[Any]]] = {
+    "tiny_classifier": (Classifier, [InputSpec([None, 3, 32, 32], "float32", "image")]),
+    "tiny_segmenter": (Segmenter, [InputSpec([None, 3, None, None], "float32", "image")]),
+    "tiny_tagger": (Tagger, [InputSpec([None, None], "int64", "tokens")]),
+    "tiny_decoder": (lambda: Decoder(TINY), TINY.inputs()),
 }
 
 
@@ -88,7 +93,7 @@ def main(folder: Path) -> None:
         for vector in (weight for weight in layer.parameters() if weight.ndim == 1):
             vector.set_value(vector + paddle.uniform(vector.shape, min=-0.3, max=0.3))
         layer.eval()
-        paddle.jit.save(layer, str(folder / name / "model"), input_spec=[spec])
+        paddle.jit.save(layer, str(folder / name / "model"), input_spec=spec)
         (folder / name / "model.pdiparams.info").unlink(missing_ok=True)
 
 

@@ -44,6 +44,7 @@ class Inspection(TypedDict):
     op_counts: dict[str, int]  # the commonest first
     weight_count: int
     weight_bytes: int
+    cache_axes: dict[str, int]  # for an input that comes back longer as an output: the axis that grows
     index_limits: dict[str, int]  # for an input that indexes a table, such as token ids: the table's rows
     lowest_opset: int | None  # None when the model is refused
     problems: list[ProblemFields]

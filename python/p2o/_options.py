@@ -80,7 +80,8 @@ class _Graph(InspectKeywords, _Comparing, total=False):
     rename: Annotated[
         Mapping[str, str] | None,
         "--rename OLD=NEW",
-        "Renames an input or output. The other options take the old names. May be repeated.",
+        "Renames an input or output; a `*` in both names stands for the same text. The command also takes a file with "
+        "`OLD=NEW` on each line. The other options take the old names. May be repeated.",
         '{"x": "image"}',
     ]
     outputs: Annotated[
@@ -91,6 +92,8 @@ class _Graph(InspectKeywords, _Comparing, total=False):
     ]
     fp16: Annotated[bool, "--fp16", "Stores and computes in float16. Inputs and outputs keep their types."]
     fp16_weights: Annotated[bool, "--fp16-weights", "Stores the weights in float16, and computes in float32."]
+    int8_weights: Annotated[bool, "--int8-weights", "Stores the weights in 8 bits. Needs no inputs."]
+    int4_weights: Annotated[bool, "--int4-weights", "Stores most matrices in 4 bits, and other weights in 8."]
     fp16_within: Annotated[
         float | None,
         "--fp16-within T",

@@ -58,6 +58,21 @@ def _pairs(words: list[str]) -> dict[str, str]:
     return _each_once(word.partition("=")[::2] for word in words)
 
 
+def _renamings(words: list[str]) -> dict[str, str]:
+    pairs = []
+    for word in words:
+        path = Path(word.removeprefix("@"))
+        if "=" in word or not os.path.isfile(path):
+            pairs.append(word)
+            continue
+        try:
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            raise _Malformed(f"{path} cannot be read as UTF-8 text: {error}") from None
+        pairs += [re.sub(r"\s*=\s*", "=", line.strip()) for line in lines if line.strip()]
+    return _pairs(pairs)
+
+
 def _metadata(words: list[str]) -> dict[str, object]:
     return {key: Path(text[1:]) if text.startswith("@") else text for key, text in _pairs(words).items()}
 
@@ -92,7 +107,7 @@ _PARSERS: dict[str, Callable[[list[str]], object]] = {
     "A,B": _names,
     "PATTERN": _names,
     "A,B,C": numbers,
-    "OLD=NEW": _pairs,
+    "OLD=NEW": _renamings,
     "KEY=VALUE": _metadata,
     "NAME=DIMS": _shapes,
     "[NAME=]FILE": _inputs,

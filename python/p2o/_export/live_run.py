@@ -69,7 +69,7 @@ def _inputs(model: Inspection, trace: Trace) -> Iterator[Feeds]:
     names = _input_names(model, trace)
     examples = {name: array for name, array in zip(names, trace.examples, strict=False) if array is not None}
     indices = {name: array for name, array in examples.items() if array.dtype.kind in "biu"}
-    maker = Maker(model["inputs"], {}, model["index_limits"], np.random.default_rng(0))
+    maker = Maker(model["inputs"], {}, model["index_limits"], np.random.default_rng(0), cache_axes=model["cache_axes"])
     try:
         for made_up in maker.seeded():
             if examples:

@@ -18,6 +18,7 @@ class OnnxFile:
     values: set[str]
     has_fp16: bool
     is_int8: bool
+    weight_bits: str | None  # where the weights are rounded to 8 or 4
     is_ours: bool
     target: str | None
     pixels: str | None  # the record of what `--pixels` and its like added
@@ -40,6 +41,7 @@ def describe(path: str) -> OnnxFile:
         values={*producers},
         has_fp16=onnx.TensorProto.FLOAT16 in {*casts, *weights.values()},
         is_int8="p2o.int8" in metadata,
+        weight_bits=metadata.get("p2o.weight_bits"),
         is_ours=model.producer_name == "p2o",
         target=metadata.get("p2o.target"),
         pixels=metadata.get("p2o.pixels"),

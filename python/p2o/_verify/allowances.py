@@ -37,7 +37,7 @@ def allowances(
     trial: Trial, wanted: list[Array], gaps: list[Gap], signals: list[float], tolerance: float, *, may_widen: bool
 ) -> dict[int, Allowance]:
     is_quantized = any(map(is_quantizer, trial.model["op_counts"]))
-    rounds_as_paddle = not (trial.onnx.file.has_fp16 or trial.onnx.file.is_int8)
+    rounds_as_paddle = not (trial.onnx.file.has_fp16 or trial.onnx.file.is_int8 or trial.onnx.file.weight_bits)
     if is_quantized and rounds_as_paddle and len(trial.batches) == 1:
         with suppress(ChildError):
             trial.ties = find_ties(trial.paddle, trial.onnx, trial.pairing, trial.feeds)

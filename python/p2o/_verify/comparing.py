@@ -12,6 +12,7 @@ from .trial import Trial, joined
 
 _FP16_TOLERANCE = 2e-2
 _INT8_TOLERANCE = 1e-1
+_INT4_TOLERANCE = 0.4
 _LARGEST_BATCH = 64
 
 
@@ -46,7 +47,8 @@ def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
     for name, verdict, want, origin, signal in zip(trial.output_names, verdicts, wanted, origins, signals, strict=True):
         comparison = _comparison(trial, name, verdict.gap, verdict.tolerance)
         silence = evidence.silence(want, origin, batch, is_detections=is_detections(trial, want))
-        silence = silence or evidence.drowned(verdict.unexplained, signal)
+        if trial.onnx.file.weight_bits != "4":  # that rounding is never far below the signal
+            silence = silence or evidence.drowned(verdict.unexplained, signal)
         if silence and comparison.ok:
             comparison.detail = f"no evidence: {silence}"
         outcomes.append(Outcome(comparison, silence, is_float=want.dtype.kind in "fc"))
@@ -54,7 +56,9 @@ def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
 
 
 def _default_tolerance(trial: Trial) -> float:
-    if trial.onnx.file.is_int8:
+    if trial.onnx.file.weight_bits == "4":
+        return _INT4_TOLERANCE
+    if trial.onnx.file.is_int8 or trial.onnx.file.weight_bits:
         return _INT8_TOLERANCE
     return max(
         trial.onnx.runtime.tolerance, _FP16_TOLERANCE if trial.onnx.file.has_fp16 or trial.paddle.has_bfloat16 else 0.0

@@ -46,9 +46,13 @@ def input_rounds(
         narrowed |= {name: value.shape for name, value in given[0].items() if isinstance(value, np.ndarray)}
     normalisation = Normalisation(**stated) if stated else None
     random = np.random.default_rng(seed)
-    maker = Maker(model["inputs"], narrowed, model["index_limits"], random, normalisation, pairing.pixels)
+    maker = Maker(
+        model["inputs"], narrowed, model["index_limits"], random, normalisation, pairing.pixels, model["cache_axes"]
+    )
     # Both seeded rounds draw on one series of sizes, so they take the first two that the model accepts.
     usual = [maker.around(inputs) for inputs in given] or [maker.seeded()] * 2
+    if model["cache_axes"] and not given:
+        usual.append(maker.with_empty_cache())
     return Rounds(usual, maker.waking(), are_given=bool(given))
 
 

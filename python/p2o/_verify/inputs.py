@@ -15,7 +15,7 @@ from PIL import Image
 
 from .._errors import refusal
 from .._runtimes.runtime import Array
-from . import pictures
+from . import caches, pictures
 from .given_inputs import Given, Picture
 from .pictures import Normalisation
 from .raw_pixels import RawPixels
@@ -39,12 +39,13 @@ class _Sizes(NamedTuple):
     height: int
     width: int
     length: int
+    cached: int = 5  # the positions in a cache
 
 
 # The first two are the ones meant. The rest are for a model that rejects them.
 _SIZES = (
     _Sizes(batch=1, height=64, width=96, length=8),
-    _Sizes(batch=2, height=160, width=128, length=13),
+    _Sizes(batch=2, height=160, width=128, length=13, cached=3),
     _Sizes(batch=1, height=224, width=224, length=16),
     _Sizes(batch=1, height=320, width=320, length=32),
     _Sizes(batch=1, height=640, width=640, length=64),
@@ -92,9 +93,13 @@ class Maker:
     random: np.random.Generator
     normalisation: Normalisation | None = None  # where the model's files state it
     pixels: RawPixels | None = None  # if the ONNX file takes them in place of the model's image
+    cache_axes: Mapping[str, int] = field(default_factory=dict)
 
     def seeded(self) -> Iterator[InputSet]:
         return self._made(_Style("seeded"), _SIZES, {})
+
+    def with_empty_cache(self) -> Iterator[InputSet]:
+        return self._made(_Style("seeded, with an empty cache"), [_SIZES[0]._replace(cached=0)], {})
 
     def waking(self) -> list[Iterator[InputSet]]:
         """Other kinds of input, for a model that says nothing to the seeded ones."""
@@ -124,6 +129,8 @@ class Maker:
                 tensor["name"]: _shape(tensor, self.narrowed.get(tensor["name"]), sizes, named)
                 for tensor in self.tensors
             }
+            if self.cache_axes:
+                caches.fit_shapes(shapes, self._free_axes(), self.cache_axes, sizes.length, sizes.cached)
             if shapes not in seen:
                 seen.append(shapes)
                 made = InputSet({}, style.label)
@@ -131,6 +138,15 @@ class Maker:
                     values = self._values(tensor, shapes, style, given.get(tensor["name"]), made.notes)
                     made.feeds[tensor["name"]] = self._finished(tensor, values)
                 yield made
+
+    def _free_axes(self) -> dict[str, list[int]]:
+        """By input, the axes whose sizes neither the model, the file nor the user fixes."""
+        free = {}
+        for tensor in self.tensors:
+            stated = [tensor["shape"] or (), self.narrowed.get(tensor["name"], ())]
+            fixed = {axis for shape in stated for axis, size in enumerate(shape) if isinstance(size, int)}
+            free[tensor["name"]] = [axis for axis in range(len(stated[0])) if axis not in fixed]
+        return free
 
     def _finished(self, tensor: TensorFields, values: Array) -> Array:
         if self.pixels and self.pixels.input == tensor["name"]:  # only what whole pixels can give
@@ -162,6 +178,10 @@ class Maker:
             return given
         if style.draw and pictures.is_image(tensor):
             return pictures.as_input(style.draw(pictures.size_of(shape), self.random), shape, normalisation)
+        if self.cache_axes and caches.is_positions(tensor):
+            return caches.positions(
+                shape, caches.length(shapes, self.cache_axes), self.index_limits.get(tensor["name"])
+            )
         values = _seeded(tensor, shapes, self.index_limits.get(tensor["name"]), style, self.random)
         return pixels.from_noise(values) if pixels else values
 

@@ -82,7 +82,8 @@ pub fn inspection(py: Python<'_>, inspection: Inspection) -> Dict<'_> {
         "values": inspection.values.iter().map(value).collect::<PyResult<Vec<_>>>()?,
         "listed_values": inspection.values.iter().map(listed).collect::<PyResult<Vec<_>>>()?,
         "op_counts": op_counts.into_py_dict(py)?, "weight_count": inspection.weight_count, "weight_bytes": inspection.weight_bytes,
-        "index_limits": inspection.index_limits, "lowest_opset": inspection.lowest_opset,
+        "index_limits": inspection.index_limits, "cache_axes": inspection.cache_axes,
+        "lowest_opset": inspection.lowest_opset,
         "problems": problems(py, &inspection.problems)?, "warnings": inspection.warnings,
     )
 }

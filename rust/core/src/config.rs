@@ -48,6 +48,8 @@ pub struct Config {
     #[serde(deserialize_with = "forms::number")]
     pub fp16_within: Option<f64>,
     pub int8: bool,
+    pub int8_weights: bool,
+    pub int4_weights: bool,
     /// Patterns for the layers that stay in float32.
     #[serde(deserialize_with = "forms::names")]
     pub keep_fp32: Option<Vec<String>>,
@@ -87,6 +89,8 @@ impl Default for Config {
             fp16_weights: false,
             fp16_within: None,
             int8: false,
+            int8_weights: false,
+            int4_weights: false,
             keep_fp32: None,
             fp32_layers: Vec::new(),
             fp32_remark: String::new(),
@@ -172,7 +176,11 @@ impl Config {
         if self.int8 && uses_fp16 {
             return Err(Problem::option("--int8", "it does not go with half precision").help("leave one out"));
         }
-        if self.keep_fp32.is_some() && !uses_fp16 {
+        if self.has_low_bit_weights() && (uses_fp16 || self.int8 || self.int8_weights == self.int4_weights) {
+            let flag = if self.int4_weights { "--int4-weights" } else { "--int8-weights" };
+            return Err(Problem::option(flag, "it does not go with another precision").help("leave one out"));
+        }
+        if self.keep_fp32.is_some() && !self.has_low_bit_weights() && !uses_fp16 {
             let fault = "it has no effect in single precision";
             return Err(Problem::option("--keep-fp32", fault).help("add --fp16 or --fp16-weights"));
         }
@@ -182,6 +190,10 @@ impl Config {
     /// Whether single layers may stay in float32.
     pub(crate) fn chooses_layers(&self) -> bool {
         self.keep_fp32.is_some() || self.fp16_within.is_some() || !self.fp32_layers.is_empty()
+    }
+
+    pub(crate) fn has_low_bit_weights(&self) -> bool {
+        self.int8_weights || self.int4_weights
     }
 
     /// Whether the file has this output of the model's.

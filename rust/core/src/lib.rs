@@ -13,6 +13,7 @@ mod precision;
 mod problem;
 mod rewrite;
 mod targets;
+mod transformers;
 
 pub use analysis::inspect::{InspectedValue, Inspection};
 pub use config::{Config, Layout, OPSETS};
@@ -39,6 +40,8 @@ pub mod files {
 use std::path::PathBuf;
 
 use ir::Graph;
+use ir::ops::MatMulNBits;
+use legalize::Runtime;
 use paddle::SavedModel;
 
 /// Parses the graph, and checks the weights against it. Without weights, a model that has any can only be inspected.
@@ -72,6 +75,8 @@ pub struct Compiled {
     pub rules: Vec<RuleRecord>,
     /// Empty unless single layers may stay in float32.
     pub layers: Vec<Layer>,
+    /// Whether it has a cache, and products that only a runtime with the fused ops of transformers can run.
+    is_low_bit_decoder: bool,
 }
 
 impl LoadedModel {
@@ -82,6 +87,15 @@ impl LoadedModel {
         let mut opset = config.opset.unwrap_or(first.max(target.opsets[0]));
         loop {
             let problems = match self.compile_at(opset, config, hooks) {
+                Ok(compiled) if compiled.is_low_bit_decoder && config.opset.is_none() && config.optimize => {
+                    // Its products are so quick that the many small nodes of plain attention would take a quarter of a step.
+                    let fused = self.compile_at(opset.max(Runtime::TRANSFORMER_OPSET), config, hooks);
+                    // The runtime lacks some kernels at that opset, such as those that draw random numbers.
+                    return match fused {
+                        Err(problems) if (hooks.is_cancelled)() => Err(problems),
+                        fused => Ok(fused.unwrap_or(compiled)),
+                    };
+                }
                 Ok(mut compiled) if opset > first => {
                     let note =
                         format!("the opset is raised from {first} to {opset}, the lowest that this model allows");
@@ -110,6 +124,7 @@ impl LoadedModel {
             inputs: model.inputs(&g),
             outputs: model.outputs(&g),
             is_random: model.is_random(&g),
+            is_low_bit_decoder: model.has_op(&g, MatMulNBits) && !analysis::inspect::cache_axes(&g, &model).is_empty(),
             notes: model.notes,
             warnings: [program.warnings_for(config), model.warnings].concat(),
             rules,

@@ -8,11 +8,13 @@ use crate::legalize::{self, Runtime};
 use crate::lower::{self, Hooks, exact_near_zero, special_values};
 use crate::optimize;
 use crate::paddle::Program;
+use crate::precision::low_bit::{self, LowBitOptions};
 use crate::precision::{self, Layer, Precision, PrecisionPlan, QdqLayout};
 use crate::problem::{Code, Problem, Problems};
 use crate::rewrite::rule::Rule;
 use crate::rewrite::{Pass, PassManager, RuleRecord, RuleSet};
 use crate::targets::{self, Target};
+use crate::transformers;
 
 /// The name under which an observer sees the graph before the first pass.
 pub const LOWERING: &str = "lower";
@@ -20,6 +22,9 @@ pub const LOWERING: &str = "lower";
 #[rustfmt::skip]
 fn passes<'a>() -> Vec<Pass<Context<'a>>> {
     type P<'a> = Pass<Context<'a>>;
+    let has_low_bit_weights = |c: &Context| c.config.has_low_bit_weights();
+    let recognizes = |c: &Context| c.recognizes_transformers();
+    let fuses = |c: &Context| c.recognizes_transformers() && c.runtime.has_transformer_ops();
     let optimizes = |c: &Context| c.config.optimize;
     let is_int8 = |c: &Context| c.plan.default == Precision::Int8;
     let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
@@ -46,8 +51,16 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("target-bounds", bounds_for_target),
         P::once("target-large-numbers", large_numbers_for_target),
         P::once("decompose-composites", |c| c.rules(legalize::COMPOSITES, &[])),
+        P::once("measure-before-attention", |c| c.rules(transformers::SIZES, &[])).only_if(recognizes),
+        P::once("fuse-rotary-embeddings", |_| transformers::rotations()).only_if(fuses),
+        P::once("fuse-attention-and-norms", |c| c.rules(transformers::FUSIONS, &[])).only_if(recognizes),
+        P::once("keep-masked-rows", |_| transformers::masks()).only_if(fuses),
+        P::once("plain-attention-and-norms", |c| c.rules(transformers::PLAIN_FORMS, &[])).only_if(recognizes),
         P::once("target-substitutions", |c| c.rules(&[], targets::SUBSTITUTIONS)),
         P::to_fixpoint("optimize-again", |_| optimize::simplifications()).only_if(optimizes),
+        P::function("fuse-caches", fuse_caches).only_if(fuses),
+        P::once("merge-heads", |c| c.rules(transformers::LAYOUTS, &[])).only_if(fuses),
+        P::to_fixpoint("optimize-layouts", |_| optimize::simplifications()).only_if(fuses),
         P::once("target-speedups", |c| c.rules(&[], targets::SPEEDUPS)).only_if(optimizes),
 
         P::function("choose-fp32-layers", choose_fp32_layers).only_if(|c| c.config.chooses_layers()),
@@ -61,6 +74,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("cast-unsupported-types", |c| c.rules(legalize::CASTS, &[])).deferring_problems(),
         P::once("weights-to-fp16", |c| precision::weights_to_fp16(&c.plan, c.hooks.is_cancelled)).only_if(has_fp16_weights),
         P::once("merge-weight-casts", |_| optimize::cse()).only_if(has_fp16_weights),
+        P::function("quantize-weights", quantize_weights).only_if(has_low_bit_weights),
         P::once("drop-identities", |c| c.rules(legalize::IDENTITIES, &[])),
         P::once("target-fixups", |c| c.rules(&[], targets::FIXUPS)),
         P::once("seal-blocks", |c| c.rules(legalize::BLOCK_OUTPUTS, &[])),
@@ -81,6 +95,11 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
+    fn recognizes_transformers(&self) -> bool {
+        self.config.optimize
+            && self.target.recognizes_transformers_from.is_some_and(|first| self.runtime.opset >= first)
+    }
+
     /// Rules for every target, and then those of a phase that this target names.
     fn rules(&self, general: &[Rule<Runtime>], phase: &[Rule<Runtime>]) -> RuleSet<'_> {
         RuleSet::new(&[general, &self.target.rules_in(phase)].concat(), self.runtime)
@@ -202,6 +221,17 @@ fn choose_fp32_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Re
     let remark = &context.config.fp32_remark;
     model.notes.push(format!("{kept} of {} layers with weights stay in float32{remark}", weighted.len()));
     Ok(())
+}
+
+fn fuse_caches(g: &Graph, model: &mut Model, _: &mut Context) -> Result<(), Problems> {
+    transformers::fuse_caches(g, &mut model.body);
+    Ok(())
+}
+
+fn quantize_weights(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    let has_kernel = context.target.has_low_bit_products;
+    let options = LowBitOptions { plan: &context.plan, has_kernel, is_cancelled: context.hooks.is_cancelled };
+    Ok(low_bit::quantize_weights(g, model, &options)?)
 }
 
 fn seal_outputs(g: &Graph, model: &mut Model, _: &mut Context) -> Result<(), Problems> {

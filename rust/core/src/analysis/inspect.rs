@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use crate::config::Config;
-use crate::ir::Graph;
 use crate::ir::model::{InnerValue, Model};
 use crate::ir::ops::*;
 use crate::ir::tensor::TensorInfo;
+use crate::ir::{Graph, ValueId};
 use crate::paddle::{self, Program};
 use crate::problem::{Code, Location, Problems, Result};
 
@@ -29,6 +29,8 @@ pub struct Inspection {
     pub weight_bytes: u64,
     /// For an input that indexes a table, such as token ids: the table's rows.
     pub index_limits: BTreeMap<String, i64>,
+    /// For an input that comes back longer as an output, such as the keys of earlier tokens: the axis that grows.
+    pub cache_axes: BTreeMap<String, usize>,
     /// `None` when the model is refused.
     pub lowest_opset: Option<u32>,
     pub is_random: bool,
@@ -50,6 +52,7 @@ impl Inspection {
             weight_count: parameters.len(),
             weight_bytes: parameters.values().fold(0, |total, parameter| total.saturating_add(parameter.bytes)),
             index_limits: index_limits(g, model),
+            cache_axes: cache_axes(g, model),
             is_random: model.is_random(g),
             warnings: [program.warnings_for(config), model.warnings.clone()].concat(),
             ..Inspection::default()
@@ -72,6 +75,21 @@ fn describe_value(g: &Graph, model: &Model, inner: &InnerValue) -> InspectedValu
     let fetched = model.body.outputs.iter().position(|&output| output == inner.value);
     let fetched_as = fetched.map(|position| model.output_names[position].clone());
     InspectedValue { info: g.val(inner.value).info(&location.label(inner.result)), id: inner.id, location, fetched_as }
+}
+
+pub(crate) fn cache_axes(g: &Graph, model: &Model) -> BTreeMap<String, usize> {
+    let cache_behind = |output: &ValueId| {
+        let path = Vec::from_iter(g.val(*output).ancestors(|op| op.is(MOVES) || matches!(op, Concat | Cast)));
+        let cache = *path.last()?;
+        let input = model.body.inputs.iter().position(|&input| input == cache.id())?;
+        let shape = cache.shape().ok().filter(|shape| shape.len() > 2 && cache.dtype().is_float())?;
+        let axis = path.iter().filter_map(|val| val.made_by::<Concat>()).find_map(|concat| {
+            let length = concat.x().extent(concat.axis()).ok().filter(|length| length.known().is_none())?;
+            shape.iter().position(|&size| size == length)
+        })?;
+        Some((model.input_names[input].clone(), axis))
+    };
+    model.body.outputs.iter().filter_map(cache_behind).collect()
 }
 
 fn index_limits(g: &Graph, model: &Model) -> BTreeMap<String, i64> {

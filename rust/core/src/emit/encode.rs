@@ -140,7 +140,15 @@ impl Encoder<'_> {
             let g = Some(self.nested_block(&format!("{name}/{key}"), block));
             attribute.push(AttributeProto { g, ..attribute_head(key, AttributeType::Graph) }.encode_to_vec());
         }
-        NodeProto { input, output, name, doc_string, op_type: node.op.to_string(), attribute, domain: String::new() }
+        NodeProto {
+            input,
+            output,
+            name,
+            doc_string,
+            op_type: node.op.to_string(),
+            attribute,
+            domain: node.op.domain().to_owned(),
+        }
     }
 
     fn value_info(&mut self, id: ValueId) -> Vec<u8> {

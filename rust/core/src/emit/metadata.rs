@@ -17,6 +17,8 @@ use crate::ir::model::Model;
 const TARGET: &str = "p2o.target";
 /// For a file that rounds otherwise than Paddle.
 const INT8: &str = "p2o.int8";
+/// For a file whose weights are rounded to this many bits.
+const WEIGHT_BITS: &str = "p2o.weight_bits";
 /// The checksum of each file that was copied beside it.
 const SIDE_FILES: &str = "p2o.side_files";
 
@@ -31,6 +33,9 @@ pub fn entries(config: &Config, model: &Model) -> Vec<StringEntry> {
     }
     if config.int8 {
         entries.insert(INT8.to_owned(), "true".to_owned());
+    }
+    if config.has_low_bit_weights() {
+        entries.insert(WEIGHT_BITS.to_owned(), if config.int4_weights { "4" } else { "8" }.to_owned());
     }
     if !config.side_files.is_empty() {
         entries.insert(SIDE_FILES.to_owned(), serde_json::json!(config.side_files).to_string());

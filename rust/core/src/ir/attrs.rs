@@ -36,9 +36,11 @@ macro_rules! attributes {
 attributes! {
     axis, batch_dims, blocksize, group, hidden_size, k, num_groups, output_height, output_width, sample_size: i64;
     qmax, sampling_ratio, size: i64;
+    accuracy_level, bits, block_size, inner as "K", outer as "N": i64;
+    kv_num_heads, num_heads, q_num_heads: i64;
     align_corners, allowzero, count_include_pad, exclusive, fmod, inverse, keepdims, largest, linear_before_reset: bool;
-    new_axis, reverse, trans_a as "transA", trans_b as "transB", upper: bool;
-    alpha, beta, bias, epsilon, fill as "value", gamma, max, min, spatial_scale: f64;
+    interleaved, new_axis, reverse, trans_a as "transA", trans_b as "transB", upper: bool;
+    alpha, beta, bias, epsilon, fill as "value", gamma, max, min, scale, spatial_scale: f64;
     axes, dilations, ends, kernel_shape, output_padding, pads, perm, pooled_shape, shape, split, starts, strides: Vec<i64>;
     dtype, to: DType;
     value: Arc<Tensor>;

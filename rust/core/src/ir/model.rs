@@ -1,6 +1,6 @@
 //! A whole model between the passes.
 
-use crate::ir::ops::RANDOM;
+use crate::ir::ops::{OpType, RANDOM};
 use crate::ir::tensor::TensorInfo;
 use crate::ir::{Block, Graph, LocationId, ValueId};
 
@@ -42,6 +42,10 @@ impl Model {
 
     pub fn outputs(&self, g: &Graph) -> Vec<TensorInfo> {
         describe(g, &self.output_names, &self.body.outputs)
+    }
+
+    pub fn has_op(&self, g: &Graph, op: OpType) -> bool {
+        g.nodes_in(&self.body).into_iter().any(|id| g.node_at(id).op == op)
     }
 
     pub fn is_random(&self, g: &Graph) -> bool {

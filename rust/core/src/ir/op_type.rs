@@ -30,7 +30,11 @@ pub mod traits {
     pub const VARIADIC: Traits = 1 << 8;
     /// p2o's own op, which is decomposed before the file is written.
     pub const COMPOSITE: Traits = 1 << 9;
+    /// Not a standard op, but one in [`super::MICROSOFT_DOMAIN`].
+    pub const MICROSOFT: Traits = 1 << 15;
 }
+
+pub const MICROSOFT_DOMAIN: &str = "com.microsoft";
 
 type OnFloats = fn(f64, f64) -> f64;
 type OnInts = fn(i64, i64) -> Option<i64>;
@@ -132,6 +136,10 @@ impl OpType {
 
     pub const fn name(self) -> &'static str {
         self.facts().name
+    }
+
+    pub fn domain(self) -> &'static str {
+        if self.is(MICROSOFT) { MICROSOFT_DOMAIN } else { "" }
     }
 
     pub fn named(name: &str) -> Option<OpType> {

@@ -166,7 +166,7 @@ pub fn broadcast_together<'g>(tensors: &[Val<'g>]) -> Result<Vec<Val<'g>>> {
     tensors.iter().map(|&tensor| expanded(tensor, &common)).collect()
 }
 
-fn broadcast_size<'g>(a: Dim<'g>, b: Dim<'g>) -> Dim<'g> {
+pub fn broadcast_size<'g>(a: Dim<'g>, b: Dim<'g>) -> Dim<'g> {
     match (a, b) {
         (Dim::Known(1), size) | (size, Dim::Known(1)) => size,
         (size @ Dim::Known(_), _) | (_, size @ Dim::Known(_)) => size,

@@ -147,6 +147,39 @@ impl Symbols {
         self.intern(Form::Opaque(function, a, b), is_size)
     }
 
+    /// The size that two unknown ones broadcast to.
+    pub fn broadcast(&mut self, a: Extent, b: Extent) -> Extent {
+        let covering = [[a, b], [b, a]].into_iter().find(|&[size, other]| self.broadcast_covers(size, other));
+        covering.map_or_else(|| self.opaque("broadcast", a.min(b), a.max(b)), |[size, _]| size)
+    }
+
+    /// Whether broadcasting `size` with `other` is sure to give `size`.
+    pub fn broadcast_covers(&self, size: Extent, other: Extent) -> bool {
+        let parts = self.broadcast_parts(size);
+        size == other || self.broadcast_parts(other).iter().all(|part| parts.contains(part) || part.known() == Some(1))
+    }
+
+    pub fn is_broadcast(&self, size: Extent) -> bool {
+        self.broadcast_parts(size).len() > 1
+    }
+
+    /// Sizes that broadcast to this one.
+    fn broadcast_parts(&self, size: Extent) -> Vec<Extent> {
+        let mut parts = vec![size];
+        let mut at = 0;
+        while at < parts.len() && parts.len() < Self::MOST_FACTORS {
+            if let Extent::Unknown(symbol) = parts[at]
+                && let Form::Opaque("broadcast", a, b) = self.of(symbol).form
+            {
+                parts[at] = a;
+                parts.push(b);
+            } else {
+                at += 1;
+            }
+        }
+        parts
+    }
+
     pub fn add(&mut self, a: Extent, b: Extent) -> Extent {
         match (a, b) {
             (Extent::Known(a), Extent::Known(b)) => Extent::Known(a.saturating_add(b)),

@@ -91,6 +91,9 @@ macro_rules! op_table {
         Gemm(a, b; c) { alpha = 1.0, beta = 1.0, trans_a = false, trans_b = false } [
             Gemm: common(products::gemm), WEIGHTED, Never;
         ]
+        MatMulNBits(a, values, scales; zero_points) { inner, outer, bits, block_size, accuracy_level } [
+            MatMulNBits: stated, MICROSOFT, Never;
+        ]
         Einsum(x) { equation } [Einsum: stated, VARIADIC, Never;]
 
         Reduce(x, axes) { keepdims } [
@@ -169,6 +172,11 @@ macro_rules! op_table {
         BatchNormalization(x, scale, bias, mean, variance) { epsilon } [BatchNormalization: per_channel, HALF, Never;]
         InstanceNormalization(x, scale, bias) { epsilon } [InstanceNormalization: per_channel, NONE, Never;]
         LayerNormalization(x, scale; bias) { axis, epsilon } [LayerNormalization: scaled, HALF, Never;]
+        RMSNormalization(x, scale) { axis, epsilon } [RMSNormalization: scaled, HALF, Never;]
+        RotaryEmbedding(x, cos, sin) { interleaved; num_heads } [RotaryEmbedding: same, HALF, Never;]
+        Attention(query, key, value; mask, past_key, past_value) { scale; q_num_heads, kv_num_heads } [
+            Attention: common(products::fused_attention), HALF, Never;
+        ]
         LRN(x) { size, alpha, beta, bias } [LRN: same, NONE, Never;]
         Guard(subject, plain, exact) { hazards } [Guard: stated, COMPOSITE, Never;]
         GroupNorm(x; scale, bias) { num_groups, epsilon } [GroupNorm: same, COMPOSITE, Never;]

@@ -29,6 +29,12 @@ pub struct Weight {
     steps: usize,
 }
 
+/// Gives a weight in a form that no op on tensors computes, such as packed bits.
+pub trait Encoder: std::fmt::Debug + Send + Sync {
+    /// As [`Weight::read`].
+    fn read(&self, file: Option<&dyn WeightStore>, first: usize, out: &mut [u8]) -> Result<()>;
+}
+
 #[derive(Debug)]
 enum Recipe {
     /// The offset is `None` when the model is only inspected.
@@ -38,6 +44,7 @@ enum Recipe {
     Joined(Vec<(Arc<Weight>, Range<usize>)>),
     /// A matrix of any size times a small one, in float32.
     Product([Arc<Weight>; 2]),
+    Encoded(Box<dyn Encoder>),
     /// An op whose inputs are small, or are as large as its result and are read at the same positions.
     Computed {
         op: OpType,
@@ -59,6 +66,21 @@ impl Weight {
         let dtype = tensor.dtype();
         let shape = tensor.shape().to_vec();
         Weight { dtype, shape, recipe: Arc::new(Recipe::Literal(tensor)), name: None, steps: 0 }
+    }
+
+    pub fn encoded(name: &str, dtype: DType, shape: Vec<usize>, encoder: Box<dyn Encoder>) -> Self {
+        Weight { dtype, shape, recipe: Arc::new(Recipe::Encoded(encoder)), name: Some(name.into()), steps: 1 }
+    }
+
+    /// Equal for weights that hold the same elements in the same order, as long as both live.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.recipe).addr()
+    }
+
+    /// The matrix that this one was folded from by a `Transpose`.
+    pub fn transpose_of(&self) -> Option<Arc<Weight>> {
+        let Recipe::Computed { op: Transpose, shape, inputs, .. } = &*self.recipe else { return None };
+        inputs[0].clone().filter(|_| shape.len() == 2 && *shape == self.shape)
     }
 
     pub fn dtype(&self) -> DType {
@@ -194,6 +216,7 @@ impl Weight {
                     out,
                 );
             }
+            Recipe::Encoded(encoder) => return encoder.read(file, first, out),
             Recipe::Literal(tensor) => tensor.pick(&[run.len()], run),
             Recipe::Computed { op, attrs, shape, inputs, is_elementwise, factors } => {
                 let call = Call { op: *op, attrs, dtype: self.dtype, shape };

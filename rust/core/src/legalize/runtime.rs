@@ -17,6 +17,8 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    pub const TRANSFORMER_OPSET: u32 = 23;
+
     /// The type to compute in: one that all versions of the runtime have, or else one that newer ones have.
     pub fn working_type(&self, op: OpType, dtype: DType) -> Option<DType> {
         let first = |wanted| {
@@ -52,6 +54,11 @@ impl Runtime {
 
     pub fn require_unsupported_or_before(&self, node: &NodeRef, opset: u32) -> Checked<()> {
         self.unsupported_use(node).map_or_else(|| self.require_before(opset), |_| Ok(()))
+    }
+
+    /// Whether the opset has `Attention`, `RMSNormalization` and `RotaryEmbedding`.
+    pub fn has_transformer_ops(&self) -> bool {
+        self.opset >= Runtime::TRANSFORMER_OPSET
     }
 
     pub fn require_before(&self, opset: u32) -> Checked<()> {

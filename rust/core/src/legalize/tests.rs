@@ -28,7 +28,7 @@ fn reads_the_table_of_kernels() {
     assert!(KERNELS.row(Max).unwrap().has_main_type_at_input(5));
     assert!(!KERNELS.row(Where).unwrap().has_main_type_at_input(0));
     assert_eq!(KERNELS.row(Range).unwrap().first_opset(), 11);
-    let absent = OpType::ALL.iter().filter(|&&op| KERNELS.row(op).is_none() && !op.is(COMPOSITE));
+    let absent = OpType::ALL.iter().filter(|&&op| KERNELS.row(op).is_none() && !op.is(COMPOSITE) && !op.is(MICROSOFT));
     assert_eq!(Vec::from_iter(absent), [&Custom]);
 }
 

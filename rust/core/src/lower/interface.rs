@@ -1,6 +1,5 @@
 //! The graph's inputs and outputs: their names, their shapes, and which of them are kept.
 
-use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Aliases;
@@ -10,7 +9,6 @@ use super::pixels;
 use super::walk::Walk;
 use crate::config::Config;
 use crate::ir::limits;
-use crate::ir::model::Model;
 use crate::ir::tensor::Size;
 use crate::ir::{Extent, Extents, Type, Val};
 use crate::paddle::{Attribute, Block, Id, Op, Recorded};
@@ -38,7 +36,7 @@ fn by_column<'a>(body: &'a Block<'a>, is_wanted: fn(&Op) -> bool) -> Vec<(usize,
     ops
 }
 
-fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
+pub fn unknown_name<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Problem {
     let known = known.into_iter().collect::<Vec<_>>().join(", ");
     Problem::new(Code::UnknownName, format!("the model has no {what} named `{name}`; it has: {known}"))
 }
@@ -233,24 +231,4 @@ fn change_fixed_size(walk: &mut Walk, axis: usize, saved: i64, wanted: Extent) -
         FreedBatch { saved, size, wanted, reshapes: FxHashMap::default() }
     });
     batch.size
-}
-
-pub fn rename(model: &mut Model, changes: &IndexMap<String, String>) -> Result<()> {
-    let old: Vec<String> = model.input_names.iter().chain(&model.output_names).cloned().collect();
-    let mut new = old.clone();
-    for (from, to) in changes {
-        let position = old.iter().position(|name| name == from);
-        new[position.ok_or_else(|| unknown_name("input or output", from, old.iter().map(String::as_str)))?]
-            .clone_from(to);
-    }
-    let mut seen = FxHashSet::default();
-    if let Some(clash) = new.iter().find(|name| name.is_empty() || !seen.insert(*name)) {
-        return Err(Problem::new(
-            Code::BadOption,
-            format!("--rename would leave the name `{clash}` empty or used twice"),
-        ));
-    }
-    model.output_names = new.split_off(model.input_names.len());
-    model.input_names = new;
-    Ok(())
 }

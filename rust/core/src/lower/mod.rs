@@ -16,6 +16,7 @@ mod ops;
 mod pixels;
 mod prelude;
 mod ranks;
+mod renaming;
 mod row;
 mod shared_memory;
 pub mod special_values;
@@ -174,7 +175,7 @@ fn lower_body<'g>(
         warnings: walk.warnings.sentences(),
     };
     if walk.problems.is_empty() {
-        interface::rename(&mut model, &walk.config.rename)?;
+        renaming::rename(&mut model, &walk.config.rename)?;
     }
     Ok((model, walk.problems.clone()))
 }

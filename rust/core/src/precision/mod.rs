@@ -9,6 +9,7 @@ mod fake_quant;
 mod fp16;
 mod layer_patterns;
 mod layers;
+pub mod low_bit;
 mod plan;
 mod propagation;
 mod qdq;

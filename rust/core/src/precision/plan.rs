@@ -15,6 +15,10 @@ pub enum Precision {
     Float16,
     /// Stored in float16, and computed in float32.
     Float16Weights,
+    /// Stored in 8 bits, in blocks.
+    Int8Weights,
+    /// Stored in 4 bits, in blocks, but for the layers that need 8.
+    Int4Weights,
     /// Weights and activations, with the rounding of the runtime's integer kernels.
     Int8,
 }
@@ -35,6 +39,8 @@ impl PrecisionPlan {
             Config { fp16_weights: true, .. } => Precision::Float16Weights,
             Config { fp16_within: Some(_), .. } => Precision::Float16,
             Config { int8: true, .. } => Precision::Int8,
+            Config { int8_weights: true, .. } => Precision::Int8Weights,
+            Config { int4_weights: true, .. } => Precision::Int4Weights,
             _ => Precision::Float32,
         };
         let overrides = config.fp32_layers.iter().map(|layer| (layer.clone(), Precision::Float32)).collect();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::config::Config;
 use crate::emit::OnnxFile;
 use crate::ir::model::Model;
+use crate::ir::ops::{Attention, RMSNormalization, RotaryEmbedding};
 use crate::ir::tensor::WeightStore;
 use crate::ir::{Block, Graph};
 use crate::lower::Hooks;
@@ -15,6 +16,7 @@ use crate::{legalize, pipeline};
 
 /// The newest at which the runtime that checks these files has every kernel.
 const OPSET: u32 = 21;
+const FUSED_OPSET: u32 = 23;
 
 /// Positive float32 numbers, since a weight may be a variance or a divisor.
 struct MadeUpWeights;
@@ -39,7 +41,9 @@ pub fn write(g: &Graph, body: Block, old_opset: Option<u32>, path: &Path) {
     let output_names = names("y", body.outputs.len());
     let mut model = Model { body, input_names, output_names, ..Model::default() };
     let config = Config { target: "onnx".to_owned(), optimize: false, ..Config::default() };
-    let opset = old_opset.unwrap_or(OPSET);
+    let mut is_fused = false;
+    g.walk(&model.body, &mut |node| is_fused |= matches!(node.op, Attention | RMSNormalization | RotaryEmbedding));
+    let opset = old_opset.unwrap_or(if is_fused { FUSED_OPSET } else { OPSET });
     if old_opset.is_some() {
         legalize::seal(g, &mut model.body);
         g.eliminate_dead_code(&mut model.body);

@@ -58,6 +58,11 @@ pub struct Target {
     /// Whether it has every type that ONNX allows. If not, it is taken to have those that ONNX Runtime computes.
     #[serde(default)]
     pub has_standard_types: bool,
+    /// The opset from which attention, RMS norm and rotary embedding are recognised, and written in its best form.
+    pub(crate) recognizes_transformers_from: Option<u32>,
+    /// Whether it has ONNX Runtime's `MatMulNBits`, which multiplies by weights in 4 or 8 bits.
+    #[serde(default)]
+    pub(crate) has_low_bit_products: bool,
     #[serde(default)]
     pub unsupported: Vec<Unsupported>,
     /// What `--int8` writes, if the runtime has integer kernels.

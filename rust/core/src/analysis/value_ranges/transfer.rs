@@ -13,7 +13,7 @@ const COUNT: ValueRange = ValueRange::whole(0.0, LARGEST_COUNT);
 /// Whether the op mixes many elements into numbers of an ordinary size, by weights that are not read.
 pub(super) fn is_layer(op: OpType) -> bool {
     let is_norm = matches!(op, BatchNormalization | InstanceNormalization | LayerNormalization | GroupNorm | RmsNorm);
-    op.is(WEIGHTED) || is_norm || matches!(op, Einsum | DFT | MaskedAttention)
+    op.is(WEIGHTED) || is_norm || matches!(op, Einsum | DFT | MaskedAttention | Attention | RMSNormalization)
 }
 
 /// The most elements that a reduction joins into one.

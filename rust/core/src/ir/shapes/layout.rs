@@ -90,7 +90,12 @@ pub fn concat(node: &Concat) -> Inferred {
     for part in node.operands().skip(1) {
         let part = part.ty().shape.unwrap_or_else(|| node.g.fresh(shape.len()).into());
         let join = |at: usize| {
-            if at == axis { Some(node.g.symbols().add(shape[at], part[at])) } else { node.g.unify(shape[at], part[at]) }
+            if at == axis {
+                return Some(node.g.symbols().add(shape[at], part[at]));
+            }
+            // A cache takes on the batch of its new part, so that the layers of a decoder keep one size for it.
+            let size = node.g.unify(shape[at], part[at])?;
+            Some(if size.known().is_none() && node.g.symbols().is_broadcast(part[at]) { part[at] } else { size })
         };
         let joined = (part.len() == shape.len()).then(|| (0..part.len()).map(join).collect::<Option<_>>()).flatten();
         shape = joined.ok_or_else(|| {

@@ -28,6 +28,12 @@ pub fn attention(node: &MaskedAttention) -> Inferred {
     Ok(Some(vec![query.extent(0)?, query.extent(1)?, query.extent(2)?, node.value().extent(3)?]))
 }
 
+/// The operands are `[batch, heads, positions, features]`.
+pub fn fused_attention(node: &Attention) -> Inferred {
+    let query = node.query();
+    Ok(Some(vec![query.extent(0)?, query.extent(1)?, query.extent(2)?, node.value().extent(3)?]))
+}
+
 pub fn matmul(node: &MatMul) -> Inferred {
     product(node, &ranked!(shape_of(node.a())), &ranked!(shape_of(node.b())))
 }

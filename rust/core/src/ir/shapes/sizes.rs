@@ -75,7 +75,7 @@ impl Graph {
         let one = |axis| match (at(a, axis), at(b, axis)) {
             (Extent::Known(1), size) | (size, Extent::Known(1)) => Some(size),
             (a @ Extent::Unknown(_), b @ Extent::Unknown(_)) if a != b => {
-                self.unify(a, b).map(|_| self.symbols().opaque("broadcast", a.min(b), a.max(b)))
+                self.unify(a, b).map(|_| self.symbols().broadcast(a, b))
             }
             (a, b) => self.unify(a, b),
         };

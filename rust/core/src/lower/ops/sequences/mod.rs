@@ -6,6 +6,7 @@ mod complex_parts;
 mod decoding;
 mod fourier;
 mod frames;
+mod fused_layers;
 mod legacy;
 mod recurrent;
 
@@ -16,6 +17,7 @@ use crate::lower::prelude::*;
 pub const FAMILIES: Families = &[
     ("Sequences and attention", recurrent::OPS),
     ("Sequences and attention", attention::OPS),
+    ("Sequences and attention", fused_layers::OPS),
     ("Sequences and attention", decoding::OPS),
     ("Signals", frames::OPS),
     ("Signals", fourier::OPS),

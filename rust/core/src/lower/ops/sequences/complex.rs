@@ -2,7 +2,6 @@
 
 use std::f64::consts::PI;
 
-use super::complex_parts;
 use crate::lower::op::Lowering;
 use crate::lower::prelude::*;
 use crate::lower::row::call;
@@ -18,14 +17,9 @@ pub const OPS: &[Row] = rows! {
     "angle" => angle;
 };
 
-/// The lowering that takes the place of an op's own when it computes with complex numbers. The commonest ops that
-/// move elements handle them themselves.
-pub fn complex_lowering(op: &Op) -> Option<Lowering> {
-    let makes_complex = op.result_dtype(0).is_ok_and(|dtype| dtype.complex_part().is_some());
-    if !makes_complex && !op.operands.iter().any(is_complex) {
-        return None;
-    }
-    Some(match op.name() {
+/// The lowering of an op that computes with complex numbers.
+pub fn arithmetic(name: &str) -> Option<Lowering> {
+    Some(match name {
         "abs" => |op| call(op, abs),
         "add" | "subtract" => |op| call(op, sum_or_difference),
         "multiply" => |op| call(op, |op| product(op, |a, b| Ok(a * b))),
@@ -38,7 +32,7 @@ pub fn complex_lowering(op: &Op) -> Option<Lowering> {
         "cast" => |op| call(op, cast),
         "square" => |op| call(op, square),
         "einsum" => einsum,
-        name => return complex_parts::lowering(name),
+        _ => return None,
     })
 }
 

@@ -1,6 +1,6 @@
 //! The ops that make, move or add up complex elements. Their real lowering runs once for each part.
 
-use super::complex::{Parts, is_complex, real_result};
+use super::complex::{Parts, arithmetic, is_complex, real_result};
 use crate::lower::op::Lowering;
 use crate::lower::prelude::*;
 use crate::lower::row::call;
@@ -51,7 +51,17 @@ fn element_operands(name: &str) -> Option<&'static [usize]> {
     })
 }
 
-pub fn lowering(name: &str) -> Option<Lowering> {
+/// The lowering that takes the place of an op's own when it computes with complex numbers. The commonest ops that
+/// move elements handle them themselves.
+pub fn complex_lowering(op: &Op) -> Option<Lowering> {
+    let makes_complex = op.result_dtype(0).is_ok_and(|dtype| dtype.complex_part().is_some());
+    if !makes_complex && !op.operands.iter().any(is_complex) {
+        return None;
+    }
+    arithmetic(op.name()).or_else(|| by_parts(op.name()))
+}
+
+fn by_parts(name: &str) -> Option<Lowering> {
     Some(match name {
         "full" => |op| call(op, full),
         "assign_value" => |op| call(op, |op| assigned(op, part_dtype(op)?)),

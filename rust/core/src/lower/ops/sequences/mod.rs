@@ -10,7 +10,7 @@ mod fused_layers;
 mod legacy;
 mod recurrent;
 
-pub use complex::complex_lowering;
+pub use complex_parts::complex_lowering;
 
 use crate::lower::prelude::*;
 

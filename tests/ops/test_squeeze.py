@@ -35,6 +35,7 @@ test_both_ranks = table(
     twice=on_shapes(lambda x: x.squeeze(0).squeeze(-1), *MAPS),
     to_a_scalar=case(lambda x: x.squeeze(0), floats(1), more=[(floats(3),), (floats(0),)], varies_in_rank=True),
     every_axis=case(lambda x: x.squeeze().exp(), floats(2, 3, 2, 2), more=[(floats(1, 1, 1, 1),)], varies_in_rank=True),
+    tiled=on_shapes(lambda x: x.squeeze().abs()[:1].tile([1, 2, 2, 2]) // 2, (3, 4, 4, 4), known=0),
     stream=STREAM,
 )
 

@@ -26,6 +26,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
     let recognizes = |c: &Context| c.recognizes_transformers();
     let fuses = |c: &Context| c.recognizes_transformers() && c.runtime.has_transformer_ops();
     let optimizes = |c: &Context| c.config.optimize;
+    let narrows = |c: &Context| c.config.optimize && !c.target.rules_in(targets::NARROWINGS).is_empty();
     let is_int8 = |c: &Context| c.plan.default == Precision::Int8;
     let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
     let has_fp16_weights = |c: &Context| c.plan.default == Precision::Float16Weights;
@@ -68,8 +69,9 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
 
         P::once("target-canonicalizations", |c| c.rules(&[], targets::CANONICALIZATIONS)),
-        P::once("target-narrowings", narrowings_for_target).only_if(optimizes),
         P::to_fixpoint("decompose", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]),
+        P::once("target-narrowings", narrowings_for_target).only_if(narrows),
+        P::to_fixpoint("decompose-again", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]).only_if(narrows),
         // The last pass may need a higher opset still, and a refusal names the lowest one for the whole model.
         P::once("cast-unsupported-types", |c| c.rules(legalize::CASTS, &[])).deferring_problems(),
         P::once("weights-to-fp16", |c| precision::weights_to_fp16(&c.plan, c.hooks.is_cancelled)).only_if(has_fp16_weights),
@@ -123,8 +125,9 @@ pub fn run(
 ) -> Result<Outcome, Problems> {
     let target = Target::named(&config.target)?;
     target.runtime(opset)?;
-    let config = &Config { fixed_nms: config.fixed_nms || target.needs_fixed_nms, ..config.clone() };
-    let (model, problems) = lower::lower(g, program, config, hooks, opset, !target.has_standard_types)?;
+    // Such a target gets the fixed search in any case, but padded outputs only if they are asked for.
+    let for_lowering = Config { fixed_nms: config.fixed_nms || target.needs_fixed_nms, ..config.clone() };
+    let (model, problems) = lower::lower(g, program, &for_lowering, hooks, opset, !target.has_standard_types)?;
     after_pass(LOWERING, &model);
     problems.into_result()?;
     target.check_input_sizes(&model.inputs(g))?;

@@ -48,13 +48,21 @@ pub fn branch_as_loops(branch: If) -> Planned {
     plan(move || {
         let [then, otherwise] = [0, 1].map(|side| branch.blocks[side].1.clone());
         let condition = branch.condition();
+        let results = branch.results();
         let fallback = if otherwise.nodes.is_empty() {
             g.inline(&otherwise)
         } else {
-            run_if(!condition, otherwise, Vec::from_iter(branch.results().into_iter().map(placeholder)), &branch)
+            let placeholders = Vec::from_iter(results.iter().copied().map(placeholder));
+            run_if(!condition, otherwise, placeholders, Vec::from_iter(results.iter().copied().map(with_new_sizes)))
         };
-        Ok(run_if(condition, then, fallback, &branch))
+        Ok(run_if(condition, then, fallback, Vec::from_iter(results.into_iter().map(Val::ty))))
     })
+}
+
+/// For a value that may be the placeholder. ONNX Runtime shares a buffer between values whose sizes have the same names.
+fn with_new_sizes(like: Val) -> Type {
+    let renamed = |size: &Extent| size.known().map_or_else(|| like.graph().fresh_size(), Extent::Known);
+    Type { shape: like.ty().shape.map(|shape| shape.iter().map(renamed).collect()), ..like.ty() }
 }
 
 fn placeholder(like: Val) -> Val {
@@ -67,16 +75,16 @@ fn placeholder(like: Val) -> Val {
 }
 
 /// The block's outputs where the condition holds, and else `fallback`.
-fn run_if<'g>(condition: Val<'g>, block: Block, fallback: Vec<Val<'g>>, branch: &If<'g>) -> Vec<Val<'g>> {
-    let g = branch.g;
+fn run_if<'g>(condition: Val<'g>, block: Block, fallback: Vec<Val<'g>>, types: Vec<Type>) -> Vec<Val<'g>> {
+    let g = condition.graph();
     let round = g.input(Type::fixed(DType::I64, &[]));
     let goes_on = g.input(Type::fixed(DType::Bool, &[]));
-    let types = Vec::from_iter(branch.results().into_iter().map(Val::ty));
-    let unread = types.iter().map(|ty| g.input(ty.clone()));
+    let count = types.len();
+    let unread = fallback.iter().map(|entry| g.input(Type { shape: None, ..entry.ty() }));
     let inputs = [round, goes_on].into_iter().chain(unread).map(Val::id).collect();
     let outputs = [&[goes_on.id()], &block.outputs[..]].concat();
     let node = g.node(Loop, [g.int(1), condition].into_iter().chain(fallback));
-    node.block("body", Block { inputs, nodes: block.nodes, outputs }).typed(types).emit_all(branch.outputs.len())
+    node.block("body", Block { inputs, nodes: block.nodes, outputs }).typed(types).emit_all(count)
 }
 
 /// Makes each value that a loop reads from outside one of its operands too. The body ignores it, so nothing is copied.

@@ -111,9 +111,6 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
     nms::select_by_positive_scores,
 };
 
-/// Narrower integer types, where the values are known to fit.
-pub const NARROWINGS: &[Rule<ValueRanges>] = rules! { narrow_integers::narrow_integer_op(ranges), };
-
 /// Steer round faults of the runtime's optimiser and kernels. They run to a fixpoint together with the decompositions,
 /// and so see the nodes that the file will have.
 pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
@@ -160,6 +157,9 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     fusions::block_false_softplus_fusion,
     run_time_sizes::sum_with_a_zero,
 };
+
+/// Narrower integer types, where the values are known to fit.
+pub const NARROWINGS: &[Rule<ValueRanges>] = rules! { narrow_integers::narrow_integer_op(ranges), };
 
 /// What any other rule would undo or see through, and so comes after the casts.
 pub const FIXUPS: &[Rule<Runtime>] = rules! {

@@ -1,12 +1,14 @@
 //! Keeps integer arithmetic on a GPU that has no 64-bit integers, by computing in 32 bits where the values provably fit.
 
+use std::ops::RangeInclusive;
+
 use crate::analysis::ValueRanges;
 use crate::legalize::remainder_by_quotient;
 use crate::rewrite::prelude::*;
 
-const LARGEST_INT32: f64 = i32::MAX as f64;
-/// Up to here, float32 holds every whole number.
-const LARGEST_WHOLE_FLOAT: f64 = 16_777_216.0;
+const INT32S: RangeInclusive<f64> = i32::MIN as f64..=i32::MAX as f64;
+/// Here float32 holds every whole number.
+const WHOLE_FLOATS: RangeInclusive<f64> = -16_777_216.0..=16_777_216.0;
 /// The longest table that may stand in for a cast.
 const MOST_POSITIONS: i64 = 1 << 22;
 
@@ -29,9 +31,11 @@ pub fn narrow_integer_op<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned
     let is_data_result = move |position: usize| op != TopK || position == 0;
     let results = node.results().into_iter().enumerate();
     let integers = results.filter(|&(position, result)| is_data_result(position) && result.dtype() == dtype);
-    let all = data.iter().copied().chain(integers.map(|(_, result)| result));
-    let largest = all.map(|val| ranges.of(val).magnitude()).fold(0.0, f64::max);
-    let fits = largest <= if takes_only_floats { LARGEST_WHOLE_FLOAT } else { LARGEST_INT32 };
+    // What an op only moves must fit where it is picked. The analysis has not seen the casts that this pass made.
+    let operands = data.iter().filter(|_| op == TopK || !takes_only_floats).map(|&val| before_widening(val));
+    let all = operands.chain(integers.map(|(_, result)| result));
+    let bounds = if takes_only_floats { WHOLE_FLOATS } else { INT32S };
+    let fits = all.map(|val| ranges.of(val)).all(|range| bounds.contains(&range.low) && bounds.contains(&range.high));
     require(fits || keeps_low_bits, "a value may not fit")?;
     let has_no_negatives = data.iter().all(|&val| ranges.of(val).low >= 0.0);
     plan(move || {
@@ -58,6 +62,10 @@ pub fn narrow_integer_op<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned
         };
         Ok(Vec::from_iter(computed.into_iter().zip(results).map(restored)))
     })
+}
+
+fn before_widening(val: Val) -> Val {
+    val.made_by::<Cast>().map(|cast| cast.x()).filter(|x| x.dtype() == DType::I32).unwrap_or(val)
 }
 
 /// The operands that hold the op's data, and not sizes, axes or indices.
@@ -96,7 +104,7 @@ fn narrow_source(val: Val) -> Option<Source> {
         return is_narrow.then_some(Source::Narrower(x));
     }
     if let Some(gather) = maker.view::<Gather>().filter(|_| x.is_stored()) {
-        return narrow_source(gather.indices()).map(|_| Source::Table(gather));
+        return (!gather.indices().holds_sizes()).then_some(Source::Table(gather));
     }
     let sorted_axis = maker.view::<TopK>().filter(|_| maker.results()[1] == val).map(|top| top.axis());
     let axis = sorted_axis.or_else(|| maker.view::<ArgExtreme>().map(|extreme| extreme.axis()))?;

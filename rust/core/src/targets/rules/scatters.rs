@@ -100,15 +100,16 @@ pub fn nonzero_by_scatter(node: NonZero) -> Planned {
         let sizes = node.x().dims()?;
         let length = Dim::product(&sizes);
         let is_set = node.x().cast(DType::Bool).flatten();
-        let marks = is_set.cast(DType::I64);
-        let slots = is_set.select(marks.with(CumSum, g.int(0)) - 1, length.scalar(g));
+        let running_count = is_set.cast(DType::I64).with(CumSum, g.int(0));
+        let slots = is_set.select(running_count - 1, length.scalar(g));
         let zeros = g.fill((length + 1).vector(g), g.int(0));
         let packed = g.node(ScatterElements, [zeros, slots, g.positions(length)]).axis(0).emit();
         let strides = Vec::from_iter((1..=sizes.len()).map(|after| Dim::product(&sizes[after..])));
         let quotients = packed / g.sizes(&strides).unsqueeze(&[1]).max(1);
         let column = g.sizes(&sizes).unsqueeze(&[1]).max(1);
         let coordinates = quotients - quotients / column * column;
-        let count = Dim::from(marks.reduce(ReduceSum, &[0], true));
+        // Were it a plain sum, TensorRT would try to compute it with the shapes, before any float is known.
+        let count = Dim::from(g.concat(&[running_count, g.ints(&[0])], 0).reduce(ReduceMax, &[0], true));
         Ok(coordinates.slice(1, 0, count).assume_shape(node.result().shape()?))
     })
 }

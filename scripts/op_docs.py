@@ -4,8 +4,8 @@ from p2o import _core
 
 HEAD = """# Supported ops
 
-Made by `scripts/op_docs.py` from the table that `p2o ops` prints. An in-place form, such as `relu_`, shares its op's row.
-For any op, an element type that ONNX Runtime cannot compute, even through an exact cast, is refused by name.
+Made by `scripts/op_docs.py` from the table that `p2o ops` prints. An in-place form, such as `relu_`, shares its op's
+row. For any op, an element type that ONNX Runtime cannot compute, even through an exact cast, is refused by name.
 For float64, [`--fp32`](recipes.md#convert-a-float64-model) is the way out.
 """
 REFUSED = """## Not supported

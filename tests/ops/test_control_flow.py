@@ -22,7 +22,9 @@ def zero():
 
 
 def repeat(times, step, *values):
-    return nn.while_loop(lambda i, *_: i < times, lambda i, *own: [i + 1, *step(i, *own)], [zero(), *values])[1:]
+    return nn.while_loop(lambda i, *_: i < times, lambda i, *carried: [i + 1, *step(i, *carried)], [zero(), *values])[
+        1:
+    ]
 
 
 def changed_in_branch(x):
@@ -68,7 +70,9 @@ def branching_step(i, y):
 
 def carried_bools(x, times):
     bools = paddle.equal_all(zero(), zero() + 1), paddle.ones([2]).all()
-    return repeat(times, lambda _, y, *own: [y + 1, *map(paddle.assign, own)], x * 2, *map(paddle.assign, bools))
+    return repeat(
+        times, lambda _, y, *carried: [y + 1, *map(paddle.assign, carried)], x * 2, *map(paddle.assign, bools)
+    )
 
 
 test_while = table(

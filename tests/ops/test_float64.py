@@ -34,7 +34,7 @@ LACKING = {
 
 def to_float32_digits(outputs, wanted):
     assert [out.dtype for out in outputs] == [want.dtype for want in wanted]
-    assert_same(*([own.astype("float32") for own in side] for side in (outputs, wanted)))
+    assert_same(*([array.astype("float32") for array in side] for side in (outputs, wanted)))
 
 
 test_fp32 = table(

@@ -30,8 +30,8 @@ def segments(x, numbers):
 
 test_messages = table(
     nodes=case(received, NODES, *EDGES, op="send_u_recv", more=[OTHER_GRAPH]),
-    vector=case(received, floats(6), *(own.astype("int32") for own in EDGES)),
-    columns_of_indices=case(received, floats(6, 2, 2, dtype="float64"), *(fixed(own[:, None], 1) for own in EDGES)),
+    vector=case(received, floats(6), *(ends.astype("int32") for ends in EDGES)),
+    columns_of_indices=case(received, floats(6, 2, 2, dtype="float64"), *(fixed(ends[:, None], 1) for ends in EDGES)),
     integers=case(received, ints(6, 3), *EDGES),
     stated_size=case(lambda *graph: [received(*graph, size) for size in (5, 8, -1)], NODES, *EDGES),
     computed_size=case(

@@ -37,9 +37,9 @@ def put(x, places, values, how, *, keeps_own=True):
 
 
 def puts(dtype):
-    ways = [(how, own) for how in ("add", "mul", "mean", "amax", "amin") for own in (True, False)]
+    ways = [(how, keeps) for how in ("add", "mul", "mean", "amax", "amin") for keeps in (True, False)]
     return case(
-        lambda x, places, values: [put(x, places, values, how, keeps_own=own) for how, own in ways],
+        lambda x, places, values: [put(x, places, values, how, keeps_own=keeps) for how, keeps in ways],
         ints(4, 3, dtype=dtype),
         index([0, 1], [0, 3], [2, 1]),
         ints(3, 2, dtype=dtype),

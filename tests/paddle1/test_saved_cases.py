@@ -34,5 +34,5 @@ def test_paddle_1s_answer(cases, name, optimize):
 def test_a_frozen_model_is_in_the_form_that_runtimes_know(cases, name):
     nodes = p2o.to_onnx(cases / name, optimize=False).graph.node
     makers = {node.output[0]: node.op_type for node in nodes}
-    factors = [[makers.get(own) for own in node.input[:2]] for node in nodes if node.op_type in ("Conv", "MatMul")]
+    factors = [[makers.get(name) for name in node.input[:2]] for node in nodes if node.op_type in ("Conv", "MatMul")]
     assert factors == [["DequantizeLinear"] * 2] * 3

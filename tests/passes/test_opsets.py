@@ -12,7 +12,7 @@ X = floats(2, 4, 7, 8)
 
 
 def everything_that_changed(x):
-    """The ops whose attributes became inputs, and those that old opsets spell out."""
+    """The ops whose attributes became inputs, and those that old opsets decompose."""
     y = F.max_pool2d(F.pad(x, [1, 2, 0, 1], value=0.5), 3, 2, ceil_mode=True)
     y = F.interpolate(F.hardswish(y.clip(-1, 1.5)), scale_factor=2)
     first, second = F.softmax(y[:, :, 1:-1], axis=1).split([1, 3], axis=-3)
@@ -54,7 +54,7 @@ def test_only_an_opset_that_was_not_asked_for_is_raised(tmp_path):
 def test_bitwise_ops_with_a_mask_need_no_newer_opset(opset, dtype, tmp_path):
     def with_masks(x, flags):
         mask = flags.astype(dtype).unsqueeze(1)
-        return [[x & own, own | x, x ^ own] for own in (mask, ~mask)]
+        return [[x & bits, bits | x, x ^ bits] for bits in (mask, ~mask)]
 
     bounds = np.iinfo(dtype)
     inputs = [np.array([bounds.min, bounds.min + 1, -2, -1, 0, 1, 2, 7, bounds.max], dtype), np.array([True, False])]
@@ -99,5 +99,5 @@ def test_ezkl_gets_no_pool_that_pads(dynamic, tmp_path):
     model, (wanted,) = save(pools, [X], tmp_path, dynamic=dynamic, feeds=[feed([X])])
     proto = p2o.to_onnx(model, target="ezkl", input_shapes=X.shape)
     settings = [{one.name: one for one in node.attribute} for node in proto.graph.node if "Pool" in node.op_type]
-    assert [list(own["pads"].ints) for own in settings] == [[0, 0, 0, 0]] * 3
+    assert [list(setting["pads"].ints) for setting in settings] == [[0, 0, 0, 0]] * 3
     assert_same(run(proto, feed([X])), wanted)

@@ -107,8 +107,8 @@ def test_fixed_sizes_give_a_plain_static_graph(tmp_path):
 
     model, (wanted,) = save(net, [X], tmp_path, dynamic=True, feeds=[feed([X])])
     proto = p2o.to_onnx(model, input_shapes={"x0": [2, 4, 8, 8]})
-    assert ops(proto) == "Conv MaxPool ConvTranspose Slice Reshape"
-    for node in proto.graph.node[:3]:
+    assert ops(proto) == "Conv MaxPool Max ConvTranspose Slice Reshape"
+    for node in (proto.graph.node[position] for position in (0, 1, 3)):
         names = {attribute.name for attribute in node.attribute}
         assert names >= {"kernel_shape", "strides", "pads"}
         assert not names & {"auto_pad", "ceil_mode", "output_shape"}

@@ -99,7 +99,7 @@ test_near_misses = table(
 )
 
 
-@pytest.mark.parametrize(("settings", "adds"), [({}, "Add"), ({"scale": 1}, "Sum")])
+@pytest.mark.parametrize(("settings", "adds"), [({}, "Add"), ({"scale": 1}, "Sub")])
 def test_only_a_true_norm_is_left_to_be_fused(settings, adds, tmp_path):
     nodes = [node.op_type for node in check(case(lambda x: norm(x, **settings), SQUARE), tmp_path).graph.node]
     assert nodes[nodes.index("Sqrt") - 1] == adds

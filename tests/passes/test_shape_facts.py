@@ -19,7 +19,7 @@ def by_length(function):
 
 def repeat(times, step, *values):
     first = paddle.zeros([], "int64")
-    return nn.while_loop(lambda i, *_: i < times, lambda i, *own: [i + 1, *step(i, *own)], [first, *values])[1:]
+    return nn.while_loop(lambda i, *_: i < times, lambda i, *carried: [i + 1, *step(i, *carried)], [first, *values])[1:]
 
 
 def padded_if_short(x):

@@ -21,7 +21,7 @@ def op(kind, operands, results, /, *blocks, **attributes):
         "#": kind if "." in kind else f"1.{kind}",
         "A": [{"N": name, "AT": attribute(value)} for name, value in attributes.items()],
         "I": [{"%": operand} for operand in operands],
-        "O": [{"%": result, "TT": own} for result, own in results.items()],
+        "O": [{"%": result, "TT": recorded} for result, recorded in results.items()],
         "regions": [{"blocks": [{"args": [], "ops": ops}]} for ops in blocks],
     }
 

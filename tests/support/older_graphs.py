@@ -33,8 +33,8 @@ def write(path, ops, variables=(), blocks=(), version=2006002):
     ops = [op("feed", {"X": "feed"}, {"Out": "x"}, col=0), *ops, op("fetch", {"X": "y"}, {"Out": "fetch"}, col=0)]
     program = proto.ProgramDesc(version={"version": version})
     program.blocks.add(idx=0, parent_idx=-1, vars=[variable("x"), variable("y"), *variables], ops=ops)
-    for index, own in enumerate(blocks, 1):
-        program.blocks.add(idx=index, parent_idx=index - 1, ops=own)
+    for index, block_ops in enumerate(blocks, 1):
+        program.blocks.add(idx=index, parent_idx=index - 1, ops=block_ops)
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(program.SerializeToString())
     return path

@@ -24,10 +24,10 @@ optimised = partial(_onnxruntime, LEVELS.ORT_ENABLE_ALL)
 unoptimised = partial(_onnxruntime, LEVELS.ORT_DISABLE_ALL)
 
 
-def toolchain(path, feeds):
+def of_target(path, feeds):
     """The one that the file was written for."""
     model = onnx.load(path)
     target = next(entry.value for entry in model.metadata_props if entry.key == "p2o.target")
     with tempfile.TemporaryDirectory() as scratch:
         session = RUNTIMES[target].load(path, scratch)
-        return [list(map(np.asarray, session([own.name for own in model.graph.output], feed))) for feed in feeds]
+        return [list(map(np.asarray, session([output.name for output in model.graph.output], feed))) for feed in feeds]

@@ -245,6 +245,11 @@ snapshots! {
         one_negated: |g| matrix(g).less(0).or(!matrix(g).less(0));
     }
 
+    gate_as_clip {
+        one_cell: |g| g.node(HardSigmoid, [conv(input(g, &[1, 4, 3, 3]))]).alpha(0.2).beta(0.5).emit();
+        of_a_map: |g| g.node(HardSigmoid, [conv(image(g))]).alpha(0.2).beta(0.5).emit() => "not the only use of a convolution of one cell";
+    }
+
     nan_by_equality {
         roots: |g| matrix(g).apply(Sqrt).apply(IsNaN);
     }

@@ -12,6 +12,15 @@ pub fn decompose_rare_op(node: NodeRef) -> Planned {
     plan(move || by_formula(&node))
 }
 
+/// Writes the `HardSigmoid` of a squeeze-and-excitation gate as a `Clip`, whose scale and shift then fold into the layer.
+pub fn gate_as_clip(gate: HardSigmoid) -> Planned {
+    let x = gate.x();
+    let is_one_cell = [2, 3].iter().all(|&axis| x.known_size(axis).ok() == Some(1));
+    let has_plain_filter = x.made_by::<Conv>().is_some_and(|conv| conv.weight().is_stored());
+    require(is_one_cell && has_plain_filter && x.uses() == 1, "not the only use of a convolution of one cell")?;
+    plan(move || by_formula(&gate))
+}
+
 /// Writes `a or b` as `not (not a and not b)`.
 pub fn or_by_and(node: Or) -> Planned {
     plan(move || Ok(!negated(node.a()).and(negated(node.b()))))

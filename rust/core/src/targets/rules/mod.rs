@@ -63,6 +63,7 @@ pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     scatters::scatter_sums_by_elements,
     scatters::nonzero_by_scatter,
     common_ops::nan_by_equality,
+    common_ops::gate_as_clip,
     resizes::resize_only_last_axes,
     products::multiply_integers_by_sums,
     products::multiply_as_matrices,

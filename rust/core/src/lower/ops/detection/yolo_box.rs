@@ -49,7 +49,7 @@ fn yolo_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     Ok([listed(boxes, 4), listed(parts[3].apply(Sigmoid) * confidence, classes)])
 }
 
-/// Spelled out, since a root amplifies the error that a runtime's `Sigmoid` has near 0.
+/// Decomposed, since a root amplifies the error that a runtime's `Sigmoid` has near 0.
 fn sigmoid_power(x: Val, exponent: f64) -> Val {
     ((-x).apply(Exp) + 1.0).with(Pow, -exponent)
 }

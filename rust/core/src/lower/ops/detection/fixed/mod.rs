@@ -24,5 +24,5 @@ pub fn lowering(name: &str) -> Option<Lowering> {
 
 fn two_stages() -> Problem {
     Problem::unsupported("a two-stage detector's proposals have no form of a fixed size")
-        .help("convert it for onnxruntime, without --fixed-nms")
+        .help("convert it for the default target, without --fixed-nms")
 }

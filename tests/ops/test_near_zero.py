@@ -22,13 +22,13 @@ def closely(function, *inputs):
     return case(function, *inputs, compare=each_element, dynamic=False)
 
 
-def magnified(x):
+def amplified(x):
     return [x.log(), 1 / x, x.rsqrt(), x**0.1, x / x.sum(-1, keepdim=True), x > 0, (x.T * 3 + 1e-12).log()]
 
 
-test_tails = table(
-    sigmoid=closely(lambda x: magnified(F.sigmoid(x)), LOW),
-    sigmoid_float64=closely(lambda x: magnified(F.sigmoid(x)), LOW.astype("float64") * 2),
+test_near_zero = table(
+    sigmoid=closely(lambda x: amplified(F.sigmoid(x)), LOW),
+    sigmoid_float64=closely(lambda x: amplified(F.sigmoid(x)), LOW.astype("float64") * 2),
     sigmoid_ordered=closely(lambda x: F.sigmoid(x - 20).argmax(-1), LOW),
     sigmoid_through_odd_functions=closely(lambda x: F.sigmoid(x).erf().sin().atan().log(), LOW / 2),
     sigmoid_complement=closely(lambda x: (1 - F.sigmoid(x)).log(), -LOW / 4),

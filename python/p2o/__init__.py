@@ -6,9 +6,21 @@ from typing import TYPE_CHECKING
 from ._api import convert, inspect, to_onnx
 from ._core import __version__
 from ._errors import ConversionError, Problem
-from ._results import Comparison, Difference, InnerValue, Inspection, Report, RuleRecord, Tensor, Verification
+from ._results import (
+    Agreement,
+    Comparison,
+    Difference,
+    InnerValue,
+    Inspection,
+    Reduction,
+    Report,
+    RuleRecord,
+    Tensor,
+    Verification,
+)
 
 __all__ = [
+    "Agreement",
     "Comparison",
     "ConversionError",
     "CustomOp",
@@ -16,6 +28,7 @@ __all__ = [
     "InnerValue",
     "Inspection",
     "Problem",
+    "Reduction",
     "Report",
     "RuleRecord",
     "Tensor",

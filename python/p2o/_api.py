@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._errors import Problem, bad_option
-from ._options import ConvertKeywords, InspectKeywords, ModelArg, Options, PathArg, ToOnnxKeywords, checked, spelt_out
+from ._options import (
+    ConvertKeywords,
+    InspectKeywords,
+    ModelArg,
+    Options,
+    PathArg,
+    ToOnnxKeywords,
+    checked,
+    reduces,
+    spelt_out,
+)
 from ._output import Destination, Progress
 from ._results import InnerValue, Inspection, Report, RuleRecord, Tensor
 from ._sources import Source, checked_path, opened
@@ -19,6 +29,8 @@ from ._sources import Source, checked_path, opened
 if TYPE_CHECKING:
     import onnx
     from typing_extensions import Unpack
+
+_Announce = Callable[[str], None] | None  # is told what a long conversion is doing
 
 
 @spelt_out(ConvertKeywords)
@@ -77,11 +89,14 @@ def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
     )
 
 
-def convert_to_file(model: object, output: object, options: Options, progress: Progress = None) -> Report:
+def convert_to_file(
+    model: object, output: object, options: Options, progress: Progress = None, announce: _Announce = None
+) -> Report:
+    options = options.copy()
     with opened(model, options["params"]) as source:
         path = checked_path("--output", source.default_output() if output is None else output)
         destination = Destination(path, _input_paths(source, options), partial(source.model.plan_folder, options))
-        plan, report = _compile(source, options, side_files=destination.folder["checksums"])
+        plan, report = _compile(source, options, announce, side_files=destination.folder["checksums"])
         if plan.needs_external_data and not options["external_data"]:
             report.notes.append("the weights are in a file of their own, since one ONNX file holds only 2 GiB")
         examine = partial(_examine, source, options, report) if options["check"] or options["verify"] else None
@@ -93,7 +108,7 @@ def convert_to_file(model: object, output: object, options: Options, progress: P
     return report
 
 
-def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Plan, Report]:
+def _compile(source: Source, options: Options, announce: _Announce = None, **more: object) -> tuple[_core.Plan, Report]:
     """The caller adds what concerns the file to the report."""
     if options["verify"] or options["tolerance"] is not None or options["inputs"] is not None:
         from ._verify import check_ready
@@ -102,12 +117,14 @@ def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Pl
     settings = source.settings
     given = {key: _text_of(value) for key, value in (options["metadata"] or {}).items()}
     config = {**options, **more, "metadata": settings.metadata | given}
-    plan = source.model.compile(config)
-    error = None
-    if options["fp16_within"] is not None:
-        from ._tune.fp16_search import compile_within
+    if options["fp16_within"] is not None or (reduces(options) and options["inputs"] is not None):
+        from ._tune.reducing import reduce
 
-        plan, error = compile_within(source, options, config, plan)
+        plan, error, reduction, doubts = reduce(source, options, config, announce or (lambda _: None))
+    else:
+        plan = source.model.compile(config)
+        error = reduction = None
+        doubts = ()
     counts = {key: len(text.splitlines()) for key, text in settings.metadata.items() if key not in given}
     notes = [f"metadata `{key}` holds {count} entries from inference.yml" for key, count in counts.items()]
     pixel_notes, pixel_warnings = _core.pixel_advice(settings.normalisation, config)
@@ -122,12 +139,15 @@ def _compile(source: Source, options: Options, **more: object) -> tuple[_core.Pl
         outputs=[Tensor(**fields) for fields in plan.outputs],
         notes=[*notes, *pixel_notes, *plan.notes],
         warnings=[
-            source.shown(warning) for warning in (*source.warnings, *settings.warnings, *pixel_warnings, *plan.warnings)
+            source.shown(warning)
+            for warning in (*source.warnings, *settings.warnings, *pixel_warnings, *plan.warnings, *doubts)
         ],
         verification=None,
         rules=[RuleRecord(**fields) for fields in plan.rules],
         kept_fp32=[layer["name"] for layer in plan.layers if layer["stays_fp32"]],
-        fp16_error=error,
+        fp16_error=error if options["int8_within"] is None else None,
+        int8_error=None if options["int8_within"] is None else error,
+        reduction=reduction,
     )
 
 

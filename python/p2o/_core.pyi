@@ -107,7 +107,9 @@ class Normalisation(TypedDict):
 class Layer(TypedDict):
     name: str
     size: int  # the elements of its weights
+    is_weighted: bool  # whether it multiplies by them or looks them up
     stays_fp32: bool
+    saving: float  # the nanoseconds that running in integers is estimated to save; 0 if it does not
 
 class FolderPlan(TypedDict):
     copies: list[str]  # the files to copy into the folder
@@ -132,6 +134,10 @@ class Plan:
     @property
     def layers(self) -> list[Layer]:
         """Empty unless single layers may stay in float32."""
+
+    @property
+    def probes(self) -> list[tuple[str, int | None]] | None:
+        """With the option `probes`: the outputs to observe, each with the axis of its channels."""
 
     @property
     def notes(self) -> list[str]: ...

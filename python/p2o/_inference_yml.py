@@ -16,7 +16,9 @@ _METADATA_KEYS = {"character_dict": "character", "label_list": "labels"}
 _MOST_BYTES = 16 << 20
 _MOST_DEPTH = 64
 _MOST_MERGED = 10_000
-_NORMALISING_STEPS = ("NormalizeImage", "Normalize", "RecResizeImg")
+_NORMALISING_STEPS = ("NormalizeImage", "Normalize", "RecResizeImg", "ClsResizeImg")
+# Of PaddleOCR and PaddleClas, of PaddleDetection, and of PaddleSeg.
+_LISTS_OF_STEPS = ("transform_ops", "Preprocess", "transforms")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -48,7 +50,7 @@ def read(path: str) -> Settings:
     except (OSError, ValueError, yaml.YAMLError) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).replace('in "<byte string>", ', "at ").split())
         return Settings(warnings=[f"cannot read {path}, so its dictionary and labels are not stored: {cause}"])
-    settings = Settings(normalisation=_normalisation(entries))
+    settings = Settings(normalisation=_normalisation(entries), steps=_steps(entries))
     lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", content.decode(errors="replace"))
     for key, node in entries:
         if key in _METADATA_KEYS and _METADATA_KEYS[key] not in settings.metadata:
@@ -116,6 +118,20 @@ def _as_written(entry: yaml.Node, lines: list[str]) -> str:
         if written:
             return written[1]
     raise ValueError(f"the entry on line {first + 1} needs quotes")
+
+
+def _steps(entries: list[tuple[str, yaml.Node]]) -> list[tuple[str, dict[str, object]]]:
+    """A step is `{name: settings}`, or its settings with a `type`."""
+    lists = [node for key, node in entries if key in _LISTS_OF_STEPS and isinstance(node, yaml.SequenceNode)]
+    steps = []
+    for node in lists[0].value if lists else ():
+        try:
+            step = _Loader("").construct_document(node)
+            ((name, settings),) = [(step["type"], step)] if "type" in step else step.items()
+            steps.append((str(name), dict(settings or {})))
+        except (AttributeError, TypeError, ValueError, RecursionError, yaml.YAMLError):
+            steps.append((f"the step on line {node.start_mark.line + 1}", {}))
+    return steps
 
 
 def _normalisation(entries: list[tuple[str, yaml.Node]]) -> "_core.Normalisation | None":

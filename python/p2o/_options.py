@@ -6,7 +6,7 @@ on it, give `Config` a field of the same name, and check its value there.
 
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, TypeAlias, TypedDict, TypeVar, Union, cast
 
 from . import _core
@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 PathArg: TypeAlias = str | os.PathLike[str]
 ModelArg: TypeAlias = PathArg | bytes
 Dims: TypeAlias = Sequence[int | str | None]
+_ByName: TypeAlias = Mapping[str, Union["ArrayLike", PathArg]]
 _Function = TypeVar("_Function", bound=Callable[..., object])
+
+INPUT_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".npy", ".npz")
+# The keywords that give fewer bits.
+REDUCING = ("fp16", "fp16_weights", "fp16_within", "int8", "int8_within", "int8_weights", "int4_weights")
 
 
 class Option(NamedTuple):
@@ -61,10 +66,11 @@ class _Weights(TypedDict, total=False):
 
 class _Comparing(TypedDict, total=False):
     inputs: Annotated[
-        Union[PathArg, Sequence[PathArg], Mapping[str, Union["ArrayLike", PathArg]], "ArrayLike", None],
+        Union[PathArg, _ByName, Iterable[PathArg | _ByName], "ArrayLike", None],
         "--inputs [NAME=]FILE",
-        "What to compare on: a PNG or JPEG picture, which may be repeated; a `.npz` file; a `.npy` file for a "
-        "single input; or `NAME=FILE` for each input. Python also takes arrays. Default: made-up inputs.",
+        "What to calibrate and compare on: pictures, `.npz` files, `.npy` files for a single input, or folders of "
+        "those; or `NAME=FILE` for each input. Python also takes arrays, and an iterable of dictionaries of them. "
+        "Default, for comparing only: made-up inputs.",
         '{"x": array}',
     ]
     tolerance: Annotated[float | None, "--tolerance T", "The largest error allowed, over the output's magnitude."]
@@ -107,7 +113,13 @@ class _Graph(InspectKeywords, _Comparing, total=False):
         '["Head", "softmax"]',
     ]
     fp32: Annotated[bool, "--fp32", "Computes in float32 what the target cannot compute in float64."]
-    int8: Annotated[bool, "--int8", "Quantizes to 8-bit integers. Needs a model that was quantized in Paddle."]
+    int8: Annotated[bool, "--int8", "Computes in 8-bit integers. Needs `--inputs`, unless Paddle quantized the model."]
+    int8_within: Annotated[
+        float | None,
+        "--int8-within T",
+        "As `--int8`, but keeps enough layers in floats for an error under T on `--inputs`. Needs onnxruntime.",
+        "0.05",
+    ]
     pixels: Annotated[Literal["nhwc", "nchw"] | None, "--pixels LAYOUT", "Takes uint8 pixels, as `nhwc` or `nchw`."]
     swap_channels: Annotated[bool, "--swap-channels", "Reverses the image's channels first: BGR for RGB."]
     mean: Annotated[
@@ -168,6 +180,10 @@ def checked(keywords: type, given: Mapping[str, object]) -> Options:
         raise TypeError(f"got an unexpected keyword argument {name!r}")
     options = {name: given.get(name, option.default) for name, option in declared(Options).items()}
     return cast(Options, options | _core.check_options(options))
+
+
+def reduces(options: Mapping[str, object]) -> bool:
+    return any(options[name] is not None and options[name] is not False for name in REDUCING)
 
 
 def spelt_out(keywords: type) -> Callable[[_Function], _Function]:

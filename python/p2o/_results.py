@@ -1,5 +1,6 @@
 """What the public functions return."""
 
+import math
 from dataclasses import dataclass, field
 
 from ._errors import Problem
@@ -91,6 +92,44 @@ class RuleRecord:
 
 
 @dataclass(kw_only=True)
+class Agreement:
+    """How far one output of a file with fewer bits agrees with the float file's. docs/precision.md has the measures."""
+
+    name: str
+    measure: str  # "best classes", "labels", "mask", "boxes" or "signal to noise"
+    share: float | None  # of the decisions that are the same, where there are any
+    drift: float  # of the numbers behind them, from 0 to 1
+    is_blank: bool = False  # it holds nothing, or NaN, where the float file finds something
+    says_nothing: bool = False  # the float file finds nothing
+
+    def __str__(self) -> str:
+        if self.is_blank:
+            return "it is blank, or not finite"
+        if self.says_nothing and self.share is None:
+            return "no evidence, since the float file finds nothing"
+        if self.measure == "signal to noise":
+            return (
+                f"the signal is {-20 * math.log10(self.drift) + 0:.0f} dB over the noise"
+                if self.drift
+                else "it is the same"
+            )
+        share = "" if self.share is None else f"{self.share:.1%} of the {self.measure} the same, "
+        return f"{share}a drift of {self.drift:.2g}"
+
+
+@dataclass(kw_only=True)
+class Reduction:
+    """A file with fewer bits, measured against the float file. `time_ratio` is for one thread of this machine's CPU."""
+
+    size_ratio: float
+    time_ratio: float | None  # only for ONNX Runtime's files
+    calibrated_on: int
+    compared_on: int
+    held_out: bool  # whether those compared on were not calibrated on
+    agreements: list[Agreement]
+
+
+@dataclass(kw_only=True)
 class Report:
     """A finished conversion. `size` counts the bytes of both files. `copied` are the side files put beside them."""
 
@@ -109,3 +148,5 @@ class Report:
     copied: list[str] = field(default_factory=list)
     kept_fp32: list[str] = field(default_factory=list)  # by `keep_fp32` or `fp16_within`
     fp16_error: float | None = None  # as `fp16_within` measured it
+    int8_error: float | None = None  # as `int8_within` measured it
+    reduction: Reduction | None = None  # where `inputs` were given for a file with fewer bits

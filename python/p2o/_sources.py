@@ -20,6 +20,7 @@ class Settings:
     metadata: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     normalisation: "_core.Normalisation | None" = None
+    steps: list[tuple[str, dict[str, object]]] = field(default_factory=list)  # that prepare a picture
 
 
 class Source:

@@ -157,14 +157,14 @@ def test_fp16_within_keeps_the_layer_that_does_the_harm(tmp_path):
     report = p2o.convert(model, tmp_path / "out.onnx", fp16_within=0.005, inputs=X)
     proto = onnx.load(report.path)
     assert [weight.shape for weight in filters(proto) if weight.dtype == np.float32] == [(8, 8, 1, 1)]
-    assert error(proto, wanted) == pytest.approx(report.fp16_error, abs=1e-4)
-    assert report.fp16_error < 0.005
+    # The search rounds after every node, which a plain run on the CPU does not.
+    assert error(proto, wanted) <= report.fp16_error < 0.005
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"int8": True}, "this one has none"),
+        ({"int8": True}, "needs inputs to calibrate on"),
         ({"int8": True, "target": "mnn"}, "no 8-bit values"),
         ({"int8": True, "fp16_within": 0.1}, "does not go with half"),
         ({"fp16": True, "fp16_weights": True}, "computes in single"),

@@ -65,7 +65,7 @@ def test_a_refusal_as_json(classifier):
         ("convert classifier --pixels hwc", "--pixels"),
         ("verify classifier out.onnx --tolerance nan", "--tolerance"),
         ("verify classifier out.onnx --seed -1", "--seed"),
-        ("verify classifier out.onnx --inputs a.npy --inputs b.npy", "--inputs"),
+        ("verify classifier out.onnx --inputs a.npy --inputs x=b.npy", "--inputs"),
         ("convert classifier --tolerance 0.1", "--verify"),
         ("--model_dir classifier", "--save_file"),
         ("-m classifier -s out.onnx -ov 99", "--opset_version"),

@@ -32,7 +32,7 @@ def convert(call: Namespace) -> bool:
 def _convert(call: Namespace, model: str, output: str | None, options: Options) -> Report:
     checks = "verifying" if options["verify"] else "checking" if options["check"] else ""
     with ProgressBar("converting", checks, quiet=call.quiet) as bar:
-        report = _api.convert_to_file(model, output, options, bar.update)
+        report = _api.convert_to_file(model, output, options, bar.update, bar.announce)
     _warn(report.warnings)
     return report
 

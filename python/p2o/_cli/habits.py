@@ -1,10 +1,11 @@
 """Reads a command line as people type it: with negative sizes, with spaces in lists, and with paddle2onnx's flags."""
 
+import os
 import re
 from collections.abc import Mapping
 
 from .._errors import ConversionError, Problem
-from .._options import Option
+from .._options import INPUT_SUFFIXES, Option
 
 _TODAY = {
     "--model_dir": "give the folder as MODEL, without a flag",
@@ -51,11 +52,29 @@ def joined(words: list[str], options: Mapping[str, Option]) -> list[str]:
     for word in words:
         flag, equals, value = (result[-1] if result else "").partition("=")
         is_flag = bool(re.match(r"-[-a-z]", word))
-        if flag not in lists or is_flag or (equals and not _goes_on(value, word)):
+        if _follows_inputs(result) and _holds_inputs(word):
+            result.append(f"--inputs={word}")
+        elif flag not in lists or is_flag or (equals and not _goes_on(value, word)):
             result.append(word)
         else:
             result[-1] += f" {word}" if equals else f"={word}"
     return result
+
+
+def _follows_inputs(words: list[str]) -> bool:
+    return words[-2:-1] == ["--inputs"] or "".join(words[-1:]).startswith("--inputs=")
+
+
+def _holds_inputs(word: str) -> bool:
+    """The shell makes several words of a pattern. MODEL may come after them, so each is told by what it names."""
+    if not os.path.isdir(word):
+        return word.lower().endswith(INPUT_SUFFIXES) and not word.startswith("-")
+    names = [name.lower() for _, _, files in os.walk(word) for name in files]
+    is_model = any(
+        name.endswith((".pdiparams", ".pdmodel", "__model__", ".safetensors", ".onnx", "model.json", "inference.json"))
+        for name in names
+    )
+    return not is_model and any(name.endswith(INPUT_SUFFIXES) for name in names)
 
 
 def _goes_on(value: str, word: str) -> bool:

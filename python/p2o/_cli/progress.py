@@ -32,6 +32,9 @@ class ProgressBar:
     def update(self, done: int, total: int) -> None:
         self._written = (done, total)
 
+    def announce(self, activity: str) -> None:
+        self._activity = activity
+
     def _draw(self) -> None:
         started = time.monotonic()
         if not self._is_watched or self._finished.wait(_DELAY_SECONDS):

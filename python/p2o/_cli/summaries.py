@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from .._errors import escaped
-from .._results import Inspection, Report, RuleRecord, Tensor, Verification
+from .._results import Inspection, Reduction, Report, RuleRecord, Tensor, Verification
 from .text import byte_size, counted, table, tensor_type
 
 if TYPE_CHECKING:
@@ -25,12 +25,26 @@ def of_report(report: Report) -> str:
     if report.copied:
         lines.append(escaped("beside it: " + ", ".join(f"`{os.path.basename(path)}`" for path in report.copied)))
     lines += [f"note: {escaped(note)}" for note in report.notes]
+    if report.reduction is not None:
+        lines += _of_reduction(report.reduction)
     if report.verification is not None:
         lines.append(of_verification(report.verification))
     if report.rules:
         lines += ["", "Rules for every target", *_explained([rule for rule in report.rules if not rule.needed_for])]
         lines += ["", "Rules for this target", *_explained([rule for rule in report.rules if rule.needed_for])]
     return "\n".join(lines)
+
+
+def _of_reduction(reduction: Reduction) -> list[str]:
+    time = "" if reduction.time_ratio is None else f", and {reduction.time_ratio:.2f} of its time on this CPU"
+    inputs = counted(reduction.compared_on, "input")
+    if reduction.calibrated_on:
+        which = f"and compared on {inputs} more" if reduction.held_out else f"and compared on {inputs} of the same"
+        inputs = f"calibrated on {counted(reduction.calibrated_on, 'input')}, {which}"
+    else:
+        inputs = f"compared on {inputs}"
+    rows = [(agreement.name, str(agreement)) for agreement in reduction.agreements]
+    return [f"{reduction.size_ratio:.2f} of the float file's size{time}; {inputs}", *table(rows)]
 
 
 def _explained(records: list[RuleRecord]) -> list[str]:

@@ -83,8 +83,8 @@ def _shapes(words: list[str]) -> dict[str | None, list[object]]:
 
 
 def _inputs(words: list[str]) -> object:
-    bare = [word for word in words if "=" not in word or os.path.isfile(word)]
-    if bare and (len(bare) < len(words) or sum(word.endswith(".npy") for word in bare) > 1):
+    bare = [word for word in words if "=" not in word or os.path.exists(word)]
+    if bare and len(bare) < len(words):
         raise _Malformed("give pictures or .npz files, or else NAME=FILE once for each input")
     return bare or _pairs(words)
 

@@ -48,16 +48,22 @@ def describe(path: str) -> OnnxFile:
     )
 
 
-def write_edited(path: str, edited_path: str, shown: list[str], held: Feeds) -> None:
-    """`shown` are inner values to make outputs. The consumers of each one in `held` get a new input in its place."""
+def write_edited(path: str, edited_path: str, shown: list[str], held: Feeds, *, rounds: bool = False) -> None:
+    """`shown` are inner values to make outputs. The consumers of each one in `held` get a new input in its place.
+
+    `rounds` makes ONNX Runtime's CPU round each float16 result, and overflow, as a GPU would.
+    """
     import onnx
 
     model = parse_graph(path)
     has_external_data = any(weight.external_data for weight in model.graph.initializer)
     # A runtime that drops axes or types, as ncnn does, gets them back from an output's declaration.
-    declared = {value.name: value for value in onnx.shape_inference.infer_shapes(model).graph.value_info}
+    typed = onnx.shape_inference.infer_shapes(model).graph
+    declared = {value.name: value for value in typed.value_info}
     if has_external_data:
         model = onnx.load(path, format="protobuf")
+    if rounds:
+        _round_results(model.graph, typed)
     if held:  # or a runtime fuses a quantized weight with its consumer, and quantizes the held floats in its own way
         shown = [*shown, *(node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear")]
     for name in sorted(set(shown) - {output.name for output in model.graph.output}):
@@ -67,6 +73,39 @@ def write_edited(path: str, edited_path: str, shown: list[str], held: Feeds) -> 
         model.graph.input.append(onnx.helper.make_tensor_value_info(name + HELD, dtype, array.shape))
     _redirect(model.graph, held)
     onnx.save(model, edited_path, save_as_external_data=has_external_data, size_threshold=1 << 16)
+
+
+def _round_results(graph: Any, typed: Any) -> None:
+    """The runtime drops a cast next to one of its own. Of two trips through float32, the middle casts stay."""
+    from onnx import TensorProto
+
+    values = (*typed.value_info, *typed.output)
+    halves = {value.name for value in values if value.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    nodes = []
+    for node, typed_node in zip(graph.node, typed.node, strict=True):
+        for attribute, typed_attribute in zip(node.attribute, typed_node.attribute, strict=True):
+            if attribute.HasField("g"):
+                _round_results(attribute.g, typed_attribute.g)
+        nodes.append(node)
+        for position, name in enumerate(node.output):
+            if name in halves:
+                node.output[position] = f"{name}.unrounded"
+                nodes += _through_float32(f"{name}.unrounded", f"{name}.rounded")
+                nodes += _through_float32(f"{name}.rounded", name)
+    count = len(graph.node)
+    graph.node.extend(nodes)
+    del graph.node[:count]
+
+
+def _through_float32(source: str, result: str) -> list[Any]:
+    """The `Max` keeps the two casts from cancelling."""
+    from onnx import TensorProto, helper
+
+    return [
+        helper.make_node("Cast", [source], [f"{source}.wide"], to=TensorProto.FLOAT),
+        helper.make_node("Max", [f"{source}.wide"] * 2, [f"{source}.kept"]),
+        helper.make_node("Cast", [f"{source}.kept"], [result], to=TensorProto.FLOAT16),
+    ]
 
 
 def _redirect(graph: Any, held: Feeds) -> None:

@@ -35,7 +35,7 @@ def runtime_named(child: Child, given: object) -> Runtime:
     return replace(
         on_the_cpu.RUNTIME,
         title=f"ONNX Runtime on {name.removesuffix(_SUFFIX)}",
-        load=partial(load, name),
+        load=on_the_cpu.load if name == _CPU else partial(load, name),
         tolerance=_TOLERANCES.get(name, on_the_cpu.RUNTIME.tolerance),
     )
 
@@ -63,8 +63,7 @@ def load(name: str, path: str, _scratch: str) -> Session:
     if name not in session.get_providers():
         raise RuntimeError(f"{name} did not start, or took no part of the graph")
     session.disable_fallback()
-    if name != _CPU:
-        session_notes.append(_placement(session))
+    session_notes.append(_placement(session))
     run: Session = session.run
     return run
 

@@ -15,7 +15,7 @@ _INSTEAD = "the numbers are ONNX Runtime's"
 
 
 def load(path: str, scratch: str) -> Session:
-    on_the_cpu = onnxruntime.load(path, scratch)
+    on_the_cpu = onnxruntime.STAND_IN.load(path, scratch)
     edition = next((modules for modules in _EDITIONS if all(map(find_spec, modules))), None)
     if edition is None:
         session_notes.append(f"TensorRT is not installed, so no engine was built; {_INSTEAD}")

@@ -16,7 +16,7 @@ import numpy as np
 
 from .. import _core
 from .._errors import ConversionError, Problem, bad_option, refusal
-from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked, spelt_out
+from .._options import ModelArg, Options, PathArg, VerifyKeywords, checked, reduces, spelt_out
 from .._results import Difference, Verification
 from .._runtimes import installed, onnx_runner, providers
 from .._runtimes.child import Child
@@ -64,8 +64,8 @@ def check_ready(options: Options) -> None:
         installed(options["target"])
     elif options["tolerance"] is not None:
         raise bad_option("--tolerance", "it has no effect without --verify", "add --verify")
-    elif options["fp16_within"] is None:
-        raise bad_option("--inputs", "it has no effect without --verify or --fp16-within", "add --verify")
+    elif not reduces(options):
+        raise bad_option("--inputs", "it has no effect without --verify or a lower precision", "add --verify")
 
 
 def _check_numbers(options: Options) -> None:
@@ -122,9 +122,7 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
         paddle = (Paddle2Runner if source.model.is_paddle2 else PaddleRunner)(paddle_child, source, scratch)
         pairing = pair(model, paddle.flow, file, options["rename"] or {})
         pairing.inner = {value: name for value, name in pairing.inner.items() if paddle.can_give(value)}
-        rounds = input_rounds(
-            model, file, pairing.inputs, given, shapes, source.settings.normalisation, options["seed"]
-        )
+        rounds = input_rounds(model, file, pairing.inputs, given, shapes, source.settings, options["seed"])
         judge = Judge(
             partial(Trial, paddle, onnx, pairing, model),
             partial(_first_difference, source),

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from .._results import Comparison
 from .._runtimes.child import ChildError
-from . import evidence
+from .._runtimes.runtime import Array
+from . import decisions, evidence
 from .allowances import Allowance, allowances
 from .measure import Gap
 from .output_gaps import RANDOM, is_detections, output_gaps
@@ -13,6 +14,7 @@ from .trial import Trial, joined
 _FP16_TOLERANCE = 2e-2
 _INT8_TOLERANCE = 1e-1
 _INT4_TOLERANCE = 0.4
+_FP16_DRIFT = 2e-2
 _LARGEST_BATCH = 64
 
 
@@ -42,6 +44,9 @@ def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
         allowed = allowances(trial, wanted, gaps, signals, tolerance, may_widen=given_tolerance is None)
         for i in allowed.keys() & failed:
             verdicts[i] = allowed[i]
+        if given_tolerance is None and (_has_integers(trial) or trial.onnx.file.has_fp16):
+            for i, allowance in _by_decisions(trial, found, wanted, gaps).items():
+                verdicts[i] = verdicts[i] if _passes(verdicts[i].gap, verdicts[i].tolerance) else allowance
 
     outcomes = []
     for name, verdict, want, origin, signal in zip(trial.output_names, verdicts, wanted, origins, signals, strict=True):
@@ -55,10 +60,30 @@ def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
     return outcomes
 
 
+def _by_decisions(trial: Trial, found: list[Array], wanted: list[Array], gaps: list[Gap]) -> dict[int, Allowance]:
+    """A file with fewer bits is right where it decides as Paddle does, whatever its largest error."""
+    names = trial.output_names
+    most_drift = decisions.MOST_DRIFT if _has_integers(trial) else _FP16_DRIFT
+    judged = {agreement.name: agreement for agreement in decisions.agreements(names, [found], [wanted])}
+    boxes = next((agreement for agreement in judged.values() if agreement.measure == "boxes"), None)
+    allowed = {}
+    for i, name in enumerate(names):
+        agreement = judged.get(name, boxes)
+        if agreement and decisions.holds(agreement, most_drift) and found[i].dtype == wanted[i].dtype:
+            detail = f"judged by {agreement.measure}: {agreement}"
+            largest = "" if gaps[i].error is None else f"; the largest error is {gaps[i].error:.2g}"
+            allowed[i] = Allowance(Gap(agreement.drift, detail + largest), most_drift, unexplained=None)
+    return allowed
+
+
+def _has_integers(trial: Trial) -> bool:
+    return trial.onnx.file.is_int8 or bool(trial.onnx.file.weight_bits)
+
+
 def _default_tolerance(trial: Trial) -> float:
     if trial.onnx.file.weight_bits == "4":
         return _INT4_TOLERANCE
-    if trial.onnx.file.is_int8 or trial.onnx.file.weight_bits:
+    if _has_integers(trial):
         return _INT8_TOLERANCE
     return max(
         trial.onnx.runtime.tolerance, _FP16_TOLERANCE if trial.onnx.file.has_fp16 or trial.paddle.has_bfloat16 else 0.0

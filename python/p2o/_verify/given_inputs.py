@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from .._errors import bad_option, refusal
+from .._options import INPUT_SUFFIXES
 from .._runtimes.runtime import Array
 from . import pictures
 from .raw_pixels import RawPixels
@@ -31,13 +33,45 @@ Given = dict[str, Array | Picture]
 
 
 def read(inputs: object) -> list[Given]:
-    """Each set of inputs by name: from a file or a list of files, from one array, or from a mapping to either."""
-    if isinstance(inputs, Mapping):
-        return [{name: _one(value) for name, value in inputs.items()}]
-    if isinstance(inputs, (list, tuple)) and inputs and all(isinstance(item, (str, os.PathLike)) for item in inputs):
-        return [read(item)[0] for item in inputs]
-    loaded = _load(inputs) if isinstance(inputs, (str, os.PathLike)) else _one(inputs)
-    return [loaded if isinstance(loaded, dict) else {_NAMELESS: loaded}]
+    return [read_one(item) for item in each(inputs)]
+
+
+def is_stream(inputs: object) -> bool:
+    """An iterable that is neither a list nor an array, such as a generator."""
+    is_plain = isinstance(inputs, (str, bytes, list, tuple, Mapping)) or hasattr(inputs, "__array__")
+    return isinstance(inputs, Iterable) and not is_plain
+
+
+def each(inputs: Any) -> Iterator[object]:
+    """What stands for each set of inputs, unread: a file, an array, or a mapping to either."""
+    is_list = isinstance(inputs, (list, tuple)) and all(
+        isinstance(item, (str, os.PathLike, Mapping)) for item in inputs
+    )
+    is_empty = True
+    for item in inputs if (is_list and inputs) or is_stream(inputs) else [inputs]:
+        is_empty = False
+        yield from _files(os.fspath(item)) if isinstance(item, (str, os.PathLike)) else [item]
+    if is_empty:
+        raise bad_option("--inputs", "the iterable is empty")
+
+
+def read_one(item: object) -> Given:
+    if isinstance(item, Mapping):
+        return {name: _one(value) for name, value in item.items()}
+    loaded = _load(item) if isinstance(item, (str, os.PathLike)) else _one(item)
+    return loaded if isinstance(loaded, dict) else {_NAMELESS: loaded}
+
+
+def _files(path: str) -> list[str]:
+    """Those in a folder and below it, or those that match a pattern, which the shells of Windows leave as it is."""
+    is_folder = os.path.isdir(path)
+    if not is_folder and (os.path.lexists(path) or not {*"*?"} & {*path}):
+        return [path]
+    matches = glob.glob(os.path.join(glob.escape(path), "**", "*") if is_folder else path, recursive=True)
+    files = sorted(match for match in matches if match.lower().endswith(INPUT_SUFFIXES) and os.path.isfile(match))
+    if not files:
+        raise refusal("bad-inputs", f"there is no picture, .npy file or .npz file in {path}", file=path)
+    return files
 
 
 def fit(
@@ -85,6 +119,8 @@ def _converted(value: Array | Picture, tensor: TensorFields) -> Array | Picture:
 
 
 def _one(value: Any) -> Array | Picture:
+    if isinstance(value, Picture):
+        return value
     if not isinstance(value, (str, os.PathLike)):
         try:
             return np.asarray(value)

@@ -17,8 +17,8 @@ from .pictures import Normalisation
 from .wording import listed
 
 if TYPE_CHECKING:
-    from .. import _core
     from .._core import Inspection
+    from .._sources import Settings
 
 # Sets of inputs that are one another's fallback: the first that the model takes is used.
 Round = Iterator[InputSet]
@@ -37,17 +37,24 @@ def input_rounds(
     pairing: InputPairing,
     given: list[Given],
     shapes: Mapping[str | None, Dims],
-    stated: _core.Normalisation | None,
+    settings: Settings,
     seed: int,
 ) -> Rounds:
     given = [given_inputs.fit(inputs, model["inputs"], pairing.names, pairing.pixels) for inputs in given]
     narrowed = _narrowed_shapes(model, file, pairing, shapes)
     if given:  # the model is known to take these sizes
         narrowed |= {name: value.shape for name, value in given[0].items() if isinstance(value, np.ndarray)}
-    normalisation = Normalisation(**stated) if stated else None
+    normalisation = Normalisation(**settings.normalisation) if settings.normalisation else None
     random = np.random.default_rng(seed)
     maker = Maker(
-        model["inputs"], narrowed, model["index_limits"], random, normalisation, pairing.pixels, model["cache_axes"]
+        model["inputs"],
+        narrowed,
+        model["index_limits"],
+        random,
+        normalisation,
+        pairing.pixels,
+        model["cache_axes"],
+        settings.steps,
     )
     # Both seeded rounds draw on one series of sizes, so they take the first two that the model accepts.
     usual = [maker.around(inputs) for inputs in given] or [maker.seeded()] * 2

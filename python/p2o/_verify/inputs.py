@@ -15,7 +15,7 @@ from PIL import Image
 
 from .._errors import refusal
 from .._runtimes.runtime import Array
-from . import caches, pictures
+from . import caches, pictures, preprocessing
 from .given_inputs import Given, Picture
 from .pictures import Normalisation
 from .raw_pixels import RawPixels
@@ -94,6 +94,7 @@ class Maker:
     normalisation: Normalisation | None = None  # where the model's files state it
     pixels: RawPixels | None = None  # if the ONNX file takes them in place of the model's image
     cache_axes: Mapping[str, int] = field(default_factory=dict)
+    steps: Sequence[preprocessing.Step] = ()  # by which the model's files say to prepare a picture
 
     def seeded(self) -> Iterator[InputSet]:
         return self._made(_Style("seeded"), _SIZES, {})
@@ -117,9 +118,31 @@ class Maker:
         name, first = next(iter(shown.items()))
         (tensor,) = (tensor for tensor in self.tensors if tensor["name"] == name)
         free = _shape(tensor, self.narrowed.get(name), _Sizes(batch=1, height=-1, width=-1, length=1), {})
+        if preprocessing.sizes_pictures(self.steps) and not preprocessing.unknown_step(self.steps) and len(shown) == 1:
+            return self._prepared(tensor, first, given, pictures.channels_of(free))
         width, height = _fitted(first.image.size, pictures.size_of(free))
         sizes = (_WAKING_SIZE._replace(height=height, width=width), *_SIZES[2:], _SIZES[0])
         return self._made(_Style(", ".join(picture.path for picture in shown.values())), sizes, given)
+
+    def _prepared(self, tensor: TensorFields, picture: Picture, given: Given, channels: int) -> Iterator[InputSet]:
+        """By the steps, and then to any side that the file fixes. Steps without a normalisation mean none."""
+        name = tensor["name"]
+        values = preprocessing.prepared(picture.image, self.steps, channels, self._stated(tensor) or _RAW)
+        sizes = _WAKING_SIZE._replace(height=values.shape[0], width=values.shape[1])
+        shape = _shape(tensor, self.narrowed.get(name), sizes, {})
+        width, height = pictures.size_of(shape)
+        if (height, width) != values.shape[:2]:
+            values = preprocessing.resized(values, height, width)
+        for made in self._made(_Style(picture.path), [sizes], given | {name: pictures.in_batch(values, shape)}):
+            made.notes.append(f"pictures go into `{name}` as inference.yml says")
+            yield made
+
+    def _stated(self, tensor: TensorFields, preferred: Normalisation | None = None) -> Normalisation | None:
+        pixels = self.pixels if self.pixels and self.pixels.input == tensor["name"] else None
+        only_swaps = pixels and pixels.dtype != "uint8" and (pixels.mean, pixels.std) == ([0], [1])
+        if pixels and not (only_swaps and self.normalisation):
+            return Normalisation((*pixels.mean,), (*pixels.std,), (self.normalisation or _RAW).order)
+        return _RAW if tensor["dtype"] == "uint8" else preferred or self.normalisation
 
     def _made(self, style: _Style, all_sizes: Sequence[_Sizes], given: Given) -> Iterator[InputSet]:
         seen = []
@@ -162,10 +185,8 @@ class Maker:
         notes: list[str],
     ) -> Array:
         shape = shapes[tensor["name"]]
-        stated = _RAW if tensor["dtype"] == "uint8" else style.normalisation or self.normalisation
+        stated = self._stated(tensor, style.normalisation)
         pixels = self.pixels if self.pixels and self.pixels.input == tensor["name"] else None
-        if pixels:
-            stated = Normalisation((*pixels.mean,), (*pixels.std,), (self.normalisation or _RAW).order)
         normalisation = stated or Normalisation()
         if isinstance(given, Picture):
             sizes = ("{}x{}".format(*size) for size in (given.image.size, pictures.size_of(shape)))

@@ -33,6 +33,12 @@ class Normalisation(NamedTuple):
         mean, std = (",".join(f"{number:.7g}" for number in numbers) for numbers in (self.mean, self.std))
         return f"--mean {mean} --std {std}"
 
+    def applied(self, pixels: Array) -> Array:
+        """The channels are last."""
+        channels = pixels.shape[-1]
+        values: Array = (pixels - np.resize(self.mean, channels)) / np.resize(self.std, channels)
+        return values
+
 
 def is_channels_last(shape: Sequence[int | str | None]) -> bool:
     return shape[-1] in _MODES and shape[1] not in _MODES
@@ -75,14 +81,23 @@ def read(path: str) -> Image.Image:
 
 def as_input(picture: Image.Image, shape: Sequence[int], normalisation: Normalisation) -> Array:
     """The picture, resized and normalised, for each item of the batch."""
-    last = is_channels_last(shape)
-    channels = shape[-1 if last else 1]
+    channels = channels_of(shape)
     resized = picture.convert(_MODES.get(channels, "L")).resize(size_of(shape), Image.Resampling.BILINEAR)
-    pixels = np.atleast_3d(np.asarray(resized, np.float32))
-    if normalisation.order == "BGR" and channels == 3:
-        pixels = pixels[..., ::-1]
-    values = (pixels - np.resize(normalisation.mean, channels)) / np.resize(normalisation.std, channels)
-    return np.broadcast_to(values if last else values.transpose(2, 0, 1), shape)
+    return in_batch(normalisation.applied(as_pixels(resized, channels, normalisation.order)), shape)
+
+
+def as_pixels(picture: Image.Image, channels: int, order: str) -> Array:
+    pixels = np.atleast_3d(np.asarray(picture.convert(_MODES.get(channels, "L")), np.float32))
+    return pixels[..., ::-1] if order == "BGR" and channels == 3 else pixels
+
+
+def channels_of(shape: Sequence[int]) -> int:
+    return shape[-1 if is_channels_last(shape) else 1]
+
+
+def in_batch(values: Array, shape: Sequence[int]) -> Array:
+    """An image with its channels last, for each item of an input."""
+    return np.broadcast_to(values if is_channels_last(shape) else values.transpose(2, 0, 1), shape)
 
 
 def drawn_text(size: tuple[int, int], random: np.random.Generator) -> Image.Image:

@@ -47,8 +47,13 @@ impl Plan {
 
     #[getter]
     fn layers<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        let fields = |layer: &Layer| dict!(py, "name": &layer.name, "size": layer.size, "stays_fp32": layer.stays_fp32);
+        let fields = |layer: &Layer| dict!(py, "name": &layer.name, "size": layer.size, "stays_fp32": layer.stays_fp32, "is_weighted": layer.is_weighted, "saving": layer.saving);
         self.plan.layers.iter().map(fields).collect()
+    }
+
+    #[getter]
+    fn probes(&self) -> Option<Vec<(&str, Option<usize>)>> {
+        Some(self.plan.probes.as_ref()?.iter().map(|probe| (&*probe.name, probe.axis)).collect())
     }
 
     #[getter]

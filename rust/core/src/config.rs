@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::ir::tensor::Size;
+use crate::ir::tensor::{Size, Statistics};
 use crate::problem::{Problem, Result};
 
 pub const OPSETS: RangeInclusive<u32> = 9..=24;
@@ -50,6 +50,9 @@ pub struct Config {
     pub int8: bool,
     pub int8_weights: bool,
     pub int4_weights: bool,
+    /// The error that a search for `float_layers` aims at. Alone, it means `int8`.
+    #[serde(deserialize_with = "forms::number")]
+    pub int8_within: Option<f64>,
     /// Patterns for the layers that stay in float32.
     #[serde(deserialize_with = "forms::names")]
     pub keep_fp32: Option<Vec<String>>,
@@ -68,6 +71,15 @@ pub struct Config {
     pub mean: Option<Vec<f64>>,
     #[serde(deserialize_with = "forms::numbers")]
     pub std: Option<Vec<f64>>,
+
+    /// Gives the float model, with more outputs for the tensors on which the precision depends.
+    pub probes: bool,
+    /// Layers that compute in floats under `int8`, though their weights may be stored in 8 bits.
+    pub float_layers: Vec<String>,
+    /// To measure the harm of some layers alone: no other runs in integers, and no other weight is rounded.
+    pub trial_layers: Option<Vec<String>>,
+    /// What those outputs held, by their names.
+    pub calibration: Option<BTreeMap<String, Statistics>>,
 }
 
 impl Default for Config {
@@ -91,6 +103,7 @@ impl Default for Config {
             int8: false,
             int8_weights: false,
             int4_weights: false,
+            int8_within: None,
             keep_fp32: None,
             fp32_layers: Vec::new(),
             fp32_remark: String::new(),
@@ -99,6 +112,10 @@ impl Default for Config {
             swap_channels: false,
             mean: None,
             std: None,
+            probes: false,
+            float_layers: Vec::new(),
+            trial_layers: None,
+            calibration: None,
         }
     }
 }
@@ -165,31 +182,45 @@ impl Config {
     }
 
     fn check_precision(&self) -> Result<()> {
-        if let Some(limit) = self.fp16_within.filter(|limit| !(0.0..f64::INFINITY).contains(limit)) {
-            return Err(Problem::option("--fp16-within", format!("{limit} is not a number from 0 up")));
+        for (flag, limit) in [("--fp16-within", self.fp16_within), ("--int8-within", self.int8_within)] {
+            if let Some(limit) = limit.filter(|limit| !(0.0..f64::INFINITY).contains(limit)) {
+                return Err(Problem::option(flag, format!("{limit} is not a number from 0 up")));
+            }
         }
         if self.fp16 && self.fp16_weights {
             let fault = "it computes in single precision, and --fp16 in half";
             return Err(Problem::option("--fp16-weights", fault).help("leave one out"));
         }
         let uses_fp16 = self.fp16 || self.fp16_weights || self.fp16_within.is_some();
-        if self.int8 && uses_fp16 {
+        if self.uses_int8() && uses_fp16 {
             return Err(Problem::option("--int8", "it does not go with half precision").help("leave one out"));
         }
-        if self.has_low_bit_weights() && (uses_fp16 || self.int8 || self.int8_weights == self.int4_weights) {
+        if self.has_low_bit_weights() && (uses_fp16 || self.uses_int8() || self.int8_weights == self.int4_weights) {
             let flag = if self.int4_weights { "--int4-weights" } else { "--int8-weights" };
             return Err(Problem::option(flag, "it does not go with another precision").help("leave one out"));
         }
-        if self.keep_fp32.is_some() && !self.has_low_bit_weights() && !uses_fp16 {
+        if self.keep_fp32.is_some() && !self.has_low_bit_weights() && !uses_fp16 && !self.uses_int8() {
             let fault = "it has no effect in single precision";
-            return Err(Problem::option("--keep-fp32", fault).help("add --fp16 or --fp16-weights"));
+            return Err(Problem::option("--keep-fp32", fault).help("add --fp16, --fp16-weights or --int8"));
         }
         Ok(())
     }
 
+    pub(crate) fn uses_int8(&self) -> bool {
+        self.int8 || self.int8_within.is_some()
+    }
+
+    /// Whether the precision depends on real inputs.
+    pub(crate) fn calibrates(&self) -> bool {
+        self.probes || self.calibration.is_some()
+    }
+
     /// Whether single layers may stay in float32.
     pub(crate) fn chooses_layers(&self) -> bool {
-        self.keep_fp32.is_some() || self.fp16_within.is_some() || !self.fp32_layers.is_empty()
+        self.keep_fp32.is_some()
+            || self.fp16_within.is_some()
+            || !self.fp32_layers.is_empty()
+            || self.calibration.is_some()
     }
 
     pub(crate) fn has_low_bit_weights(&self) -> bool {

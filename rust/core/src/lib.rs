@@ -18,12 +18,12 @@ mod transformers;
 pub use analysis::inspect::{InspectedValue, Inspection};
 pub use config::{Config, Layout, OPSETS};
 pub use emit::{FolderPlan, OnnxFile, WriteError};
-pub use ir::tensor::{DType, Size, TensorInfo};
+pub use ir::tensor::{DType, Size, Statistics, TensorInfo};
 pub use lower::custom_ops::{CustomAnswer, CustomCall, CustomConstant, CustomInput, CustomNode, CustomOps};
 pub use lower::{Hooks, supported_ops};
 pub use paddle::unconverted::unconverted_ops;
 pub use paddle::{Attribute, Flow, ModelPaths, Origin, Source};
-pub use precision::Layer;
+pub use precision::{Layer, Probe};
 pub use problem::{Code, Problem, Problems};
 pub use rewrite::RuleRecord;
 pub use targets::Target;
@@ -77,6 +77,8 @@ pub struct Compiled {
     pub layers: Vec<Layer>,
     /// Whether it has a cache, and products that only a runtime with the fused ops of transformers can run.
     is_low_bit_decoder: bool,
+    /// `None` unless [`Config::probes`] is set, and the model has no ranges from Paddle.
+    pub probes: Option<Vec<Probe>>,
 }
 
 impl LoadedModel {
@@ -116,7 +118,7 @@ impl LoadedModel {
     fn compile_at(&self, opset: u32, config: &Config, hooks: Hooks) -> Result<Compiled, Problems> {
         let program = self.saved.program();
         let g = Graph::new(self.saved.weights()?, program.op_count);
-        let pipeline::Outcome { model, rules, layers } =
+        let pipeline::Outcome { model, rules, layers, probes } =
             pipeline::run(&g, program, config, hooks, opset, &mut |_, _| {})?;
         Ok(Compiled {
             file: OnnxFile::new(&g, &model, config, opset),
@@ -129,6 +131,7 @@ impl LoadedModel {
             warnings: [program.warnings_for(config), model.warnings].concat(),
             rules,
             layers,
+            probes,
         })
     }
 

@@ -9,7 +9,7 @@ use crate::lower::{self, Hooks, exact_near_zero, special_values};
 use crate::optimize;
 use crate::paddle::Program;
 use crate::precision::low_bit::{self, LowBitOptions};
-use crate::precision::{self, Layer, Precision, PrecisionPlan, QdqLayout};
+use crate::precision::{self, IntegerLayout, Layer, Overflows, Precision, PrecisionPlan, Probe, QdqLayout};
 use crate::problem::{Code, Problem, Problems};
 use crate::rewrite::rule::Rule;
 use crate::rewrite::{Pass, PassManager, RuleRecord, RuleSet};
@@ -28,6 +28,8 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
     let optimizes = |c: &Context| c.config.optimize;
     let narrows = |c: &Context| c.config.optimize && !c.target.rules_in(targets::NARROWINGS).is_empty();
     let is_int8 = |c: &Context| c.plan.default == Precision::Int8;
+    let has_paddles_ranges = |c: &Context| c.plan.default == Precision::Int8 && !c.plan.ranges.is_empty();
+    let is_calibrated = |c: &Context| c.is_calibrated();
     let is_fp16 = |c: &Context| c.plan.default == Precision::Float16;
     let has_fp16_weights = |c: &Context| c.plan.default == Precision::Float16Weights;
     vec![
@@ -44,8 +46,12 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("unfreeze-layers", |_| precision::unfreeze_layers()).only_if(is_int8),
         P::function("collect-ranges", collect_ranges).only_if(is_int8),
         P::once("strip-fake-quant", |_| precision::strip_fake_quant()).only_if(is_int8),
-        P::function("propagate-ranges", propagate_ranges).only_if(is_int8),
-        P::once("insert-qdq", |c| precision::insert_qdq(&c.qdq)).only_if(is_int8),
+        P::function("list-int8-layers", list_layers).only_if(|c| c.config.uses_int8() && c.config.chooses_layers()),
+        P::function("propagate-ranges", propagate_ranges).only_if(has_paddles_ranges),
+        P::once("insert-qdq", |c| precision::insert_qdq(&c.qdq)).only_if(has_paddles_ranges),
+        P::function("probe-activations", probe_activations).only_if(|c| c.is_calibrated() && c.config.probes),
+        P::function("choose-integer-layers", choose_integer_layers).only_if(is_calibrated),
+        P::once("run-in-integers", |c| precision::run_in_integers(&c.integers)).only_if(is_calibrated),
         P::once("decompose-fake-quant", |_| precision::decompose_fake_quant()),
 
         P::once("target-exact-near-zero", exact_for_target),
@@ -64,7 +70,13 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::to_fixpoint("optimize-layouts", |_| optimize::simplifications()).only_if(fuses),
         P::once("target-speedups", |c| c.rules(&[], targets::SPEEDUPS)).only_if(optimizes),
 
-        P::function("choose-fp32-layers", choose_fp32_layers).only_if(|c| c.config.chooses_layers()),
+        P::once("shrink-weights", |c| precision::shrink_weights(&c.plan, c.integers.scheme)).only_if(|c| c.is_calibrated() && c.plan.trial_layers.is_none()),
+        P::once("merge-shrunk-weights", |_| optimize::cse()).only_if(is_calibrated),
+
+        P::function("probe-magnitudes", probe_magnitudes).only_if(|c| c.plan.default == Precision::Float16 && c.config.probes),
+        P::function("find-overflows", find_overflows).only_if(is_fp16),
+        P::function("choose-fp32-layers", choose_fp32_layers).only_if(|c| !c.config.uses_int8() && c.config.chooses_layers()),
+        P::once("scale-down", |c| precision::scale_down(&c.plan)).only_if(|c| c.target.computes_in_fp16 && c.plan.default == Precision::Float16 && c.config.calibrates()),
         P::once("to-fp16", |c| precision::to_fp16(&c.plan, c.hooks.is_cancelled)).only_if(is_fp16),
         P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
 
@@ -93,13 +105,20 @@ struct Context<'a> {
     runtime: Runtime,
     plan: PrecisionPlan,
     qdq: QdqLayout,
+    integers: IntegerLayout,
     layers: Vec<Layer>,
+    probes: Option<Vec<Probe>>,
 }
 
 impl Context<'_> {
     fn recognizes_transformers(&self) -> bool {
         self.config.optimize
             && self.target.recognizes_transformers_from.is_some_and(|first| self.runtime.opset >= first)
+    }
+
+    /// Whether a float model goes into integers.
+    fn is_calibrated(&self) -> bool {
+        self.plan.default == Precision::Int8 && self.plan.ranges.is_empty()
     }
 
     /// Rules for every target, and then those of a phase that this target names.
@@ -112,6 +131,7 @@ pub struct Outcome {
     pub model: Model,
     pub rules: Vec<RuleRecord>,
     pub layers: Vec<Layer>,
+    pub probes: Option<Vec<Probe>>,
 }
 
 /// `after_pass` sees the model after each pass; after lowering, also one that is then refused.
@@ -147,14 +167,24 @@ pub fn run_passes(
     let runtime = Runtime { precision: plan.default, narrows_float64: config.fp32, ..target.runtime(opset)? };
     model.declares_shapes = !target.infers_own_shapes;
     model.has_local_constants = target.needs_local_constants;
-    let mut context = Context { config, hooks, target, runtime, plan, qdq: QdqLayout::default(), layers: Vec::new() };
+    let mut context = Context {
+        config,
+        hooks,
+        target,
+        runtime,
+        plan,
+        qdq: QdqLayout::default(),
+        integers: IntegerLayout::default(),
+        layers: Vec::new(),
+        probes: None,
+    };
     let manager = PassManager { g, is_cancelled: hooks.is_cancelled, explains: config.explain };
     let outcome = manager.run(&passes(), &mut model, &mut context, after_pass);
     let mut rules = outcome.map_err(|problems| legalize::advise_on_opset(problems).map(advise_on_nms))?;
     for record in &mut rules {
         record.needed_for = target.rules.get(record.rule).map(|reason| format!("{}: {}", reason.seen, reason.why));
     }
-    Ok(Outcome { model, rules, layers: context.layers })
+    Ok(Outcome { model, rules, layers: context.layers, probes: context.probes })
 }
 
 fn note_fake_quant(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
@@ -170,23 +200,74 @@ fn collect_ranges(g: &Graph, model: &mut Model, context: &mut Context) -> Result
     context.target.quant_scheme()?;
     g.eliminate_dead_code(&mut model.body);
     context.plan.ranges = precision::collect_ranges(g, &model.body);
-    if context.plan.ranges.is_empty() {
-        let message = "--int8 needs a model whose activations Paddle has quantised to 8 bits, and this one has none";
-        let advice = "leave it out. To quantise a float model, see \"Run in integers\" in docs/recipes.md";
+    if context.plan.ranges.is_empty() && !context.config.calibrates() {
+        let message =
+            "--int8 needs inputs to calibrate on, since Paddle has not quantised this model's activations to 8 bits";
+        let advice = "add --inputs with a folder of real pictures or arrays, or use --int8-weights, which needs none";
         return Err(Problem::new(Code::BadOption, message).help(advice).into());
+    }
+    if !context.plan.ranges.is_empty() && context.config.int8_within.is_some() {
+        let fault = "Paddle has quantised this model, so there is no float answer to stay near";
+        return Err(Problem::option("--int8-within", fault).help("use --int8").into());
     }
     Ok(())
 }
 
 fn propagate_ranges(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
     let scheme = context.target.quant_scheme()?;
-    context.qdq = precision::propagate_ranges(g, &mut model.body, &context.plan.ranges, scheme);
+    context.qdq = precision::propagate_ranges(g, &mut model.body, &context.plan, scheme);
     model.notes.push(format!(
         "{} of {} layers with weights are in the form that {} runs in integers; the answer differs from Paddle's by rounding",
         context.qdq.integer_layer_count(),
         context.qdq.layer_count,
         context.target.title,
     ));
+    Ok(())
+}
+
+fn probe_activations(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    let watched = precision::watch_activations(g, &mut model.body);
+    context.probes = Some(precision::add_probes(g, model, &watched));
+    context.plan.default = Precision::Float32;
+    Ok(())
+}
+
+fn probe_magnitudes(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    g.eliminate_dead_code(&mut model.body);
+    let watched = precision::watch_magnitudes(g, &mut model.body);
+    context.probes = Some(precision::add_probes(g, model, &watched));
+    context.plan.default = Precision::Float32;
+    Ok(())
+}
+
+fn take_calibration(g: &Graph, model: &mut Model, context: &mut Context) {
+    if let Some(calibration) = &context.config.calibration {
+        g.eliminate_dead_code(&mut model.body);
+        context.plan.observed = precision::observed(g, &model.body, calibration);
+    }
+}
+
+fn choose_integer_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    take_calibration(g, model, context);
+    context.integers = IntegerLayout::new(g, &mut model.body, &context.plan, context.target.quant_scheme()?);
+    let savings = &context.integers.savings;
+    context.layers.iter_mut().for_each(|layer| layer.saving = savings.get(&layer.name).copied().unwrap_or(0.0));
+    let weighted = Vec::from_iter(context.layers.iter().filter(|layer| layer.is_weighted));
+    let integer = weighted.iter().filter(|layer| layer.saving > 0.0).count();
+    let remark = &context.config.fp32_remark;
+    model.notes.push(format!("{integer} of {} layers with weights run in integers{remark}", weighted.len()));
+    Ok(())
+}
+
+fn find_overflows(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    take_calibration(g, model, context);
+    let layers = Overflows::find(&context.plan.observed).layers(g, &model.body);
+    let Some(first) = layers.first() else { return Ok(()) };
+    let remedy = if context.target.computes_in_fp16 { "are scaled down" } else { "stay in float32" };
+    model.notes.push(format!("the values that would overflow in float16 {remedy}, first at `{first}`"));
+    if !context.target.computes_in_fp16 {
+        context.plan.overrides.extend(layers.into_iter().map(|name| (name, Precision::Float32)));
+    }
     Ok(())
 }
 
@@ -211,14 +292,19 @@ fn exact_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
     RuleSet::with_analysis(&rules, |g, body| Ok(Sensitivity::find(g, body, NearZeroError::Coarse)))
 }
 
-fn choose_fp32_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+fn list_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
     context.layers = Layer::list(g, &mut model.body);
     let patterns = context.config.keep_fp32.as_deref().unwrap_or_default();
     let named = precision::matching_layers(patterns, &context.layers)?;
     context.plan.overrides.extend(named.into_iter().map(|name| (name, Precision::Float32)));
     for layer in &mut context.layers {
-        layer.stays_fp32 = context.plan.overrides.contains_key(&layer.name);
+        layer.stays_fp32 = context.plan.overrides.get(&layer.name) == Some(&Precision::Float32);
     }
+    Ok(())
+}
+
+fn choose_fp32_layers(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
+    list_layers(g, model, context)?;
     let weighted: Vec<_> = context.layers.iter().filter(|layer| layer.size > 0).collect();
     let kept = weighted.iter().filter(|layer| layer.stays_fp32).count();
     let remark = &context.config.fp32_remark;

@@ -31,7 +31,7 @@ pub fn entries(config: &Config, model: &Model) -> Vec<StringEntry> {
     if config.target != Config::default().target {
         entries.insert(TARGET.to_owned(), config.target.clone());
     }
-    if config.int8 {
+    if config.uses_int8() {
         entries.insert(INT8.to_owned(), "true".to_owned());
     }
     if config.has_low_bit_weights() {

@@ -34,6 +34,7 @@ mod val;
 pub mod verify;
 mod weight;
 mod weight_product;
+mod weight_rounding;
 
 pub use arena::Graph;
 pub use attrs::Attr;

@@ -10,7 +10,7 @@ use super::attrs::{Attrs, key};
 use super::evaluate::{Call, SliceRange, evaluate, is_total_elementwise};
 use super::op_type::OpType::{self, *};
 use super::op_type::{Fold, traits};
-use super::weight_product;
+use super::{weight_product, weight_rounding};
 use crate::ir::tensor::{DType, Tensor, WeightStore, broadcast_strides, normalize_axis, strided_indices};
 use crate::problem::{Code, Problem, Result};
 
@@ -45,6 +45,8 @@ enum Recipe {
     /// A matrix of any size times a small one, in float32.
     Product([Arc<Weight>; 2]),
     Encoded(Box<dyn Encoder>),
+    /// Float32 as int8, in runs of this length that each keep their sum.
+    Rounded(Arc<Weight>, usize),
     /// An op whose inputs are small, or are as large as its result and are read at the same positions.
     Computed {
         op: OpType,
@@ -156,6 +158,12 @@ impl Weight {
         })
     }
 
+    /// `run` divides the number of elements.
+    pub fn rounded(self: Arc<Self>, run: usize) -> Weight {
+        let recipe = Arc::new(Recipe::Rounded(self.clone(), run));
+        Weight { dtype: DType::I8, recipe, steps: self.steps + 1, ..(*self).clone() }
+    }
+
     /// Whether these recipes are short enough to be combined with those of another layer.
     pub fn leave_room(weights: &[Arc<Weight>]) -> bool {
         weights.iter().map(|weight| weight.steps).sum::<usize>() <= MOST_STEPS / 2 - 8
@@ -217,6 +225,15 @@ impl Weight {
                 );
             }
             Recipe::Encoded(encoder) => return encoder.read(file, first, out),
+            Recipe::Rounded(source, length) => {
+                let whole = weight_rounding::covering(run, *length);
+                let mut bytes = vec![0; whole.len() * size_of::<f32>()];
+                source.read(file, whole.start, &mut bytes)?;
+                let numbers = Vec::from_iter(bytes.as_chunks().0.iter().map(|&element| f32::from_le_bytes(element)));
+                let integers = weight_rounding::round_in_runs(&numbers, *length);
+                out.iter_mut().zip(&integers[first - whole.start..]).for_each(|(slot, &integer)| *slot = integer as u8);
+                return Ok(());
+            }
             Recipe::Literal(tensor) => tensor.pick(&[run.len()], run),
             Recipe::Computed { op, attrs, shape, inputs, is_elementwise, factors } => {
                 let call = Call { op: *op, attrs, dtype: self.dtype, shape };

@@ -29,7 +29,7 @@ impl Normalisation {
         // What PaddleX takes where the file states none.
         let (usual_mean, usual_std) = match &*step.name {
             "NormalizeImage" => (vec![0.485, 0.456, 0.406], vec![0.229, 0.224, 0.225]),
-            "Normalize" | "RecResizeImg" => (vec![0.5], vec![0.5]),
+            "Normalize" | "RecResizeImg" | "ClsResizeImg" => (vec![0.5], vec![0.5]),
             _ => return None,
         };
         let scale = if step.is_scale == Some(false) { "1" } else { step.scale.as_deref().unwrap_or("1/255") };

@@ -78,7 +78,9 @@ fn f16_source(val: Val) -> Option<Val> {
 pub fn to_fp16<'g>(node: NodeRef<'g>, mixed: &MixedPrecision) -> Planned<'g> {
     mixed.require_planned(&node)?;
     let (stored, computed): (Vec<Val>, Vec<Val>) = f32_inputs(&node).partition(|val| val.is_stored());
-    let holds_weights = node.op.is(WEIGHTED) && stored.iter().any(|val| val.as_constant().is_none());
+    // An embedding that is also the last layer's matrix reaches that layer through a transpose.
+    let takes_weights = node.op.is(WEIGHTED) || (node.op == Transpose && computed.is_empty());
+    let holds_weights = takes_weights && stored.iter().any(|val| val.as_constant().is_none());
     let follows = !computed.is_empty() && computed.iter().all(|&val| f16_source(val).is_some());
     require(holds_weights || follows, "an input is computed in float32")?;
     require(node.view::<Mul>().is_none_or(|product| product.a() != product.b()), "a square may overflow")?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::ir::ops::HALF;
+use crate::ir::ops::{HALF, WEIGHTED};
 use crate::ir::tensor::DType;
 use crate::ir::{Block, Graph};
 
@@ -14,7 +14,11 @@ pub struct Layer {
     pub aliases: BTreeSet<String>,
     /// The number of elements in its weights.
     pub size: usize,
+    /// Whether it multiplies by those, or looks them up, as opposed to only adding or scaling.
+    pub is_weighted: bool,
     pub stays_fp32: bool,
+    /// The nanoseconds that it is estimated to save by running in integers; 0 if it does not.
+    pub saving: f64,
 }
 
 impl Layer {
@@ -38,6 +42,7 @@ impl Layer {
             }
             layer.aliases.insert(node.op.to_string());
             for weight in node.inputs.iter().flatten().filter_map(|&id| g.val(id).as_weight()) {
+                layer.is_weighted |= node.op.is(WEIGHTED) && weight.name().is_some();
                 layer.size += weight.name().map_or(0, |_| weight.elements());
                 layer.aliases.extend(weight.name().map(str::to_owned));
             }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::probes::Observed;
 use super::ranges::Ranges;
 use crate::config::Config;
 use crate::ir::NodeRef;
@@ -15,7 +16,7 @@ pub enum Precision {
     Float16,
     /// Stored in float16, and computed in float32.
     Float16Weights,
-    /// Stored in 8 bits, in blocks.
+    /// Stored in 8 bits, and computed in floats.
     Int8Weights,
     /// Stored in 4 bits, in blocks, but for the layers that need 8.
     Int4Weights,
@@ -28,8 +29,12 @@ pub struct PrecisionPlan {
     pub default: Precision,
     /// By the name of a layer.
     pub overrides: BTreeMap<String, Precision>,
-    /// How far the activations reach, for int8.
+    /// How far the activations reach, as Paddle's quantisers say.
     pub ranges: Ranges,
+    /// The same for a float model, as calibration found.
+    pub observed: Observed,
+    /// If given, only these layers lose any digits.
+    pub trial_layers: Option<Vec<String>>,
 }
 
 impl PrecisionPlan {
@@ -38,13 +43,15 @@ impl PrecisionPlan {
             Config { fp16: true, .. } => Precision::Float16,
             Config { fp16_weights: true, .. } => Precision::Float16Weights,
             Config { fp16_within: Some(_), .. } => Precision::Float16,
-            Config { int8: true, .. } => Precision::Int8,
             Config { int8_weights: true, .. } => Precision::Int8Weights,
             Config { int4_weights: true, .. } => Precision::Int4Weights,
+            _ if config.uses_int8() => Precision::Int8,
             _ => Precision::Float32,
         };
-        let overrides = config.fp32_layers.iter().map(|layer| (layer.clone(), Precision::Float32)).collect();
-        PrecisionPlan { default, overrides, ranges: Ranges::default() }
+        let in_floats = config.float_layers.iter().map(|layer| (layer.clone(), Precision::Int8Weights));
+        let kept = config.fp32_layers.iter().map(|layer| (layer.clone(), Precision::Float32));
+        let overrides = in_floats.chain(kept).collect();
+        PrecisionPlan { default, overrides, trial_layers: config.trial_layers.clone(), ..PrecisionPlan::default() }
     }
 
     /// The precision of the layer that a node was made for.

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
+use super::plan::{Precision, PrecisionPlan};
 use super::ranges::Ranges;
 use crate::ir::{Block, Graph, ValueId};
 use crate::rewrite::prelude::*;
@@ -13,6 +14,9 @@ use crate::rewrite::prelude::*;
 pub struct QuantScheme {
     /// Whether a kernel takes uint8 and an int32 bias, and must quantise its result too. If not, all is symmetric int8.
     pub is_unsigned: bool,
+    /// Whether a calibrated activation may be uint8 with any zero point.
+    #[serde(default)]
+    pub has_zero_points: bool,
     /// On x86 without VNNI, two products are summed in 16 bits. With weights up to 64, 2 * 255 * 64 just fits.
     pub weight_qmax: u8,
 }
@@ -45,8 +49,8 @@ pub struct QdqLayout {
 }
 
 /// Every range in the result is one of those given, or follows from them.
-pub fn propagate_ranges(g: &Graph, body: &mut Block, ranges: &Ranges, scheme: QuantScheme) -> QdqLayout {
-    let mut layout = QdqLayout { scheme, ranges: ranges.on_latest_values(g), ..QdqLayout::default() };
+pub fn propagate_ranges(g: &Graph, body: &mut Block, plan: &PrecisionPlan, scheme: QuantScheme) -> QdqLayout {
+    let mut layout = QdqLayout { scheme, ranges: plan.ranges.on_latest_values(g), ..QdqLayout::default() };
     g.eliminate_dead_code(body);
     let mut nodes = Vec::from_iter(g.nodes_in(body).into_iter().map(|id| g.node_ref(id)));
     nodes.retain(|node| can_be_rebuilt(node) && node.inputs.first().is_some_and(Option::is_some));
@@ -58,6 +62,7 @@ pub fn propagate_ranges(g: &Graph, body: &mut Block, ranges: &Ranges, scheme: Qu
     let has_weights = |node: &NodeRef| node.operands().nth(1).is_some_and(Val::is_stored);
     nodes.retain(|node| matches!(node.op, Conv | ConvTranspose | Gemm | MatMul) && has_weights(node));
     layout.layer_count = nodes.len();
+    nodes.retain(|node| plan.of(node) != Precision::Float32);
     layout.integer_layers =
         nodes.iter().filter_map(|layer| Some((layer.outputs[0], layout.in_integers(layer)?))).collect();
     layout
@@ -161,7 +166,7 @@ pub fn can_be_rebuilt(node: &NodeRef) -> bool {
 }
 
 /// For a node that may be quantised before or after with the same result: the bounds that it sets.
-fn limits(node: &NodeRef) -> Option<[f64; 2]> {
+pub fn limits(node: &NodeRef) -> Option<[f64; 2]> {
     const FAR: f64 = f64::INFINITY;
     match node.op {
         Relu => Some([0.0, FAR]),

@@ -8,6 +8,9 @@ use crate::rewrite::prelude::*;
 /// The largest quantised bias, which leaves the other half of an int32 to the sum.
 const LARGEST_BIAS: f64 = (1 << 30) as f64;
 
+/// To keep a sum takes time that grows with the square of this.
+const LARGEST_WINDOW: usize = 256;
+
 /// Quantises a node's weights, and passes its result through a QDQ pair.
 pub fn insert_qdq<'g>(node: NodeRef<'g>, layout: &QdqLayout) -> Planned<'g> {
     let params = layout.params(node.result());
@@ -34,23 +37,19 @@ fn through_qdq(x: Val, params: ActivationParams, scheme: QuantScheme) -> Val {
 }
 
 /// Each output channel gets a scale of its own, so that a folded batch norm costs no digits.
-fn quantize_weights(inputs: &mut [Option<Val>], layer: IntegerLayer, scheme: QuantScheme) -> Result<()> {
+pub fn quantize_weights(inputs: &mut [Option<Val>], layer: IntegerLayer, scheme: QuantScheme) -> Result<()> {
     let [_, Some(weight), rest @ ..] = inputs else { return Ok(()) };
     let g = weight.graph();
-    let magnitudes = weight.largest_magnitudes(Some(layer.axis));
-    let magnitudes = magnitudes.ok_or_else(|| Problem::unsupported("a weight to be quantised cannot be read"))?;
+    let magnitudes = magnitudes(*weight, layer.axis)?;
     let bias = rest.first().copied().flatten().and_then(Val::read);
     let bias = bias.filter(|bias| scheme.is_unsigned && bias.shape() == [magnitudes.len()]);
     let scale = |(channel, magnitude): (usize, &f64)| {
-        let for_weight = magnitude / f64::from(scheme.weight_qmax);
         let for_bias =
             bias.as_ref().map_or(0.0, |bias| bias.float_at(channel).abs() / layer.input_scale / LARGEST_BIAS);
-        f64::from(for_weight.max(for_bias).max(1e-12) as f32)
+        weight_scale(*magnitude, scheme.weight_qmax).max(f64::from(for_bias as f32))
     };
     let scales = Vec::from_iter(magnitudes.iter().enumerate().map(scale));
-    let per_unit = g.vector(DType::F32, &Vec::from_iter(scales.iter().map(|scale| scale.recip())));
-    let quantized = (*weight * per_unit.along_axis_of(*weight, layer.axis as i64)?).apply(Round);
-    *weight = dequantized(quantized.cast(DType::I8), &scales, layer.axis);
+    *weight = dequantized(rounded(*weight, &scales, layer.axis)?, &scales, layer.axis);
     if let Some(bias) = bias {
         let scales = Vec::from_iter(scales.iter().map(|scale| scale * layer.input_scale));
         let quantized = bias.floats().zip(&scales).map(|(bias, scale)| (bias / scale).round() as i64);
@@ -59,7 +58,28 @@ fn quantize_weights(inputs: &mut [Option<Val>], layer: IntegerLayer, scheme: Qua
     Ok(())
 }
 
-fn dequantized<'g>(quantized: Val<'g>, scales: &[f64], axis: usize) -> Val<'g> {
+/// The largest in each slice along an axis.
+pub fn magnitudes(weight: Val, axis: usize) -> Result<Vec<f64>> {
+    weight.largest_magnitudes(Some(axis)).ok_or_else(|| Problem::unsupported("a weight to be quantised cannot be read"))
+}
+
+pub fn weight_scale(magnitude: f64, qmax: u8) -> f64 {
+    f64::from((magnitude / f64::from(qmax)).max(1e-12) as f32)
+}
+
+/// As int8. Each window of a filter keeps its sum.
+pub fn rounded<'g>(weight: Val<'g>, scales: &[f64], axis: usize) -> Result<Val<'g>> {
+    let per_unit = weight.graph().vector(DType::F32, &Vec::from_iter(scales.iter().map(|scale| scale.recip())));
+    let scaled = weight * per_unit.along_axis_of(weight, axis as i64)?;
+    let filter = scaled.as_weight().filter(|filter| filter.shape().len() > 2 && axis < 2);
+    let window = filter.as_ref().map_or(1, |filter| filter.shape()[2..].iter().product());
+    Ok(match filter.filter(|_| (2..=LARGEST_WINDOW).contains(&window)) {
+        Some(filter) => weight.graph().weight(filter.rounded(window)),
+        None => scaled.apply(Round).cast(DType::I8),
+    })
+}
+
+pub fn dequantized<'g>(quantized: Val<'g>, scales: &[f64], axis: usize) -> Val<'g> {
     let g = quantized.graph();
     let zero_points = g.generate(quantized.dtype(), &[scales.len() as i64], |_| 0.0);
     g.node(DequantizeLinear, [quantized, g.vector(DType::F32, scales), zero_points]).axis(axis as i64).emit()

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::ir::tensor::DType::{F16, F32, I8};
+use crate::ir::tensor::Statistics;
 use crate::ir::{Block, Graph, Type, Val};
 use crate::rewrite::testing::*;
 
@@ -37,9 +38,44 @@ fn quantized_layer(g: &Graph) -> Val<'_> {
 }
 
 fn stripped(g: &Graph, body: &mut Block, _: u32) -> QdqLayout {
-    let ranges = collect_ranges(g, body);
+    let plan = PrecisionPlan { default: Precision::Int8, ranges: collect_ranges(g, body), ..PrecisionPlan::default() };
     run_to_fixpoint(g, body, &[super::strip_fake_quant()]).unwrap();
-    propagate_ranges(g, body, &ranges, QuantScheme { is_unsigned: true, weight_qmax: 64 })
+    propagate_ranges(g, body, &plan, UNSIGNED)
+}
+
+const UNSIGNED: QuantScheme = QuantScheme { is_unsigned: true, has_zero_points: true, weight_qmax: 64 };
+
+/// Every result of a node, as if it had held numbers up to `largest`.
+fn all_observed(g: &Graph, body: &Block, largest: f64) -> PrecisionPlan {
+    let results = body.nodes.iter().map(|&id| g.node_at(id).outputs[0]);
+    let seen = |id| {
+        let shape = g.val(id).fixed_shape().unwrap();
+        let each = |number: f64| vec![number; shape[1]];
+        let elements = shape.iter().product::<usize>() as f64;
+        (id, Statistics { elements, low: each(-1.0), high: each(largest), mean: each(0.5), ..Statistics::default() })
+    };
+    let observed = body.inputs.iter().copied().chain(results).map(seen).collect();
+    PrecisionPlan { default: Precision::Int8, observed, ..PrecisionPlan::default() }
+}
+
+fn calibrated(g: &Graph, body: &mut Block, _: u32) -> IntegerLayout {
+    let plan = all_observed(g, body, 9.0);
+    IntegerLayout::new(g, body, &plan, UNSIGNED)
+}
+
+fn shrinking(g: &Graph, body: &mut Block, opset: u32) -> Shrinking {
+    let default = if opset == 0 { Precision::Float32 } else { Precision::Int8 };
+    Shrinking::new(g, body, &PrecisionPlan { default, ..PrecisionPlan::default() }, UNSIGNED)
+}
+
+fn overflows(g: &Graph, body: &mut Block, opset: u32) -> Overflows {
+    let mut observed = all_observed(g, body, if opset == 0 { 1.0 } else { 1e5 }).observed;
+    observed.retain(|&id, _| !g.val(id).is_input());
+    Overflows::find(&observed)
+}
+
+fn wide_layer(x: Val) -> Val {
+    window(Conv, &[x, numbers(x.graph(), &[32, 32, 3, 3])], 1).emit()
 }
 
 snapshots! {
@@ -91,5 +127,35 @@ snapshots! {
     insert_qdq {
         a_layer: quantized_layer;
         floats: |g| conv(image(g)) => "its result and its weights stay floats";
+    }
+}
+
+snapshots! {
+    INTEGERS, calibrated;
+
+    run_in_integers {
+        hard_swish: |g| wide_layer(wide_layer(input(g, &[1, 32, 32, 32])).apply(HardSwish) * 2.0 + 0.3);
+        relu: |g| wide_layer(wide_layer(input(g, &[1, 32, 32, 32])).apply(Relu));
+        lone_activation: |g| image(g).apply(Sigmoid) => "it is no faster in integers";
+    }
+}
+
+snapshots! {
+    SHRINKING, shrinking;
+
+    shrink_weight {
+        matrix: |g| input(g, &[1, 64]).matmul(weight(g, &[64, 64]));
+        small: |g| input(g, &[1, 2]).matmul(weight(g, &[2, 2])) => "it has no large weight";
+        kept @ 0: |g| input(g, &[1, 64]).matmul(weight(g, &[64, 64])) => "the layer is kept in float32";
+    }
+}
+
+snapshots! {
+    SCALING, overflows;
+
+    scale_down {
+        between_layers: |g| conv(conv(image(g)).apply(HardSwish));
+        exponential: |g| image(g).apply(Exp) => "a factor does not pass through it";
+        in_range @ 0: |g| conv(image(g)) => "nothing at it overflows";
     }
 }

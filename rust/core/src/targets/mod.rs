@@ -63,6 +63,9 @@ pub struct Target {
     /// Whether it has ONNX Runtime's `MatMulNBits`, which multiplies by weights in 4 or 8 bits.
     #[serde(default)]
     pub(crate) has_low_bit_products: bool,
+    /// Whether it computes in float16 whatever the file says.
+    #[serde(default)]
+    pub computes_in_fp16: bool,
     #[serde(default)]
     pub unsupported: Vec<Unsupported>,
     /// What `--int8` writes, if the runtime has integer kernels.

@@ -421,6 +421,11 @@ snapshots! {
         integer_product: |g| quantized(quantized(matrix(g), [0.0; 2]).matmul(quantized_weight(g)), [0.0; 2]) => "nothing before it would be fused inexactly";
     }
 
+    block_integer_pool {
+        average: |g| quantized(image(g), [0.0; 2]).apply(GlobalAveragePool);
+        floats: |g| image(g).apply(GlobalAveragePool) => "the input is not dequantised";
+    }
+
     block_dequantize_fusion {
         clip: |g| quantized(image(g), [0.0; 2]).clip(0.0, 6.0);
         exclusive_average: |g| window(AveragePool, &[quantized(image(g), [0.0; 2])], 1).emit() => "the average counts no padding";

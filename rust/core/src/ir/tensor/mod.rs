@@ -3,6 +3,7 @@
 mod dtype;
 mod indices;
 mod info;
+mod statistics;
 
 use std::hash::{Hash, Hasher};
 
@@ -11,6 +12,7 @@ use half::{bf16, f16};
 pub use dtype::DType;
 pub use indices::{broadcast_strides, contiguous_strides, normalize_axis, strided_indices};
 pub use info::{Size, TensorInfo};
+pub use statistics::Statistics;
 
 /// Where a model's weights lie. Two threads may read at once.
 pub trait WeightStore: Send + Sync {

@@ -75,6 +75,12 @@ pub fn block_dequantize_fusion(node: NodeRef) -> Planned {
     behind_barrier(node)
 }
 
+/// Puts a barrier between a `DequantizeLinear` and a pool.
+pub fn block_integer_pool(pool: NodeRef) -> Planned {
+    require(is_dequantized(pool.x()) && pool.outputs.len() == 1, "the input is not dequantised")?;
+    behind_barrier(pool)
+}
+
 /// Puts a barrier after a `DequantizeLinear` that would be moved as far as a branch or loop.
 pub fn block_dequantize_propagation(node: NodeRef) -> Planned {
     require(is_dequantized(node.x()), "the input is not dequantised")?;

@@ -48,7 +48,7 @@ class _Runtime(TypedDict, total=False):
         Mapping[str, Dims] | Mapping[str | None, Dims] | Dims | None,
         "--input-shape NAME=DIMS",
         "An input's sizes, such as `x=1,3,h,w`. A number fixes a size, a name labels an unknown one, and `-1` or "
-        "`?` (`None`) leaves it unknown. A single input needs no name. May be repeated.",
+        "`?` leaves it unknown. A single input needs no name. May be repeated.",
         '{"x": [1, 3, "h", "w"]}',
     ]
 
@@ -61,7 +61,7 @@ class InspectKeywords(_Runtime, total=False):
 
 
 class _Weights(TypedDict, total=False):
-    params: Annotated[ModelArg | None, "--params FILE", "The weights, if not beside the graph. In Python, also bytes."]
+    params: Annotated[ModelArg | None, "--params FILE", "The weights, if they are not beside the graph."]
 
 
 class _Comparing(TypedDict, total=False):
@@ -80,8 +80,8 @@ class _Graph(InspectKeywords, _Comparing, total=False):
     opset: Annotated[
         int | None,
         "--opset N",
-        f"{_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}, and never raised. Default: the target's, which is 17 unless "
-        "`p2o targets` says otherwise, or the lowest higher one that the model needs.",
+        f"{_core.LOWEST_OPSET} to {_core.HIGHEST_OPSET}. Without it, p2o takes the target's default, usually 17, "
+        "and goes higher only if the model needs that.",
     ]
     rename: Annotated[
         Mapping[str, str] | None,
@@ -132,7 +132,7 @@ class _Graph(InspectKeywords, _Comparing, total=False):
     metadata: Annotated[
         Mapping[str, PathArg] | None,
         "--metadata KEY=VALUE",
-        "Stores a string, or with `KEY=@FILE` (a `Path`) the text of a UTF-8 file. May be repeated.",
+        "Stores a string, or with `KEY=@FILE` the text of a UTF-8 file. May be repeated.",
         '{"k": "v", "f": Path("f.txt")}',
     ]
     optimize: Annotated[bool, "--no-optimize", "Skips the passes that only optimize the graph.", "", True]

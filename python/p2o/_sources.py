@@ -105,7 +105,8 @@ def temporary_folder() -> Iterator[str]:
 
     folder = None
     try:
-        with tempfile.TemporaryDirectory(prefix="p2o-") as folder:
+        # Windows keeps a folder until the last file in it is closed, and the core may still hold the weights.
+        with tempfile.TemporaryDirectory(prefix="p2o-", ignore_cleanup_errors=True) as folder:
             yield folder
     except OSError as error:
         if folder and error.errno not in NO_ROOM:

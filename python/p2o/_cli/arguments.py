@@ -1,11 +1,12 @@
 """p2o's own command line."""
 
 import argparse
+import fnmatch
 from typing import Any, NoReturn
 
 from .. import _core
 from .._errors import refusal, shortened
-from .._options import ConvertKeywords, InspectKeywords, Options, VerifyKeywords, declared
+from .._options import ConvertKeywords, InspectKeywords, Option, Options, VerifyKeywords, declared
 from . import commands, habits, terminal, values
 
 _EXAMPLES = """examples:
@@ -38,6 +39,19 @@ _VERIFY_EXAMPLES = """examples:
   p2o verify inference.json model.onnx
   p2o verify inference.json model.onnx --input-shape x=1,3,640,640 --tolerance 1e-3
   p2o verify inference.json model.onnx --inputs image=image.npy --inputs scale_factor=scale.npy"""
+
+_OPERANDS = {"convert": "MODEL... [-o OUT]", "inspect": "MODEL", "verify": "MODEL ONNX"}
+
+# The groups of --help, each with patterns for its keywords, most used first. The last takes all that are left.
+_GROUPS = {
+    "shapes": ["input_shapes", "*_nms"],
+    "target": ["target", "provider", "opset"],
+    "precision": ["fp16*", "int[0-9]*", "*fp32"],
+    "preprocessing": ["pixels", "mean", "std", "swap_channels"],
+    "checking": ["verify", "inputs", "tolerance", "seed", "check"],
+    "output": ["rename", "outputs", "metadata", "external_data"],
+    "other": ["*"],
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -78,21 +92,16 @@ def _parser() -> Parser:
         subparser.set_defaults(run=getattr(commands, name), declared=options, warnings=[], lowest_opset=None)
         if keywords:
             forms = "A .json or .pdmodel file, the prefix given to jit.save, or a folder or an archive with one model."
+            subparser.usage = "%(prog)s " + _OPERANDS[name] + " [options]"
             subparser.add_argument("model", metavar="MODEL", help=forms, nargs="+" if name == "convert" else None)
-        for keyword, option in options.items():
-            flag, _, value = option.usage.partition(" ")
-            if value:
-                subparser.add_argument(flag, dest=keyword, help=option.meaning, action="append", metavar=value)
-            elif flag:
-                subparser.add_argument(
-                    flag, dest=keyword, help=option.meaning, action="store_const", const=not option.default
-                )
+        if name == "convert":
+            subparser.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
+            subparser.add_argument("-q", "--quiet", action="store_true", help="Prints only warnings and errors.")
         subparser.add_argument("--json", action="store_true", help="Prints the result as JSON.")
+        _add_options(subparser, options)
         return subparser
 
-    convert = command("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, ConvertKeywords)
-    convert.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
-    convert.add_argument("-q", "--quiet", action="store_true", help="Prints only warnings and errors.")
+    command("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, ConvertKeywords)
     inspect = command(
         "inspect", "describe a Paddle model, and what would be refused", _INSPECT_EXAMPLES, InspectKeywords
     )
@@ -105,3 +114,18 @@ def _parser() -> Parser:
     ops.add_argument("--refused", action="store_true", help="Lists only the ops that are not supported, also in JSON.")
     command("targets", "list what --target can name, and what each cannot run", "example:\n  p2o targets --json")
     return parser
+
+
+def _add_options(parser: Parser, options: dict[str, Option]) -> None:
+    left = {keyword: option for keyword, option in options.items() if option.usage}
+    for title, patterns in _GROUPS.items():
+        group = parser.add_argument_group(title)
+        for pattern in patterns:
+            for keyword in fnmatch.filter(left, pattern):
+                option = left.pop(keyword)
+                flag, _, value = option.usage.partition(" ")
+                settings: dict[str, Any] = {"dest": keyword, "help": option.meaning.replace("`", "")}
+                if value:
+                    group.add_argument(flag, action="append", metavar=value, **settings)
+                else:
+                    group.add_argument(flag, action="store_const", const=not option.default, **settings)

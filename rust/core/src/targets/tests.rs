@@ -65,6 +65,12 @@ fn instance_norm(x: Val) -> Val {
     g.node(InstanceNormalization, [x, weight(g, &[4]), weight(g, &[4])]).epsilon(1e-5).emit()
 }
 
+fn largest_or_sum(x: Val) -> Vec<Val> {
+    let g = x.graph();
+    let largest = || vec![g.node(TopK, [x, g.ints(&[1])]).axis(1).emit_all(2)[0]];
+    either(largest, || vec![x.reduce(ReduceSum, &[1], true)], g)
+}
+
 fn rows_added(g: &Graph) -> Vec<Val<'_>> {
     let rows = matrix(g);
     g.repeat(Some(g.int(4)), None, &[input(g, &[4])], |round, sum| Ok((None, vec![sum[0] + rows.gather(0, round)])))
@@ -224,6 +230,12 @@ snapshots! {
         unknown_count: |g| doubled(rows(g), matrix(g)) => "the number of rounds is not known";
         growing: |g| g.repeat(Some(g.int(2)), None, &[input(g, &[4])], |_, all| Ok((None, vec![g.concat(&[all[0]; 2], 0)]))).unwrap() => "a value changes its shape, or the body has a block of its own";
         long: |g| doubled(g.int(1 << 20), matrix(g)) => "there would be too many nodes";
+    }
+
+    lift_top_k_from_branch {
+        fixed: |g| largest_or_sum(matrix(g));
+        unknown_rows: |g| largest_or_sum(input(g, &[-1, 4])) => "a side may fail where it is not taken";
+        without: |g| either(|| vec![matrix(g)], || vec![matrix(g)], g) => "no side has a top k";
     }
 
     branch_as_loops {

@@ -3,7 +3,9 @@
 mod activations;
 mod arithmetic;
 mod blocked_layout;
+mod both_sides;
 mod broadcasts;
+mod buffers;
 mod casts;
 mod common_ops;
 mod control_flow;
@@ -56,6 +58,8 @@ pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
 /// Other ways to compute what the runtime has no right kernel for. What these build is optimised again.
 pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     control_flow::unroll_loop(runtime),
+    buffers::carry_fixed_buffers,
+    both_sides::lift_top_k_from_branch,
     quantized::dequantize_lone_weight for MatMul | Gemm,
     nms::refresh_selection,
     slices::bound_backward_slice,

@@ -309,6 +309,12 @@ snapshots! {
         plain: |g| filtered(Conv, image(g)).emit() => "the convolution is plain";
     }
 
+    pad_channels_of_threes {
+        six: |g| window(Conv, &[input(g, &[1, 6, 5, 5]), weight(g, &[4, 6, 3, 3])], 1).emit();
+        quantized: |g| conv(quantized(image(g), [0.0; 2])) => "it has groups, or runs in integers";
+        four: |g| conv(image(g)) => "the kernel reads these channels rightly";
+    }
+
     plain_transposed_convolution {
         long_stride: |g| filtered(ConvTranspose, input(g, &[1, 4, 2, 2])).strides([3, 3]).emit();
         plain: |g| filtered(ConvTranspose, image(g)).strides([2, 2]).emit() => "the convolution is plain";

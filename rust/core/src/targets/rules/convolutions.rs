@@ -80,3 +80,22 @@ fn mirrored(filter: Val, groups: i64) -> Result<Val> {
     let reversed = regrouped.gather(3, (cells - 1).scalar(g) - g.positions(cells));
     Ok(reversed.reshape_to(&[&[dims[1] * groups, inputs], &dims[2..]].concat()))
 }
+
+/// Adds channels of zeros, up to a multiple of 4, where a convolution reads a multiple of 3 and writes a multiple of 4.
+pub fn pad_channels_of_threes(conv: Conv) -> Planned {
+    let filter = conv.weight();
+    let is_quantized = conv.x().made_by::<DequantizeLinear>().is_some();
+    let shape = filter.fixed_shape().filter(|_| conv.group() == 1 && !is_quantized).unwrap_or_default();
+    let &[outputs, inputs, ..] = &shape[..] else { return Err(Skip("it has groups, or runs in integers")) };
+    let is_pointwise = conv.kernel_shape().iter().chain(&conv.strides()).all(|&size| size == 1)
+        && conv.pads().is_none_or(|pads| pads.iter().all(|&pad| pad == 0));
+    let is_misread = inputs > 3 && inputs % 3 == 0 && inputs % 4 != 0 && outputs % 4 == 0;
+    require(is_misread && !is_pointwise, "the kernel reads these channels rightly")?;
+    plan(move || {
+        let before = vec![Dim::Known(0); shape.len()];
+        let mut after = before.clone();
+        after[1] = Dim::Known(4 - inputs as i64 % 4);
+        let [x, filter] = [conv.x(), filter].map(|operand| operand.pad(&before, &after, operand.like(0)));
+        Ok(conv.rebuild([Some(x), Some(filter), conv.bias()]).emit())
+    })
+}

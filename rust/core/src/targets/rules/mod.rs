@@ -145,6 +145,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     scatters::reduce_in_rounds,
     scatters::scatter_by_coordinates,
     arithmetic::widen_dft,
+    convolutions::pad_channels_of_threes,
     pads::crop_by_slice,
     pools::pad_map_to_window for MaxPool,
     pools::pool_volumes_as_one for MaxPool | AveragePool | GlobalMaxPool | GlobalAveragePool,

@@ -440,8 +440,8 @@ snapshots! {
     }
 
     block_integer_pool {
-        average: |g| quantized(image(g), [0.0; 2]).apply(GlobalAveragePool);
-        floats: |g| image(g).apply(GlobalAveragePool) => "the input is not dequantised";
+        maximum: |g| quantized(image(g), [0.0; 2]).apply(GlobalMaxPool);
+        floats: |g| image(g).apply(GlobalMaxPool) => "the input is not dequantised";
     }
 
     block_dequantize_fusion {

@@ -138,7 +138,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     quantized::int8_to_uint8(runtime),
     quantized::block_qdq_fusion(runtime),
     quantized::block_dequantize_fusion for Clip | AveragePool,
-    quantized::block_integer_pool for MaxPool | AveragePool | GlobalMaxPool | GlobalAveragePool,
+    quantized::block_integer_pool for MaxPool | AveragePool | GlobalMaxPool,
     quantized::block_dequantize_propagation for MaxPool | Reshape | Slice | Squeeze | Transpose | Unsqueeze,
     arithmetic::divide_by_one_for_zero for Div | Mod,
     scatters::widen_half_scatter,

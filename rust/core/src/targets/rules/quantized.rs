@@ -75,10 +75,12 @@ pub fn block_dequantize_fusion(node: NodeRef) -> Planned {
     behind_barrier(node)
 }
 
-/// Puts a barrier between a `DequantizeLinear` and a pool.
+/// Puts a barrier before a pool from which first operands lead up to a `DequantizeLinear`.
 pub fn block_integer_pool(pool: NodeRef) -> Planned {
-    require(is_dequantized(pool.x()) && pool.outputs.len() == 1, "the input is not dequantised")?;
-    behind_barrier(pool)
+    let is_below_integers = pool.x().ancestors(|_| true).take(REACH - 1).any(|val| val.is_made_by(DequantizeLinear));
+    require(is_below_integers && pool.outputs.len() == 1, "the input is not dequantised")?;
+    // The constant comes first, so that the way up ends at it.
+    plan(move || Ok(pool.rebuild_on(pool.x().like(f64::from(f32::MIN)).max(pool.x())).emit()))
 }
 
 /// Puts a barrier after a `DequantizeLinear` that would be moved as far as a branch or loop.

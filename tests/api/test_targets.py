@@ -87,6 +87,13 @@ def test_an_nms_is_refused_with_the_way_out(target):
     model = detector()
     errors = cli("convert", model, "-o", "out.onnx", "--target", target, status=1).stderr
     assert "multiclass_nms3" in errors and "--no-nms" in errors
+    assert ("--fixed-nms" in errors) == (target == "rknn")
+    if target == "rknn":
+        assert not {"Loop", "If"} & {
+            node.op_type for node in p2o.to_onnx(model, target=target, fixed_nms=True).graph.node
+        }
+    else:
+        assert "--fixed-nms" not in str(refused(p2o.to_onnx, model, target=target, fixed_nms=True))
     assert not Path("out.onnx").exists()
     assert p2o.inspect(model, target=target).problems
     assert not p2o.inspect(model).problems

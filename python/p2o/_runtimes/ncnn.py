@@ -50,7 +50,8 @@ def _run(scratch: str, output_count: int, inputs: list[Array]) -> list[Array]:
         raise RuntimeError("ncnn does not support a layer that pnnx wrote")
     extractor = net.create_extractor()
     for position, array in enumerate(map(in_32_bits, inputs)):
-        extractor.input(f"in{position}", ncnn.Mat(array[0] if array.ndim > 1 and len(array) == 1 else array).clone())
+        entry = array[0] if array.ndim > 1 and len(array) == 1 else np.atleast_1d(array)
+        extractor.input(f"in{position}", ncnn.Mat(entry).clone())
     return [np.array(extractor.extract(f"out{position}")[1]) for position in range(output_count)]
 
 

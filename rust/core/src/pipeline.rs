@@ -143,6 +143,23 @@ pub fn run(
     opset: u32,
     after_pass: &mut dyn FnMut(&'static str, &Model),
 ) -> Result<Outcome, Problems> {
+    lower_and_run(g, program, config, hooks, opset, after_pass).map_err(|problems| {
+        advise_on_nms(problems, config, |changed| {
+            let g = Graph::new(g.weights().cloned(), program.op_count);
+            let outcome = lower_and_run(&g, program, changed, hooks, opset, &mut |_, _| {});
+            outcome.err().is_none_or(|left| left.opset_that_solves_all().is_some())
+        })
+    })
+}
+
+fn lower_and_run(
+    g: &Graph,
+    program: &Program,
+    config: &Config,
+    hooks: Hooks,
+    opset: u32,
+    after_pass: &mut dyn FnMut(&'static str, &Model),
+) -> Result<Outcome, Problems> {
     let target = Target::named(&config.target)?;
     target.runtime(opset)?;
     // Such a target gets the fixed search in any case, but padded outputs only if they are asked for.
@@ -180,7 +197,7 @@ pub fn run_passes(
     };
     let manager = PassManager { g, is_cancelled: hooks.is_cancelled, explains: config.explain };
     let outcome = manager.run(&passes(), &mut model, &mut context, after_pass);
-    let mut rules = outcome.map_err(|problems| legalize::advise_on_opset(problems).map(advise_on_nms))?;
+    let mut rules = outcome.map_err(legalize::advise_on_opset)?;
     for record in &mut rules {
         record.needed_for = target.rules.get(record.rule).map(|reason| format!("{}: {}", reason.seen, reason.why));
     }
@@ -328,10 +345,21 @@ fn seal_outputs(g: &Graph, model: &mut Model, _: &mut Context) -> Result<(), Pro
     Ok(())
 }
 
-fn advise_on_nms(problem: Problem) -> Problem {
-    let is_at_nms = problem.location.as_ref().is_some_and(|location| lower::is_final_nms(&location.op));
-    if is_at_nms && problem.code == Code::UnsupportedUse {
-        return problem.help("convert with --fixed-nms; or with --no-nms, and suppress the boxes in your own code");
+/// Tells each refusal at an NMS with which options the model `converts`, if with any.
+fn advise_on_nms(problems: Problems, config: &Config, converts: impl Fn(&Config) -> bool) -> Problems {
+    let is_at_nms = |problem: &Problem| {
+        problem.code == Code::UnsupportedUse && problem.location.as_ref().is_some_and(|at| lower::is_final_nms(&at.op))
+    };
+    if !problems.iter().any(is_at_nms) {
+        return problems;
     }
-    problem
+    let can_fix = !config.fixed_nms && converts(&Config { fixed_nms: true, ..config.clone() });
+    let can_cut = converts(&Config { fixed_nms: false, no_nms: true, ..config.clone() });
+    let advice = match (can_fix, can_cut) {
+        (true, true) => "convert with --fixed-nms; or with --no-nms, and suppress the boxes in your own code",
+        (true, false) => "convert with --fixed-nms",
+        (false, true) => "convert with --no-nms, and suppress the boxes in your own code",
+        (false, false) => return problems,
+    };
+    problems.map(|problem| if is_at_nms(&problem) { problem.help(advice) } else { problem })
 }

@@ -25,6 +25,10 @@ pub struct Unsupported {
     ranks: Vec<usize>,
     /// An optional operand that is there.
     given: Option<String>,
+    /// An optional operand that is not there.
+    without: Option<String>,
+    /// An operand that has an unknown size.
+    unknown_size_of: Option<String>,
     /// An operand that is neither a constant nor a weight.
     computed: Option<String>,
     /// An operand that depends on an input's values, and not on its sizes alone.
@@ -46,6 +50,8 @@ pub struct Unsupported {
     changing_shapes: bool,
     /// Whether a scale times its axis's size may not be a whole number.
     fractional_size: bool,
+    /// Whether an operand is a constant with an integer past 32 bits. One near the end of 64 bits is only a bound.
+    wide_constant: bool,
     /// Whether it is inside a loop or a branch.
     nested: bool,
 }
@@ -56,11 +62,12 @@ impl Unsupported {
         let on_operands = !self.with.is_empty() || !self.ranks.is_empty() || self.named_operands().next().is_some();
         let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
         let on_loops = self.holds.is_some() || self.changing_shapes || self.nested;
-        !(on_operands || on_results || on_loops || self.empty_result || self.k_over.is_some() || self.fractional_size)
+        let on_numbers = self.k_over.is_some() || self.fractional_size || self.wide_constant;
+        !(on_operands || on_results || on_loops || on_numbers || self.empty_result)
     }
 
     fn named_operands(&self) -> impl Iterator<Item = &String> {
-        self.given.iter().chain(&self.computed).chain(&self.from_data)
+        self.given.iter().chain(&self.computed).chain(&self.from_data).chain(&self.without).chain(&self.unknown_size_of)
     }
 
     pub fn covers(&self, op: OpType, dtype: DType) -> bool {
@@ -83,6 +90,11 @@ impl Unsupported {
             && self.with.iter().all(has)
             && (self.ranks.is_empty() || x.rank().is_ok_and(|rank| self.ranks.contains(&rank)))
             && self.given.iter().all(|name| node.operand_named(name).is_some())
+            && self.without.iter().all(|name| node.operand_named(name).is_none())
+            && self
+                .unknown_size_of
+                .iter()
+                .all(|name| node.operand_named(name).is_some_and(|val| val.fixed_shape().is_none()))
             && self.computed.iter().all(|name| node.operand_named(name).is_some_and(|operand| !operand.is_stored()))
             && self.from_data.iter().all(|name| node.operand_named(name).is_some_and(reads_data))
             && self.holds.iter().all(|name| inner().any(|&id| node.g.node_at(id).op.name() == name))
@@ -95,6 +107,7 @@ impl Unsupported {
             && (!self.changing_shapes || changes_shapes(node))
             && (!self.fractional_size
                 || node.operand_named("scales").is_some_and(|scales| may_be_fractional(x, scales)))
+            && (!self.wide_constant || node.operands().any(is_wide_constant))
             && (!self.nested || node.g.is_nested())
     }
 
@@ -117,6 +130,11 @@ fn may_be_fractional(x: Val, scales: Val) -> bool {
     let Some(scales) = scales.read() else { return true };
     let scaled = |axis: usize| scales.float_at(axis) * x.known_size(axis as i64).unwrap_or(1) as f64;
     (0..scales.len()).any(|axis| scaled(axis).fract() != 0.0)
+}
+
+fn is_wide_constant(val: Val) -> bool {
+    let is_wide = |&number: &i64| i32::try_from(number).is_err() && number.unsigned_abs() < 1 << 62;
+    val.as_ints().is_some_and(|numbers| numbers.iter().any(is_wide))
 }
 
 fn changes_shapes(node: &NodeRef) -> bool {

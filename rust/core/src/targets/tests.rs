@@ -81,6 +81,15 @@ fn doubled<'g>(rounds: Val<'g>, x: Val<'g>) -> Vec<Val<'g>> {
     x.graph().repeat(Some(rounds), None, &[x], |_, last| Ok((None, vec![last[0] * 2.0]))).unwrap()
 }
 
+fn grown<'g>(first: Val<'g>, row: Val<'g>) -> Vec<Val<'g>> {
+    let g = row.graph();
+    g.repeat(Some(g.int(3)), None, &[first], |_, rows| Ok((None, vec![g.concat(&[rows[0], row], 0)]))).unwrap()
+}
+
+fn best_first<'g>(x: Val<'g>, count: Val<'g>) -> Vec<Val<'g>> {
+    x.graph().node(TopK, [x, count]).axis(0).emit_all(2)
+}
+
 fn backwards(g: &Graph, end: i64) -> Val<'_> {
     matrix(g).slice_axes(&[0], &[2.into()], &[end.into()], &[Dim::Known(-1)])
 }
@@ -723,6 +732,35 @@ snapshots! {
 
     copy_loop_results {
         of_rows: rows_added;
+    }
+
+    hide_entry_sizes {
+        growing: |g| grown(input(g, &[2, 4]), input(g, &[1, 4]));
+        from_nothing: |g| grown(g.generate(F32, &[0, 4], |_| 0.0), input(g, &[1, 4]));
+        steady: rows_added => "no size changes, or the loop reads no input";
+    }
+
+    order_ties_by_position {
+        all: |g| best_first(matrix(g).apply(Floor), g.ints(&[4]));
+        some: |g| best_first(input(g, &[9, 2]).apply(Floor), g.ints(&[4]));
+        unknown: |g| best_first(matrix(g), sizes(g, 1)) => "an unknown number of the elements is taken";
+    }
+
+    transpose_in_steps {
+        windows: |g| input(g, &[-1, 2, 3, 4, 3, 8]).transpose(&[0, 1, 3, 2, 4, 5]);
+        patches: |g| input(g, &[2, 3, 2, 1, 2, 5]).transpose(&[4, 1, 3, 5, 2, 0]);
+        few: |g| image(g).transpose(&[0, 2, 3, 1]) => "it has five axes at most";
+        unknown: |g| input(g, &[1, -1, 3, 4, 3, 8]).transpose(&[0, 1, 3, 2, 4, 5]) => "a size beside the batch is unknown, or 0";
+    }
+
+    mask_without_batch {
+        windows: |g| input(g, &[4, 2, 3, 3]).reshape(&[1, 4, 2, 3, 3]) + weight(g, &[1, 4, 1, 3, 3]);
+        volume: |g| input(g, &[1, 4, 2, 3, 3]) + weight(g, &[1, 4, 1, 3, 3]) => "no mask of windows is added";
+    }
+
+    lengthen_scatter_data {
+        short: |g| g.node(ScatterElements, [input(g, &[2]), g.ints(&[1, 0, 1]), input(g, &[3])]).axis(0).reduction(Reduction::Add).emit();
+        long: |g| summed(input(g, &[3])) => "the data is not known to be shorter";
     }
 
     count_in_a_scalar {

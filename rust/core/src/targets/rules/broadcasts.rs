@@ -17,9 +17,10 @@ pub fn add_axes_of_one_number(node: Binary) -> Planned {
     })
 }
 
-fn with_operands_in_full<'g>(node: NodeRef<'g>, is_left_alone: fn(Val) -> bool) -> Planned<'g> {
+/// Expands the operands of a choice or a comparison to the shape of its result.
+pub fn broadcast_choices(node: NodeRef) -> Planned {
     let shape = node.result().ty().shape;
-    let is_short = move |operand: Val| !is_left_alone(operand) && operand.ty().shape != shape;
+    let is_short = move |operand: Val| !operand.is_single() && operand.ty().shape != shape;
     require(node.result().rank().is_ok() && node.operands().any(&is_short), "nothing is broadcast")?;
     plan(move || {
         let full = broadcast_together(&Vec::from_iter(node.operands()))?;
@@ -28,13 +29,15 @@ fn with_operands_in_full<'g>(node: NodeRef<'g>, is_left_alone: fn(Val) -> bool) 
     })
 }
 
-/// Expands the operands of a choice or a comparison to the shape of its result.
-pub fn broadcast_choices(node: NodeRef) -> Planned {
-    with_operands_in_full(node, |val| val.is_single())
-}
-
-/// Expands the operands of a remainder of floats to the shape of its result.
+/// Broadcasts the dividend of a remainder of floats, by taking zeros of the divisor's shape from it.
 pub fn broadcast_remainder(node: NodeRef) -> Planned {
     require(node.x().dtype().is_float(), "it is of integers")?;
-    with_operands_in_full(node, |_| false)
+    let shape = node.result().ty().shape;
+    require(shape.is_some() && node.x().ty().shape != shape, "nothing is broadcast")?;
+    plan(move || {
+        // A runtime may drop an `Expand` here as needless.
+        let divisor = node.arg(1);
+        let zeros = divisor.less(divisor).cast(divisor.dtype());
+        Ok(node.rebuild([node.x() - zeros, divisor]).typed([node.result().ty()]).emit())
+    })
 }

@@ -43,6 +43,8 @@ pub fn block_integer_square_fusion(product: Mul) -> Planned {
 pub fn block_false_softplus_fusion(log: Log) -> Planned {
     let lookalike = (result_of(Exp) + value("y", |y| y.as_float() != Some(1.0))).named("sum").apply(Log);
     let add = lookalike.find(&log).and_then(|found| found.node::<Add>("sum"));
+    // A sum of nothing would be decomposed again.
+    let add = add.filter(|add| add.result().ty().shape.is_none_or(|shape| !shape.contains(&Extent::Known(0))));
     let add = add.ok_or(Skip("not the logarithm of an exponential plus something other than 1"))?;
     plan(move || Ok(log.g.node(Sum, add.operands()).emit().apply(Log)))
 }

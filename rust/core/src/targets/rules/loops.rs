@@ -1,6 +1,8 @@
 //! For a runtime whose loops have rough edges.
 
-use crate::ir::Type;
+use std::collections::HashSet;
+
+use crate::ir::{LOOP_INPUTS, Type};
 use crate::rewrite::prelude::*;
 
 /// Copies a loop's results, and the entries that it shares with other nodes.
@@ -57,4 +59,62 @@ pub fn compute_empty_entries<'g>(node: NodeRef<'g>) -> Planned<'g> {
         let again = node.rebuild(node.args().into_iter().map(|operand| operand.map(computed)));
         Ok(again.block("body", node.blocks[0].1.clone()).typed(types).emit_all(node.outputs.len()))
     })
+}
+
+/// Gathers each entry whole along the axes that change from round to round, by positions whose number nobody can foresee.
+pub fn hide_entry_sizes<'g>(node: Loop<'g>) -> Planned<'g> {
+    let g = node.g;
+    let body = node.blocks[0].1.clone();
+    let changing_axes = |(entry, &inside): (Option<Val>, _)| {
+        let shapes = entry.filter(|entry| !entry.ty().is_sequence).and_then(|entry| entry.ty().shape);
+        let Some((first, later)) = shapes.zip(g.val(inside).ty().shape) else { return Vec::new() };
+        (0..).zip(first.iter().zip(later.iter())).filter(|(_, (a, b))| a != b).map(|(axis, _)| axis).collect()
+    };
+    let axes: Vec<Vec<i64>> = node.args().into_iter().zip(&body.inputs).skip(LOOP_INPUTS).map(changing_axes).collect();
+    let input = axes.iter().any(|axes| !axes.is_empty()).then(|| input_above(&node)).flatten();
+    let input = input.ok_or(Skip("no size changes, or the loop reads no input"))?;
+    plan(move || {
+        let first = input.flatten().slice(0, 0, 1).cast(DType::F32);
+        let unforeseen_zero = first.less(first).cast(DType::I64).reduce(ReduceSum, &[0], false);
+        let mut operands = node.args();
+        for (operand, axes) in operands.iter_mut().skip(LOOP_INPUTS).zip(axes) {
+            if let Some(entry) = operand.as_mut().filter(|_| !axes.is_empty()) {
+                *entry = gathered_whole(*entry, &axes, unforeseen_zero)?;
+            }
+        }
+        let types = Vec::from_iter(node.results().into_iter().map(Val::ty));
+        Ok(node.rebuild(operands).block("body", body).typed(types).emit_all(node.outputs.len()))
+    })
+}
+
+fn gathered_whole<'g>(entry: Val<'g>, axes: &[i64], zero: Val<'g>) -> Result<Val<'g>> {
+    let g = entry.graph();
+    let sizes = entry.dims()?;
+    let mut source = entry;
+    if axes.iter().any(|&axis| sizes[axis as usize].is(0)) {
+        // There must be something to gather from.
+        let padded = (0..).zip(&sizes).map(|(axis, &size)| if axes.contains(&axis) { size.max(1) } else { size });
+        source = g.fill(g.sizes(&Vec::from_iter(padded)), entry.like(0));
+    }
+    let positions = |axis: i64| g.positions(Dim::from(sizes[axis as usize].scalar(g) + zero));
+    Ok(axes.iter().fold(source, |x, &axis| x.gather(axis, positions(axis))))
+}
+
+/// A tensor that the node depends on, and that is an input of the model or of a block round the node.
+fn input_above<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
+    let g = node.g;
+    let read_by = |node: &NodeRef<'g>| {
+        let captures = node.blocks.iter().flat_map(|(_, block)| g.captures(block));
+        Vec::from_iter(node.operands().chain(captures.map(|id| g.val(id))))
+    };
+    let mut open = read_by(node);
+    let mut seen = HashSet::new();
+    while let Some(val) = open.pop() {
+        // A body's own condition is no value in some runtimes.
+        if val.is_input() && !val.ty().is_sequence && val.ty() != Type::fixed(DType::Bool, &[]) {
+            return Some(val);
+        }
+        open.extend(val.producer().filter(|_| seen.insert(val.id())).iter().flat_map(read_by));
+    }
+    None
 }

@@ -18,6 +18,7 @@ mod fusions;
 mod gathers;
 mod heads;
 mod loops;
+mod many_axes;
 mod narrow_integers;
 mod nms;
 mod optimizer_faults;
@@ -32,6 +33,7 @@ mod resizes;
 mod run_time_sizes;
 mod scatters;
 mod slices;
+mod ties;
 mod upsampling;
 mod windows;
 
@@ -78,6 +80,9 @@ pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     einsum::decompose_einsum,
     empty_inputs::decompose_empty_einsum,
     heads::split_before_heads,
+    many_axes::transpose_in_steps,
+    many_axes::mask_without_batch,
+    ties::order_ties_by_position,
     floats_only::labels_by_arithmetic,
     floats_only::retype_labels,
     floats_only::zero_by_product,
@@ -114,6 +119,7 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
     run_time_sizes::count_for_size,
     run_time_sizes::divide_sizes_exactly for Div,
     nms::select_by_positive_scores,
+    loops::hide_entry_sizes,
 };
 
 /// Steer round faults of the runtime's optimiser and kernels. They run to a fixpoint together with the decompositions,
@@ -161,6 +167,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     pads::pad_batch_by_concat,
     slices::join_distinct_parts,
     scatters::align_scatter_indices,
+    scatters::lengthen_scatter_data,
     fusions::block_false_softplus_fusion,
     run_time_sizes::sum_with_a_zero,
 };

@@ -135,3 +135,19 @@ pub fn scatter_by_coordinates(scatter: ScatterElements) -> Planned {
         Ok(g.node(ScatterND, [scatter.x(), coordinates, scatter.updates()]).emit())
     })
 }
+
+/// Makes the data as long as the indices along the scatter's axis, and cuts the result back. No index may be negative.
+pub fn lengthen_scatter_data(scatter: ScatterElements) -> Planned {
+    let x = scatter.x();
+    let axis = scatter.axis().unwrap_or(0);
+    let sizes = x.known_size(axis).ok().zip(scatter.indices().known_size(axis).ok());
+    let (size, count) =
+        sizes.filter(|(size, count)| size < count).ok_or(Skip("the data is not known to be shorter"))?;
+    plan(move || {
+        let g = scatter.g;
+        let mut missing = x.dims()?;
+        missing[x.axis(axis)?] = (count - size).into();
+        let longer = g.concat(&[x, g.fill(g.sizes(&missing), x.like(0))], axis);
+        Ok(scatter.rebuild_on(longer).emit().slice(axis, 0, size))
+    })
+}

@@ -59,7 +59,11 @@ impl<'g> Boxes<'g> {
 
     /// With a last axis of 1. A box whose corners are swapped has no area.
     pub fn area(self) -> Val<'g> {
-        let [width, height] = halves(self.size(), 1);
+        self.area_of(self.size())
+    }
+
+    pub fn area_of(self, size: Val<'g>) -> Val<'g> {
+        let [width, height] = halves(size, 1);
         let [swaps_x, swaps_y] = [0, 1].map(|axis| halves(self.high, 1)[axis].less(halves(self.low, 1)[axis]));
         swaps_x.or(swaps_y).select(width.like(0.0), width * height)
     }

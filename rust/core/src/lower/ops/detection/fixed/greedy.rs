@@ -57,9 +57,18 @@ struct Search<'l, 'g> {
     /// For polygons `[lists, candidates, coordinates]`. For rectangles `[5, lists, candidates]`, of
     /// `x1, y1, -x2, -y2, area`, so that one `Max` gives all four sides of an intersection.
     geometry: Val<'g>,
+    /// The length of a pixel in the rectangles' geometry.
+    pixel: Val<'g>,
     has_polygons: bool,
     /// Whether two empty boxes that touch both stay, though their overlap is NaN.
     keeps_empty_pairs: bool,
+}
+
+/// Shrinks large boxes, so that their areas fit in half precision. A power of two changes no digit of an overlap.
+fn pixel_length(boxes: Val) -> Val {
+    const LONGEST_SIDE: f64 = 128.0;
+    let far_corners = boxes.apply(Abs).greater(LONGEST_SIDE).cast(boxes.dtype()).reduce(ReduceSum, &[0, 1], false);
+    far_corners.greater(0).select(boxes.like(1.0 / 64.0), 1)
 }
 
 /// The box that one step keeps in each image.
@@ -73,14 +82,16 @@ struct Pick<'g> {
 impl<'l, 'g> Search<'l, 'g> {
     fn new(lists: &'l Lists<'g>, greedy: Greedy) -> Result<Self> {
         let has_polygons = coordinates(lists.boxes) != 4;
+        let pixel = pixel_length(lists.boxes);
         let geometry = if has_polygons {
             precise_enough(lists.boxes, greedy.overlap_threshold).gather(0, lists.box_rows)
         } else {
-            let boxes = Boxes::new(lists.boxes, greedy.is_inclusive);
-            let table = lists.boxes.graph().concat(&[boxes.low, -boxes.high, boxes.area()], 1);
+            let boxes = Boxes::new(lists.boxes * pixel, false);
+            let size = if greedy.is_inclusive { boxes.size() + pixel } else { boxes.size() };
+            let table = lists.boxes.graph().concat(&[boxes.low, -boxes.high, boxes.area_of(size)], 1);
             table.gather(0, lists.box_rows).transpose(&[2, 0, 1])
         };
-        Ok(Search { lists, greedy, geometry, has_polygons, keeps_empty_pairs: false })
+        Ok(Search { lists, greedy, geometry, pixel, has_polygons, keeps_empty_pairs: false })
     }
 
     /// `[lists, candidates]`: whether each is kept.
@@ -155,7 +166,7 @@ impl<'l, 'g> Search<'l, 'g> {
         let sides = others.max(kept).split(0, &[Dim::Known(1); 5]);
         let [minus_width, minus_height] = [0, 1].map(|axis| {
             let side = sides[axis] + sides[axis + 2];
-            if self.greedy.is_inclusive { side - 1.0 } else { side }
+            if self.greedy.is_inclusive { side - self.pixel } else { side }
         });
         let shared = minus_width * minus_height;
         Ok(is_apart.select(shared.like(0), shared / (sums[1] - shared)).squeeze(&[0]))

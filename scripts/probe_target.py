@@ -10,11 +10,11 @@ for detections. Each case that is wrong or invalid calls for a rule, or for an e
 
 import argparse
 import json
-import os
 import signal
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -30,6 +30,7 @@ from p2o._runtimes.runtime import Array, Feeds, Runtime, interface
 from p2o._verify import measure
 from single_nodes import single_nodes
 
+VERDICTS = ("right", "refused", "invalid", "wrong")
 Trials = list[tuple[Feeds, list[Array]]]
 
 
@@ -46,6 +47,8 @@ class Judge:
         except (ChildError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             return "invalid", " ".join(str(error).split())
         for found, (_, wanted) in zip(answers, trials, strict=True):
+            if settings.get("padded_rows"):
+                found = without_padding(found, wanted)
             for position, (got, want) in enumerate(zip(found, wanted, strict=True)):
                 if why := self._difference(got, want, settings, is_first=position == 0):
                     return "wrong", f"output {position}: {why}"
@@ -71,33 +74,56 @@ class Judge:
         return None if gap.within(tolerance) else gap.detail or f"the error is {gap.error:.2g}"
 
 
-def probe(case: Path, folder: str, judge: Judge, call: argparse.Namespace) -> tuple[str, str]:
-    references = [np.load(path) for path in sorted(case.glob("ref*.npz" if call.unknown_sizes else "ref.npz"))]
-    given = {key[3:]: array for key, array in references[0].items() if key.startswith("in/") and array.size}
-    shapes = None if call.unknown_sizes else {name: array.shape for name, array in given.items()}
-    file = os.path.join(folder, "converted.onnx")
-    try:
-        report = p2o.convert(case, file, target=call.target, input_shapes=shapes, no_nms=call.no_nms)
-    except p2o.ConversionError as error:
-        return "refused", error.problems[0].message
-    settings = json.loads((case / "case.json").read_text()) if (case / "case.json").exists() else {}
-    trials: Trials = []
-    for arrays in references:
-        feeds = {tensor.name: arrays[f"in/{tensor.name}"] for tensor in report.inputs}
-        if call.no_nms:  # Paddle's answers are those after the NMS
-            plain = onnxruntime.InferenceSession(p2o.to_onnx(case, no_nms=True).SerializeToString())
-            trials.append((feeds, plain.run(None, feeds)))
-            settings.pop("unordered_rows", None)
-        else:
-            trials.append((feeds, [arrays[f"out/{i}"] for i in range(len(report.outputs))]))
-    verdict, why = judge.verdict(file, trials, settings)
-    if call.blame and why:
-        node_file = os.path.join(folder, "alone.onnx")
-        for node, alone, feeds, wanted in single_nodes(file, trials[0][0]):
+@dataclass
+class Probe:
+    judge: Judge
+    target: str
+    unknown_sizes: bool = False
+    no_nms: bool = False
+    fixed_nms: bool = False
+    blame: bool = False
+
+    def verdict(self, case: Path, folder: Path) -> tuple[str, str]:
+        """One of `VERDICTS`, and why. The files are left in `folder`."""
+        references = [np.load(path) for path in sorted(case.glob("ref*.npz" if self.unknown_sizes else "ref.npz"))]
+        given = {key[3:]: array for key, array in references[0].items() if key.startswith("in/") and array.size}
+        shapes = None if self.unknown_sizes else {name: array.shape for name, array in given.items()}
+        file = str(folder / "converted.onnx")
+        try:
+            report = p2o.convert(
+                case, file, target=self.target, input_shapes=shapes, no_nms=self.no_nms, fixed_nms=self.fixed_nms
+            )
+        except p2o.ConversionError as error:
+            problem = error.problems[0]
+            return "invalid" if problem.code == "internal" else "refused", problem.message
+        settings = json.loads((case / "case.json").read_text()) if (case / "case.json").exists() else {}
+        settings["padded_rows"] = self.fixed_nms
+        trials: Trials = []
+        for arrays in references:
+            feeds = {tensor.name: arrays[f"in/{tensor.name}"] for tensor in report.inputs}
+            if self.no_nms:  # Paddle's answers are those after the NMS
+                plain = onnxruntime.InferenceSession(p2o.to_onnx(case, no_nms=True).SerializeToString())
+                trials.append((feeds, plain.run(None, feeds)))
+                settings.pop("unordered_rows", None)
+            else:
+                trials.append((feeds, [arrays[f"out/{i}"] for i in range(len(report.outputs))]))
+        verdict, why = self.judge.verdict(file, trials, settings)
+        if self.blame and why:
+            why += "".join(self._faulty_nodes(file, trials[0][0], str(folder / "alone.onnx")))
+        return verdict, why
+
+    def _faulty_nodes(self, file: str, inputs: Feeds, node_file: str) -> Iterator[str]:
+        for node, alone, feeds, wanted in single_nodes(file, inputs):
             onnx.save(alone, node_file)
-            if fault := judge.verdict(node_file, [(feeds, wanted)], {})[1]:
-                why += f"\n    {node}: {fault}"
-    return verdict, why
+            if fault := self.judge.verdict(node_file, [(feeds, wanted)], {})[1]:
+                yield f"\n    {node}: {fault}"
+
+
+def without_padding(found: list[Array], wanted: list[Array]) -> list[Array]:
+    """With `--fixed-nms`, rows of class -1 follow Paddle's, and each output that lists detections has as many."""
+    if found[0].ndim != 2 or not np.all(found[0][len(wanted[0]) :, 0] == -1):
+        return found
+    return [got[: len(wanted[0])] if got.shape[:1] == found[0].shape[:1] else got for got in found]
 
 
 def main() -> int:
@@ -108,6 +134,9 @@ def main() -> int:
     add("-k", action="append", help="only the cases whose names match; may be repeated")
     add("--unknown-sizes", action="store_true", help="convert without --input-shape, and run at every reference's size")
     add("--no-nms", action="store_true", help="cut before the NMS, and compare with ONNX Runtime")
+    add(
+        "--fixed-nms", action="store_true", help="convert with that option, and leave the padding out of the comparison"
+    )
     add("--run-in", choices=RUNTIMES, help="another runtime than the target's")
     add("--blame", action="store_true", help="also run each node of a failing case alone")
     add("--keep", type=Path, help="leave the files in this folder")
@@ -117,13 +146,14 @@ def main() -> int:
     verdicts: Counter[str] = Counter()
     with Child() as child, tempfile.TemporaryDirectory() as scratch:
         judge = Judge(child, RUNTIMES[call.run_in or call.target], call.seconds)
+        probe = Probe(judge, call.target, call.unknown_sizes, call.no_nms, call.fixed_nms, call.blame)
         for case in cases:
             if any(fnmatch(case.name, pattern) for pattern in call.k or "*"):
-                verdict, why = probe(case, str(call.keep or scratch), judge, call)
+                verdict, why = probe.verdict(case, call.keep or Path(scratch))
                 verdicts[verdict] += 1
                 if verdict != "right":
                     print(f"{verdict:8}{case.name}: {why}", flush=True)
-    print(", ".join(f"{verdicts[kind]} {kind}" for kind in ("right", "refused", "invalid", "wrong")))
+    print(", ".join(f"{verdicts[kind]} {kind}" for kind in VERDICTS))
     return 1 if verdicts["invalid"] or verdicts["wrong"] or not verdicts["right"] else 0
 
 

@@ -17,3 +17,4 @@ pytest.register_assert_rewrite("support")
 
 def pytest_addoption(parser):
     parser.addoption("--save-cases", type=Path, help="save the op tests' models in this folder, and check nothing")
+    parser.addoption("--all-cases", action="store_true", help="in tests/targets, run every op case and not a sample")

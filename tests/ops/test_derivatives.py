@@ -68,7 +68,7 @@ test_arithmetic = table(
     same_operand=derivatives(lambda x: x * x + x / (x + 3), of=[X], order=2),
     first=derivatives(*named("pow remainder maximum"), lambda x, y: x.lerp(y, 0.3), of=BROADCAST),
     ties=derivatives(*named("maximum minimum fmax fmin pow"), of=TIES),
-    atan2=derivatives(paddle.atan2, of=[INSIDE, POSITIVE]),
+    arctangent=derivatives(paddle.atan2, of=[INSIDE, POSITIVE]),
     choices=derivatives(
         lambda x, y: paddle.where(x > y, x, y), lambda x, y: x.masked_fill(y > 0, 2.0), of=[X, floats(2, 3, 4, seed=1)]
     ),

@@ -76,6 +76,11 @@ class Case:
     compare: object = None  # replaces `assert_same` on the lists of outputs
     varies_in_rank: bool = False  # whether the inputs decide the rank of an output, of which ONNX declares one
 
+    @property
+    def is_plain(self):
+        """Whether a plain conversion and a plain comparison can judge it."""
+        return not (self.refused or self.reference or self.compare or self.options)
+
 
 def case(function, *inputs, **options):
     return Case(function, inputs, **options)
@@ -96,6 +101,7 @@ def table(**cases):
             pytest.skip("saved, and not checked")
         check(one, tmp_path, dynamic=dynamic, **(one.options or {}))
 
+    test.cases = cases  # tests/targets runs them too
     return test
 
 
@@ -149,7 +155,7 @@ def _answer(program, inputs, outputs):
 
 def save_as_case(one, folder, dynamic):
     """Save the model with Paddle's answer, for `scripts/probe_target.py`, if a plain comparison can judge it."""
-    if not (one.refused or one.reference or one.compare or one.options):
+    if one.is_plain:
         inputs = feed(one.inputs)
         _, (answer,) = save(one.function, one.inputs, folder, dynamic=dynamic, feeds=[inputs])
         arrays = {f"in/{name}": array for name, array in inputs.items()}

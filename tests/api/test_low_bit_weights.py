@@ -57,9 +57,10 @@ def test_a_weight_is_stored_once_and_the_answer_is_close(name, option, tmp_path)
     for target, opset in [("onnxruntime", 17), ("onnxruntime", 11), ("onnx", 17)]:
         proto = p2o.to_onnx(model, target=target, opset=opset, **{option: True})
         has_kernel = target == "onnxruntime" and "convolution" not in name
+        has_kernel &= option == "int4_weights" or name in ("linear", "vector", "in a loop")  # the others have many rows
         assert ("com.microsoft" in [entry.domain for entry in proto.opset_import]) == has_kernel
         assert sum(array.ndim == 3 for array in stored(proto, TensorProto.UINT8)) == 1
-        assert sum(array.size for array in stored(proto, TensorProto.FLOAT)) < original.size / 10
+        assert sum(array.size for array in stored(proto, TensorProto.FLOAT)) < original.size / 8
         for got, want in zip(run(proto, feed([x])), wanted, strict=True):
             assert 0 < error(got, want) < ERRORS[option] * 1.5
 

@@ -1,5 +1,6 @@
 //! Lowering, and then every pass in the order in which they run. `convert` and `inspect` both come here.
 
+use crate::analysis::inspect::cache_axes;
 use crate::analysis::{NearZeroError, Overshoot, Sensitivity, ValueRanges};
 use crate::config::Config;
 use crate::ir::Graph;
@@ -336,7 +337,9 @@ fn fuse_caches(g: &Graph, model: &mut Model, _: &mut Context) -> Result<(), Prob
 
 fn quantize_weights(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
     let has_kernel = context.target.has_low_bit_products;
-    let options = LowBitOptions { plan: &context.plan, has_kernel, is_cancelled: context.hooks.is_cancelled };
+    let has_cache = !cache_axes(g, model).is_empty();
+    let options =
+        LowBitOptions { plan: &context.plan, has_kernel, has_cache, is_cancelled: context.hooks.is_cancelled };
     Ok(low_bit::quantize_weights(g, model, &options)?)
 }
 

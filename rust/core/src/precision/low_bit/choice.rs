@@ -4,19 +4,22 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use p2o_quantize::{Bits, Format};
+use rustc_hash::FxHashSet;
 
 use super::quantized_weight::QuantizedWeight;
 use super::uses::{Role, WeightKey, WeightUse};
-use crate::ir::{Graph, NodeId, Weight};
+use crate::ir::{Block, Graph, NodeId, Weight};
 use crate::precision::{Precision, PrecisionPlan};
 use crate::problem::{Problem, Result};
 
-const INT4_BLOCK: usize = 32;
+const BLOCK: usize = 32;
 
 pub struct LowBitOptions<'a> {
     pub plan: &'a PrecisionPlan,
     /// Whether the runtime has `MatMulNBits`.
     pub has_kernel: bool,
+    /// Whether the model has a cache, and so mostly runs on one token at a time.
+    pub has_cache: bool,
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
@@ -27,7 +30,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(g: &Graph, uses: &[(NodeId, WeightUse)], options: &LowBitOptions) -> Result<Self> {
+    pub fn new(g: &Graph, body: &Block, uses: &[(NodeId, WeightUse)], options: &LowBitOptions) -> Result<Self> {
         let mut distinct = IndexMap::<WeightKey, &WeightUse>::new();
         for (_, usage) in uses {
             if distinct.contains_key(&usage.key()) || is_finite(g, &usage.source, options.is_cancelled)? {
@@ -38,17 +41,22 @@ impl Choice {
             }
         }
         let fewest_bits = if options.plan.default == Precision::Int4Weights { Bits::Four } else { Bits::Eight };
-        let elements = |role: Role| -> usize {
-            distinct.values().filter(|usage| usage.role == role).map(|usage| usage.source.elements()).sum()
-        };
-        // In a convolutional net the kernel would gain little, and tie the file to one runtime.
-        let pays = fewest_bits == Bits::Four || elements(Role::Matrix) > elements(Role::Filter);
-        let uses_kernel = options.has_kernel && pays && elements(Role::Matrix) > 0;
+        let outer_nodes = FxHashSet::from_iter(&body.nodes);
+        let is_stepwise = |node: &NodeId| options.has_cache || !outer_nodes.contains(node) || has_few_rows(g, *node);
+        let mut products =
+            uses.iter().filter(|(_, usage)| usage.role == Role::Matrix && distinct.contains_key(&usage.key()));
+        let stepwise: usize =
+            products.clone().filter(|(node, _)| is_stepwise(node)).map(|(_, usage)| usage.source.elements()).sum();
+        let multiplied: usize =
+            uses.iter().filter(|(_, usage)| usage.role != Role::Table).map(|(_, usage)| usage.source.elements()).sum();
+        // On many rows at once the 8-bit kernel is slower than floats, and in a convolutional net it would gain little.
+        let pays = fewest_bits == Bits::Four || 2 * stepwise > multiplied;
+        let uses_kernel = options.has_kernel && pays && products.next().is_some();
         let largest_in_8_bits = largest_in_8_bits(distinct.values().filter(|usage| usage.role == Role::Matrix));
         let quantized = |usage: &WeightUse| {
             let takes_4_bits = usage.role == Role::Matrix && usage.source.elements() > largest_in_8_bits;
             let bits = if takes_4_bits { fewest_bits } else { Bits::Eight };
-            let block_size = block_size(usage.columns, bits, uses_kernel && usage.role == Role::Matrix);
+            let block_size = block_size(usage, bits, fewest_bits, uses_kernel);
             Arc::new(QuantizedWeight {
                 source: usage.source.clone(),
                 rows: usage.rows,
@@ -79,6 +87,14 @@ impl Choice {
     }
 }
 
+/// Whether a product reads only a few rows for each item of the batch.
+fn has_few_rows(g: &Graph, product: NodeId) -> bool {
+    const MANY_ROWS: i64 = 16;
+    let Ok(shape) = g.node_ref(product).x().shape() else { return false };
+    let positions = shape.get(1..shape.len().saturating_sub(1)).unwrap_or_default();
+    positions.iter().map(|size| size.known()).product::<Option<i64>>().is_some_and(|rows| rows < MANY_ROWS)
+}
+
 /// Rounding costs each layer about the same share of its result, and more bits cost the smallest layers least. So those
 /// keep 8 bits, up to a tenth of all elements. In a decoder they are the projections to keys and values.
 fn largest_in_8_bits<'a>(matrices: impl Iterator<Item = &'a &'a WeightUse>) -> usize {
@@ -94,12 +110,16 @@ fn largest_in_8_bits<'a>(matrices: impl Iterator<Item = &'a &'a WeightUse>) -> u
     largest
 }
 
-/// The kernel takes powers of two. It rounds the activations in the same blocks, so they must stay short.
-fn block_size(columns: usize, bits: Bits, is_for_kernel: bool) -> usize {
-    match bits {
-        Bits::Four => INT4_BLOCK,
-        Bits::Eight if is_for_kernel => 32,
-        Bits::Eight => (32..=128).rfind(|size| columns % size == 0).unwrap_or(columns),
+/// The kernel takes powers of two. It rounds the activations in the same blocks, and their outliers then cause most of the
+/// error of an 8-bit file. So its blocks are the shortest, except in the output layer, where that would cost most.
+fn block_size(usage: &WeightUse, bits: Bits, fewest_bits: Bits, uses_kernel: bool) -> usize {
+    let is_output_layer = usage.rows > 16 * usage.columns;
+    if bits == Bits::Eight && !(uses_kernel && usage.role == Role::Matrix) {
+        (BLOCK..=4 * BLOCK).rfind(|size| usage.columns % size == 0).unwrap_or(usage.columns)
+    } else if fewest_bits == Bits::Eight && !is_output_layer {
+        BLOCK / 2
+    } else {
+        BLOCK
     }
 }
 

@@ -22,7 +22,7 @@ use uses::Role;
 pub fn quantize_weights(g: &Graph, model: &mut Model, options: &LowBitOptions) -> Result<()> {
     g.eliminate_dead_code(&mut model.body);
     let uses = uses::find(g, &model.body, options.plan);
-    let choice = Choice::new(g, &uses, options)?;
+    let choice = Choice::new(g, &model.body, &uses, options)?;
     let mut stored = FxHashMap::default();
     let mut floats = FxHashMap::<_, Val>::default();
     let mut planned = FxHashMap::default();

@@ -26,8 +26,9 @@ def downloaded(name: str) -> Path:
 @functools.cache
 def checkpoint() -> dict[str, Any]:
     """By the names of `models/decoder.py`, in float32, and with each projection's inputs on its first axis."""
-    from safetensors import deserialize
+    import safetensors
 
+    deserialize: Any = safetensors.deserialize
     weights = {}
     for name, tensor in deserialize(downloaded("model.safetensors").read_bytes()):
         high_halves = np.frombuffer(tensor["data"], "uint16").reshape(tensor["shape"])
@@ -78,7 +79,7 @@ def built_by_hand() -> onnx.ModelProto:
     last = graph.add("Sub", total, graph.store(np.ones(1, "int32")))
     embedding = checkpoint()["embed_tokens.weight"]
     x = graph.add("Gather", graph.store(embedding), "input_ids")
-    caches = []
+    caches: list[str] = []
     for layer in range(SIZES["layers"]):
         block = f"layers.{layer}"
         past = f"past.{layer}.key", f"past.{layer}.value"

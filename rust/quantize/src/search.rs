@@ -58,7 +58,7 @@ pub fn best_params(block: &[f32], bits: Bits) -> Params {
     let highest = block.iter().fold(0.0, |highest, &element| element.max(highest));
     let largest = highest.max(-lowest).max(f32::MIN_POSITIVE);
     if bits == Bits::Eight {
-        // At 8 bits a search gains nothing that a model shows.
+        // With so many steps, clipping the largest element gains little.
         return Params { scale: largest / 127.0, zero_point: INT8_ZERO_POINT.into(), qmax: 255.0 };
     }
     // The search runs on elements of at most 1, whose squares neither overflow nor vanish.

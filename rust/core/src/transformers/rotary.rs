@@ -20,7 +20,7 @@ impl Pairing {
 
     fn is_quarter_turn(self, x: &[Column], turned: &[Column]) -> bool {
         let turns = |[first, second]: [usize; 2]| turned[first] == !x[second] && turned[second] == x[first];
-        x.len() == turned.len() && x.len() % 2 == 0 && self.pairs(x.len()).all(turns)
+        x.len() == turned.len() && x.len().is_multiple_of(2) && self.pairs(x.len()).all(turns)
     }
 
     /// One column for each pair.

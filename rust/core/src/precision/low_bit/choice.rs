@@ -110,12 +110,12 @@ fn largest_in_8_bits<'a>(matrices: impl Iterator<Item = &'a &'a WeightUse>) -> u
     largest
 }
 
-/// The kernel takes powers of two. It rounds the activations in the same blocks, and their outliers then cause most of the
-/// error of an 8-bit file. So its blocks are the shortest, except in the output layer, where that would cost most.
+/// The kernel takes powers of two. It rounds the activations in the same blocks, and those have outliers. So the blocks of
+/// an 8-bit file are the shortest, except in the output layer, where that would cost most.
 fn block_size(usage: &WeightUse, bits: Bits, fewest_bits: Bits, uses_kernel: bool) -> usize {
     let is_output_layer = usage.rows > 16 * usage.columns;
     if bits == Bits::Eight && !(uses_kernel && usage.role == Role::Matrix) {
-        (BLOCK..=4 * BLOCK).rfind(|size| usage.columns % size == 0).unwrap_or(usage.columns)
+        (BLOCK..=4 * BLOCK).rfind(|size| usage.columns.is_multiple_of(*size)).unwrap_or(usage.columns)
     } else if fewest_bits == Bits::Eight && !is_output_layer {
         BLOCK / 2
     } else {

@@ -48,7 +48,7 @@ def test_every_target_gives_the_same_answer(segmenter, target):
 
 
 def test_the_list_says_what_was_never_run():
-    (line,) = (line for line in cli("targets").stdout.splitlines() if "never run" in line)
+    (line,) = (line for line in cli("targets").stdout.splitlines() if "ran none" in line)
     assert line.startswith("tensorrt")
     listed = json.loads(cli("targets", "--json").stdout)
     assert [target["name"] for target in listed] == [*_core.TARGETS]

@@ -126,7 +126,7 @@ def test_an_ordinary_convolution_is_one_node(function, op, dynamic, tmp_path):
 )
 def test_the_plain_forms_for_ezkl(function, dynamic, tmp_path):
     one = case(function, X, newest_opset=18)
-    nodes = check(one, tmp_path, dynamic=dynamic, target="ezkl", input_shapes=X.shape).graph.node
+    nodes = check(one, tmp_path, dynamic=dynamic, target="ezkl", input_shapes=X.array.shape).graph.node
     settings = [attribute for node in nodes for attribute in node.attribute]
     assert "ConvTranspose" not in {node.op_type for node in nodes}
     assert not any(one.name == "auto_pad" or one.s == b"reflect" for one in settings)

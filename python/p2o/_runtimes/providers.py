@@ -1,5 +1,6 @@
 """ONNX Runtime on one of its execution providers, with the CPU for what that provider leaves."""
 
+import platform
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ _CPU = "CPUExecutionProvider"
 _PLUGINS = ("onnxruntime_ep_webgpu", "onnxruntime_qnn")  # providers that come as packages of their own
 _ALIASES = {"directml": "dml"}
 _SETTINGS = {"CUDAExecutionProvider": {"use_tf32": "0"}}  # TF32 keeps three digits
+_EMULATED_SOC = "57"  # a Snapdragon 8 Gen 3, where there is no NPU to ask
 _TOLERANCES = {"QNNExecutionProvider": 0.03}  # the NPU computes in half precision
 
 
@@ -78,6 +80,8 @@ def _add_plugin(options: Any, plugin: Any) -> None:
     if not devices:
         raise RuntimeError(f"{name} finds no device")
     settings = {"backend_path": plugin.get_qnn_htp_path()} if name == "QNNExecutionProvider" else {}
+    if settings and platform.machine().lower() in ("x86_64", "amd64"):
+        settings["soc_model"] = _EMULATED_SOC
     options.add_provider_for_devices(devices[:1], settings)
 
 

@@ -271,6 +271,11 @@ snapshots! {
         of_a_map: |g| g.node(HardSigmoid, [conv(image(g))]).alpha(0.2).beta(0.5).emit() => "not the only use of a convolution of one cell";
     }
 
+    block_hard_swish_fusion {
+        gate_second: |g| { let x = matrix(g); x * g.node(HardSigmoid, [x]).alpha(1.0 / 6.0).beta(0.5).emit() };
+        no_gate: |g| matrix(g) * 2.0 => "the second factor is not the first one's gate";
+    }
+
     nan_by_equality {
         roots: |g| matrix(g).apply(Sqrt).apply(IsNaN);
     }

@@ -21,6 +21,13 @@ pub fn gate_as_clip(gate: HardSigmoid) -> Planned {
     plan(move || by_formula(&gate))
 }
 
+/// Writes `x * HardSigmoid(x)` with the gate first.
+pub fn block_hard_swish_fusion(product: Mul) -> Planned {
+    let is_own_gate = product.b().made_by::<HardSigmoid>().is_some_and(|gate| gate.x() == product.a());
+    require(is_own_gate, "the second factor is not the first one's gate")?;
+    plan(move || Ok(product.rebuild([product.b(), product.a()]).emit()))
+}
+
 /// Writes `a or b` as `not (not a and not b)`.
 pub fn or_by_and(node: Or) -> Planned {
     plan(move || Ok(!negated(node.a()).and(negated(node.b()))))

@@ -126,6 +126,7 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
 /// and so see the nodes that the file will have.
 pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     common_ops::decompose_rare_op for Sum | HardSwish | Xor | Selu | Celu | Softsign | Sign,
+    common_ops::block_hard_swish_fusion,
     common_ops::or_by_and,
     control_flow::branch_as_loops,
     optimizer_faults::negate_integer_reciprocal,

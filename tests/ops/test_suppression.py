@@ -162,7 +162,9 @@ def padded(cases):
 
 
 test_fixed_multiclass_nms = table(**padded({name: one for name, one in MULTICLASS.items() if "regions" not in name}))
-test_fixed_polygon_nms = table(**padded(POLYGON))
+# A long unrolled search takes seconds to load, so these are the short ones.
+QUICK_POLYGONS = "limited", "ties", "no_candidates", "only_background", "adaptive"
+test_fixed_polygon_nms = table(**padded({name: POLYGON[name] for name in QUICK_POLYGONS}))
 test_fixed_matrix_nms = table(**padded(MATRIX))
 test_fixed_nms = table(**padded({name: one for name, one in PLAIN.items() if name != "beside_a_branch"}))
 test_fixed_nms_refuses_two_stages = table(

@@ -21,6 +21,22 @@ LISTED = Path(__file__).with_name("not_in_paddle2.txt").read_text(encoding="utf-
 ROWS = (line.split(": ") for line in LISTED if not line.startswith("#"))
 NOT_IN_PADDLE2 = {f"{table}[{case}" for table, names in ROWS for case in names.split()}
 
+
+def pytest_collection_modifyitems(items):
+    """With P2O_ONE_CASE_IN=N, one in N of the cases that compare with Paddle is run.
+
+    Under Paddle 2 no other test here is, since those edit JSON or look at the form of the result.
+    """
+    one_in = int(os.environ.get("P2O_ONE_CASE_IN", "1"))
+    for item in [item for item in items if item.path.parent.name == "ops"]:
+        compares = item.function.__module__ == "support.cases" or hasattr(item.function, "hypothesis")
+        if zlib.crc32(item.name.encode()) % one_in if compares else IS_PADDLE2:
+            items.remove(item)
+        for start, why in NOT_COMPARED.items():
+            if IS_PADDLE2 and item.name.startswith(start):
+                item.add_marker(pytest.mark.skip(f"Not compared with Paddle 2: {why}"))
+
+
 if IS_PADDLE2:
     paddle2.add_missing_ops()
 
@@ -41,14 +57,3 @@ if IS_PADDLE2:
                 pytest.skip(f"Paddle 2 cannot express it: {' '.join(str(error).split())[-200:]}")
 
         monkeypatch.setattr(cases, "save", save_or_skip)
-
-    def pytest_collection_modifyitems(items):
-        """The other tests here edit JSON, or look at the form of the result."""
-        one_in = int(os.environ.get("P2O_ONE_CASE_IN", "1"))
-        for item in [item for item in items if item.path.parent.name == "ops"]:
-            compares = item.function.__module__ == "support.cases" or hasattr(item.function, "hypothesis")
-            if not compares or zlib.crc32(item.name.encode()) % one_in:
-                items.remove(item)
-            for start, why in NOT_COMPARED.items():
-                if item.name.startswith(start):
-                    item.add_marker(pytest.mark.skip(f"Not compared with Paddle 2: {why}"))

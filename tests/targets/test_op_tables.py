@@ -5,6 +5,7 @@ A case must give Paddle's answer or be refused, unless `expected_failures/` list
 
 import functools
 import importlib
+import os
 import zlib
 from pathlib import Path
 
@@ -34,7 +35,9 @@ CASES = dict(ROWS)
 
 def pytest_generate_tests(metafunc):
     if "name" in metafunc.fixturenames:
-        one_in = 1 if metafunc.config.getoption("--all-cases") else ONE_CASE_IN
+        one_in = (
+            1 if metafunc.config.getoption("--all-cases") else ONE_CASE_IN * int(os.environ.get("P2O_ONE_CASE_IN", "1"))
+        )
         names = [name for name in CASES if zlib.crc32(name.encode()) % one_in == 0]
         metafunc.parametrize(("name", "target"), [(name, target) for name in names for target in LISTS])
 

@@ -9,7 +9,7 @@ HEAD = """\
 
 `scripts/target_docs.py` writes this page from the targets' files. [Targets](targets.md) says how to use them.
 
-What a target lacks is spelled out in other ops where that is exact, and is otherwise refused. A limit is something that
+What a target lacks is decomposed where that is exact, and is otherwise refused. A limit is something that
 the graph cannot show, so p2o cannot refuse it. `p2o convert --explain` tells which rules changed a file.
 """
 

@@ -93,7 +93,9 @@ def test_an_nms_is_refused_with_the_way_out(target):
             node.op_type for node in p2o.to_onnx(model, target=target, fixed_nms=True).graph.node
         }
     else:
-        assert "--fixed-nms" not in str(refused(p2o.to_onnx, model, target=target, fixed_nms=True))
+        with pytest.raises(p2o.ConversionError) as caught:
+            p2o.to_onnx(model, target=target, fixed_nms=True)
+        assert "--fixed-nms" not in str(caught.value)
     assert not Path("out.onnx").exists()
     assert p2o.inspect(model, target=target).problems
     assert not p2o.inspect(model).problems

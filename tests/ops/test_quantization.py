@@ -151,8 +151,9 @@ def test_levels_are_unsigned_since_signed_products_saturate_on_some_processors(t
     [(lambda x: x.clip(-0.4, 0.9), "Clip"), (lambda x: F.avg_pool2d(x, 3, 2, 1, exclusive=False), "AveragePool")],
 )
 def test_what_openvino_would_run_on_the_levels_is_kept_from_them(layer, node, tmp_path):
-    nodes = check(dequantizing(lambda dq, x: layer(pair(dq, x, ONE_SCALE)), X), tmp_path).graph.node
-    assert [one.op_type for one in nodes] == ["QuantizeLinear", "DequantizeLinear", "Max", node]
+    one = dequantizing(lambda dq, x: layer(pair(dq, x, ONE_SCALE)), X)
+    nodes = check(one, tmp_path, target="openvino").graph.node
+    assert [made.op_type for made in nodes] == ["QuantizeLinear", "DequantizeLinear", "Max", node]
 
 
 def test_a_product_of_levels_is_left_to_the_integer_kernels(tmp_path):

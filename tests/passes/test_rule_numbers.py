@@ -17,6 +17,9 @@ TOLERANCE = {"float16": 1e-3, "float32": 1e-5, "float64": 1e-9}
 # The rules whose job is to round otherwise, and by how much: the quantisers in these graphs have a scale of 0.1.
 ROUNDING = {"insert_qdq": 0.1, "strip_fake_quant": 0.1}
 WRONG_IN_ONNXRUNTIME = {"bound_backward_slice"}
+# These take their scales from calibration and from a weights file, which a snapshot's graph lacks. Only their types and
+# shapes are compared here; tests/api/test_calibration.py compares their numbers.
+CALIBRATED = {"run_in_integers", "shrink_weight"}
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +90,8 @@ def compare(rule, before, after):
     for feeds, wanted in answers:
         for got, want in zip(session.run(None, feeds), wanted, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
-            np.testing.assert_allclose(got, want, rtol=0, atol=allowed_error(rule, want))
+            if rule not in CALIBRATED:
+                np.testing.assert_allclose(got, want, rtol=0, atol=allowed_error(rule, want))
 
 
 def test_every_rule_keeps_the_numbers(folder):

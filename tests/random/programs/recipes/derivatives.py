@@ -61,7 +61,7 @@ REDUCTIONS = [
     *slopes(2, of_x("a.$(sum|mean)({axis(x)}, keepdim={flag()})"), INSIDE),
     *slopes(1, of_x("a.$(max|min|amax|amin|logsumexp|cumsum)({axis(x)})", "F.$(softmax|log_softmax)(a)"), SMALL),
     *slopes(1, of_x("(a / 4).prod({axis(x)})", "paddle.linalg.norm(a, {one(1, 2, 3)}, {axis(x)})"), POSITIVE),
-    *slopes(1, of_x("F.layer_norm(a, {known(x.shape[-1])}, epsilon=0.1)"), SMALL, rank=2),
+    *slopes(1, of_x("F.layer_norm(a, {known(x.shape[-1])}, epsilon=1e-3)"), SMALL, rank=2),
     *slopes(1, of_x("paddle.linalg.norm(a, 'fro', [0, 1])"), POSITIVE, rank=2),
 ]
 

@@ -47,6 +47,20 @@ fn ordered<'g>((x, letters): &Term<'g>, order: &[char]) -> Val<'g> {
     x.transpose(&Vec::from_iter(axes.map(|axis| axis as i64)))
 }
 
+/// A size of 1 takes the other term's size for that letter.
+fn broadcast<'g>((x, letters): &Term<'g>, (other, other_letters): &Term<'g>) -> Result<Term<'g>> {
+    let mut sizes = vec![Dim::Known(1); letters.len()];
+    for (axis, letter) in letters.iter().enumerate() {
+        let Some(other_axis) = other_letters.iter().position(|other_letter| other_letter == letter) else { continue };
+        let size = x.extent(axis as i64)?;
+        if size.known().is_none_or(|size| size == 1) && size != other.extent(other_axis as i64)? {
+            sizes[axis] = other.dim(other_axis as i64)?;
+        }
+    }
+    let stays = sizes.iter().all(|size| size.known() == Some(1));
+    Ok((if stays { *x } else { x.expand(x.graph().sizes(&sizes)) }, letters.clone()))
+}
+
 /// One batched product of matrices.
 fn product<'g>(a: Term<'g>, b: Term<'g>, kept: &[char]) -> Result<Term<'g>> {
     let kept_in_b = [kept, &a.1].concat();
@@ -55,8 +69,8 @@ fn product<'g>(a: Term<'g>, b: Term<'g>, kept: &[char]) -> Result<Term<'g>> {
     let (shared, rows): (Vec<char>, Vec<char>) = a.1.iter().partition(|letter| b.1.contains(letter));
     let (batch, inner): (Vec<char>, Vec<char>) = shared.iter().partition(|letter| kept.contains(letter));
     let columns: Vec<char> = b.1.iter().copied().filter(|letter| !shared.contains(letter)).collect();
-    let left = ordered(&a, &[&batch[..], &rows, &inner].concat());
-    let right = ordered(&b, &[&batch[..], &inner, &columns].concat());
+    let left = ordered(&broadcast(&a, &b)?, &[&batch[..], &rows, &inner].concat());
+    let right = ordered(&broadcast(&b, &a)?, &[&batch[..], &inner, &columns].concat());
     let left_dims = left.dims()?;
     let right_dims = right.dims()?;
     let (outer, inner_dims) = left_dims.split_at(batch.len() + rows.len());

@@ -152,6 +152,7 @@ def test_levels_are_unsigned_since_signed_products_saturate_on_some_processors(t
 )
 def test_what_openvino_would_run_on_the_levels_is_kept_from_them(layer, node, tmp_path):
     one = dequantizing(lambda dq, x: layer(pair(dq, x, ONE_SCALE)), X)
+    one.newest_opset = 21
     nodes = check(one, tmp_path, target="openvino").graph.node
     assert [made.op_type for made in nodes] == ["QuantizeLinear", "DequantizeLinear", "Max", node]
 

@@ -24,7 +24,8 @@ NOT_DRAWN = {
     "only Paddle 2, a GPU build or Paddle's own passes write them": """
         conv2d_transpose_bias create_array_like depthwise_conv2d_bias depthwise_conv3d_bias feed flash_attn
         flash_attn_qkvpacked flash_attn_unpadded fused_gemm_epilogue fused_rms_norm_ext fused_rms_norm_quant
-        legacy_matmul legacy_reshape
+        fused_bias_act fused_bias_residual_layernorm fused_dropout_add fused_rotary_position_embedding
+        fused_softmax_mask fused_softmax_mask_upper_triangle legacy_matmul legacy_reshape
         lookup_table lrn memcpy memcpy_d2h memcpy_h2d memory_efficient_attention moving_average_abs_max_scale rms_norm
         select_input shadow_output soft_relu sync_batch_norm
     """,

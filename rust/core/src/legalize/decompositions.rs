@@ -50,7 +50,7 @@ formulas! {
     Acosh: |_, x| (x + (x - 1.0).apply(Sqrt) * (x + 1.0).apply(Sqrt)).apply(Log);
     Atanh: |_, x| x.apply(Abs).less(NEAR_ZERO).select(x, ((1.0 + x) / (1.0 - x)).apply(Log) * 0.5);
     Round: |_, x| round(x);
-    Sign: |_, x| x.greater(0).cast(x.dtype()) - x.less(0).cast(x.dtype());
+    Sign: |_, x| x.greater(0).select(x.like(1), below_zero(x, x.like(-1)));
     GlobalAveragePool: |_, x| x.reduce(ReduceMean, &Vec::from_iter(2..x.rank()? as i64), true);
     GlobalMaxPool: |_, x| x.reduce(ReduceMax, &Vec::from_iter(2..x.rank()? as i64), true);
     ReduceL2: |node, x| node.g.node(ReduceSum, [x * x, node.axes()]).keepdims(node.keepdims()).emit().apply(Sqrt);

@@ -38,7 +38,7 @@ def test_a_shape(typed):
 
 
 def test_a_negative_size_reaches_the_file(segmenter):
-    assert "float32[image.0, 3, 64, 96]" in cli("convert", segmenter, "--input-shape", "-1,3,64,96").stdout
+    assert "float32[batch, 3, 64, 96]" in cli("convert", segmenter, "--input-shape", "-1,3,64,96").stdout
 
 
 def test_a_list_of_names():

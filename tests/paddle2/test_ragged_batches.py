@@ -165,7 +165,7 @@ def test_nested_sequences(tmp_path):
 
 def test_rows_that_no_op_groups_may_be_any_batch(tmp_path):
     (given,) = convert_and_compare(paddle.tanh, tmp_path).graph.input
-    assert given.type.tensor_type.shape.dim[0].dim_param == "x.0"
+    assert given.type.tensor_type.shape.dim[0].dim_param == "batch"
     assert p2o.inspect(tmp_path / "model.pdmodel").warnings == []
 
 

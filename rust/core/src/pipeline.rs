@@ -1,7 +1,7 @@
 //! Lowering, and then every pass in the order in which they run. `convert` and `inspect` both come here.
 
 use crate::analysis::inspect::cache_axes;
-use crate::analysis::{NearZeroError, Overshoot, Sensitivity, ValueRanges};
+use crate::analysis::{NearZeroError, Overshoot, Sensitivity, ValueRanges, size_names};
 use crate::config::Config;
 use crate::ir::Graph;
 use crate::ir::model::Model;
@@ -166,10 +166,18 @@ fn lower_and_run(
     // Such a target gets the fixed search in any case, but padded outputs only if they are asked for.
     let for_lowering = Config { fixed_nms: config.fixed_nms || target.needs_fixed_nms, ..config.clone() };
     let (model, problems) = lower::lower(g, program, &for_lowering, hooks, opset, !target.has_standard_types)?;
+    name_sizes(g, &model);
     after_pass(LOWERING, &model);
     problems.into_result()?;
     target.check_input_sizes(&model.inputs(g))?;
-    run_passes(g, model, config, hooks, opset, after_pass)
+    let outcome = run_passes(g, model, config, hooks, opset, after_pass)?;
+    name_sizes(g, &outcome.model);
+    Ok(outcome)
+}
+
+fn name_sizes(g: &Graph, model: &Model) {
+    let names = size_names(g, model);
+    g.symbols().show_as(names);
 }
 
 pub fn run_passes(

@@ -7,6 +7,7 @@ pub mod filters;
 pub mod inspect;
 mod overshoot;
 mod sensitivity;
+mod size_names;
 mod value_ranges;
 
 pub use affine::Affine;
@@ -14,4 +15,5 @@ pub use duplicates::Duplicates;
 pub use emptiness::Emptiness;
 pub use overshoot::Overshoot;
 pub use sensitivity::{NearZeroError, Sensitivity};
+pub use size_names::size_names;
 pub use value_ranges::{ValueRange, ValueRanges, most_terms};

@@ -47,6 +47,6 @@ pub use node_ref::{LOOP_INPUTS, LOOP_OUTPUTS, NodeRef};
 pub use quant_params::QuantParams;
 pub use ranks::Ranks;
 pub use sweep::Change;
-pub use symbols::Extent;
+pub use symbols::{Extent, Symbol};
 pub use val::Val;
 pub use weight::{Encoder, Weight};

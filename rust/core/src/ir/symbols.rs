@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Symbol(u32);
 
-/// The name of a size that no input names.
+/// Stands for a size until the sizes are named.
 impl std::fmt::Display for Symbol {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "size.{}", self.0)
@@ -29,6 +29,8 @@ impl Extent {
 enum Form {
     Atom,
     Named(String),
+    /// An axis of the input of this name.
+    InputAxis(String, usize),
     Offset(Symbol, i64),
     /// A coefficient and sorted factors.
     Product(i64, Vec<Symbol>),
@@ -50,6 +52,7 @@ struct Facts {
 pub struct Symbols {
     facts: Vec<Facts>,
     interned: FxHashMap<Form, Symbol>,
+    shown_names: FxHashMap<Symbol, String>,
 }
 
 impl Symbols {
@@ -95,13 +98,49 @@ impl Symbols {
         Extent::Unknown(self.push(Form::Atom, false))
     }
 
-    /// The size of an input's axis. Equal names are equal sizes.
+    /// A size with a name of its own, as from `--input-shape`. Equal names are equal sizes.
     pub fn named(&mut self, name: &str) -> Extent {
         self.intern(Form::Named(name.to_owned()), true)
     }
 
+    /// The size of an input's axis that nobody named.
+    pub fn of_input(&mut self, input: &str, axis: usize) -> Extent {
+        self.intern(Form::InputAxis(input.to_owned(), axis), true)
+    }
+
     pub fn name(&self, symbol: Symbol) -> Option<&str> {
-        if let Form::Named(name) = &self.of(symbol).form { Some(name) } else { None }
+        match &self.of(symbol).form {
+            Form::Named(name) => Some(name),
+            _ => self.shown_names.get(&symbol).map(String::as_str),
+        }
+    }
+
+    pub fn given_names(&self) -> impl Iterator<Item = (Symbol, &str)> {
+        (0..).zip(&self.facts).filter_map(|(at, facts)| match &facts.form {
+            Form::Named(name) => Some((Symbol(at), name.as_str())),
+            _ => None,
+        })
+    }
+
+    /// Sets the names that reports and the file show. No arithmetic depends on them.
+    pub fn show_as(&mut self, names: FxHashMap<Symbol, String>) {
+        self.shown_names = names;
+    }
+
+    /// Hands a mark on to each symbol that is computed only from symbols with that mark.
+    pub fn spread_to_computed<T: Clone + PartialEq>(&self, marks: &mut FxHashMap<Symbol, T>) {
+        for (at, facts) in (0..).zip(&self.facts) {
+            let operands = match &facts.form {
+                Form::Offset(base, _) => vec![*base],
+                Form::Product(_, factors) => factors.clone(),
+                Form::Opaque(_, a, b) => [*a, *b].into_iter().flat_map(|extent| self.factors(extent).1).collect(),
+                Form::Atom | Form::Named(_) | Form::InputAxis(..) => continue,
+            };
+            let Some(mark) = operands.first().and_then(|first| marks.get(first)) else { continue };
+            if operands.iter().all(|operand| marks.get(operand) == Some(mark)) {
+                marks.insert(Symbol(at), mark.clone());
+            }
+        }
     }
 
     pub fn is_size(&self, extent: Extent) -> bool {

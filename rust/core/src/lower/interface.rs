@@ -199,7 +199,7 @@ fn declare<'g>(walk: &mut Walk<'g>, op: &Op, name: &str, request: Option<&[Size]
             Size::Fixed(..0) if axis == 0 && op.attribute("is_one_sequence").is_some() => {
                 walk.g.symbols().named(&format!("{name}.rows_of_one_sequence"))
             }
-            Size::Fixed(..0) => walk.g.symbols().named(&format!("{name}.{axis}")),
+            Size::Fixed(..0) => walk.g.symbols().of_input(name, axis),
             Size::Fixed(size) => Extent::Known(*size),
             Size::Named(size_name) => walk.g.symbols().named(size_name),
         };

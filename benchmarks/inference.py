@@ -16,8 +16,8 @@ import numpy as np
 import p2o
 from timing import Feeds, Run, fastest_seconds, in_onnxruntime, in_openvino
 
-# The models of the headline figure, at the sizes at which PaddleOCR runs them. The others run at their case's sizes.
-HEADLINE = {
+# The sizes at which PaddleOCR runs these models. The others run at their case's sizes.
+SIZES = {
     "trained-ppocrv4-det": (1, 3, 640, 640),
     "ocr-v5-mobile-det": (1, 3, 640, 640),
     "trained-ppocrv4-rec": (4, 3, 48, 320),
@@ -75,7 +75,7 @@ def measure(case: Path, ours: Path, arguments: argparse.Namespace) -> dict[str, 
                 runs[name] = run
     if "p2o" not in runs or len(runs) < 2:
         return dict.fromkeys(runs, 0.0)
-    if shape := HEADLINE.get(case.name):
+    if shape := SIZES.get(case.name):
         feeds = {name: np.random.default_rng(0).standard_normal(shape, np.float32) for name in feeds}
     return fastest_seconds(runs, feeds, arguments.seconds)
 
@@ -88,6 +88,7 @@ def main() -> None:
     parser.add_argument("--onnxslim", help="the command of onnxslim, which gets paddle2onnx's file")
     parser.add_argument("--runtime", choices=RUNTIMES, default="onnxruntime")
     parser.add_argument("--seconds", type=float, default=3, help="of timing, for each model")
+    parser.add_argument("--plot", type=Path, help="an SVG file for the ratios; needs matplotlib")
     parser.add_argument("models", nargs="*", help="default: all")
     arguments = parser.parse_args()
     gains: dict[str, float] = {}
@@ -103,10 +104,12 @@ def main() -> None:
         theirs = seconds[other]
         gains[name] = theirs / ours
         print(f"| `{name}` | {ours * 1e3:.2f} ms | {theirs * 1e3:.2f} ms, {other} | {gains[name]:.2f} |", flush=True)
-    for title, is_headline in ("headline", True), ("other", False):
-        if group := [gain for name, gain in gains.items() if (name in HEADLINE) == is_headline]:
-            mean = statistics.geometric_mean(group)
-            print(f"\n{len(group)} {title} models: geometric mean {mean:.3f}, lowest {min(group):.2f}")
+    if gains:
+        print(f"\n{len(gains)} models: geometric mean {statistics.geometric_mean(gains.values()):.3f}")
+    if arguments.plot:
+        from plot import draw_ratios
+
+        draw_ratios(gains, arguments.plot)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ Command = Sequence[str | Path]
 @dataclass
 class Cost:
     seconds: float
+    cpu_seconds: float  # of all its threads, which other work on the machine moves less
     megabytes: float
 
 
@@ -26,7 +27,8 @@ def run_once(command: Command, output: Path) -> Cost | None:
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    return Cost(seconds, usage.ru_maxrss / 1024) if status == 0 and output.exists() else None
+    cost = Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    return cost if status == 0 and output.exists() else None
 
 
 def compare(commands: Mapping[str, Command], output: Path, runs: int) -> dict[str, Cost]:
@@ -43,6 +45,10 @@ def compare(commands: Mapping[str, Command], output: Path, runs: int) -> dict[st
                 del costs[name]
     output.unlink(missing_ok=True)
     return {
-        name: Cost(statistics.median(cost.seconds for cost in measured), max(cost.megabytes for cost in measured))
+        name: Cost(
+            statistics.median(cost.seconds for cost in measured),
+            statistics.median(cost.cpu_seconds for cost in measured),
+            max(cost.megabytes for cost in measured),
+        )
         for name, measured in costs.items()
     }

@@ -1,4 +1,4 @@
-"""Measure p2o, the two other converters and `cp` side by side, and print the tables of docs/performance.md.
+"""Measure the time and memory of p2o, the other converters and `cp`, side by side.
 
 Run it with the Python in which p2o and Paddle are installed, on an idle Linux machine.
 """
@@ -39,9 +39,10 @@ class Benchmark:
             "paddle2onnx": [self.arguments.paddle2onnx, *files, *settings],
         }
 
-    def measure(self, folder: Path, *names: str) -> dict[str, Cost]:
+    def measure(self, folder: Path) -> dict[str, Cost]:
         commands = self.commands(folder)
-        return compare({name: commands[name] for name in names or commands}, self.output, self.arguments.runs)
+        present = {name: command for name, command in commands.items() if command[0]}
+        return compare(present, self.output, self.arguments.runs)
 
     def call_seconds(self, folder: Path) -> float:
         times = []
@@ -98,7 +99,7 @@ class Benchmark:
 
 
 def describe(cost: Cost | None) -> str:
-    return f"{cost.seconds:.3f} s, {cost.megabytes:.0f} MB" if cost else "fails"
+    return f"{cost.seconds:.3f} s, {cost.cpu_seconds:.3f} s of CPU, {cost.megabytes:.0f} MB" if cost else "no file"
 
 
 def print_row(*cells: str, is_head: bool = False) -> None:
@@ -111,8 +112,8 @@ def main() -> None:
     parts = ["startup", "ops", "weights", "zoo"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--zoo", type=Path, default=HERE.parent / "models", help="a folder of models")
-    parser.add_argument("--other-p2o", required=True, help="the command of p2o 0.1.2, the unrelated converter")
-    parser.add_argument("--paddle2onnx", required=True, help="the command of paddle2onnx 2.1.0")
+    parser.add_argument("--other-p2o", help="the command of p2o 0.1.2, the unrelated converter")
+    parser.add_argument("--paddle2onnx", help="the command of paddle2onnx 2.1.0")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--only", choices=parts, action="append")
     arguments = parser.parse_args()

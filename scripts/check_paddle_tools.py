@@ -11,6 +11,7 @@ The trained PP-OCRv4 models get an inference.yml as PaddleX publishes it, with t
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,7 @@ import p2o
 import yaml
 from check_rapidocr import LINES, dictionary, picture
 
+README = Path(__file__).resolve().parents[1] / "README.md"
 NAMES = ("PP-OCRv4_mobile_det", "PP-OCRv4_mobile_rec")
 
 
@@ -48,7 +50,7 @@ def make_downloads(sources: list[Path]) -> None:
         for suffix in (graph.suffix, ".pdiparams"):
             shutil.copy(graph.with_suffix(suffix), folder / f"inference{suffix}")
         (folder / "inference.yml").write_text(yaml.safe_dump(settings(name), allow_unicode=True), encoding="utf-8")
-        shutil.make_archive(name, "tar", "paddle", name)
+        shutil.make_archive(f"{name}_infer", "tar", "paddle", name)
 
 
 def paddlex_converts() -> bool:
@@ -76,24 +78,16 @@ def paddle_exports() -> bool:
 
 
 def paddleocr_reads() -> bool:
-    from paddleocr import PaddleOCR
-
-    detector, recogniser = NAMES
-    subprocess.run(["p2o", "convert", f"{detector}.tar", f"{recogniser}.tar", "-o", "onnx/"], check=True)
-    pipeline = PaddleOCR(
-        engine="onnxruntime",
-        text_detection_model_name=detector,
-        text_detection_model_dir=f"onnx/{detector}",
-        text_recognition_model_name=recogniser,
-        text_recognition_model_dir=f"onnx/{recogniser}",
-        use_doc_orientation_classify=False,
-        use_doc_unwarping=False,
-        use_textline_orientation=False,
-    )
-    upright = np.asarray(picture())[:-100]  # the last line is upside down, and no model here turns it
-    (page,) = pipeline.predict(upright)
-    print(*page["rec_texts"], sep="\n")
-    return [line.replace(" ", "") for line in page["rec_texts"]] == [line.replace(" ", "") for line in LINES[:-1]]
+    """Follows the README's example, from where it has downloaded the archives."""
+    section = README.read_text(encoding="utf-8").partition("## Read text with PP-OCR")[2]
+    shell, python = re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:2]
+    subprocess.run(shell[shell.index("p2o convert") :], shell=True, check=True)
+    whole = picture()
+    upright = whole.crop((0, 0, whole.width, whole.height - 100))  # no model here turns the last line over
+    upright.save("page.png")
+    printed = subprocess.check_output([sys.executable, "-c", python], text=True)
+    print(printed, end="")
+    return printed.replace(" ", "").splitlines() == [line.replace(" ", "") for line in LINES[:-1]]
 
 
 def main() -> int:

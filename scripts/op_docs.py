@@ -1,12 +1,15 @@
-"""Print docs/ops.md from the core's table of ops: python scripts/op_docs.py > docs/ops.md."""
+"""Rewrite docs/ops.md from the core's table of ops: python scripts/op_docs.py."""
+
+from pathlib import Path
 
 from p2o import _core
 
+PAGE = Path(__file__).parents[1] / "docs/ops.md"
 HEAD = """# Supported ops
 
 Made by `scripts/op_docs.py` from the table that `p2o ops` prints. An in-place form, such as `relu_`, shares its op's
 row. For any op, an element type that ONNX Runtime cannot compute, even through an exact cast, is refused by name.
-For float64, [`--fp32`](recipes.md#convert-a-float64-model) is the way out.
+For float64, [`--fp32`](cli.md#convert) is the way out.
 """
 REFUSED = """## Not supported
 
@@ -39,4 +42,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    print(render(), end="")
+    PAGE.write_text(render(), encoding="utf-8")

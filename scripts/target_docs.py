@@ -1,16 +1,17 @@
-"""Rewrite docs/target-rules.md from the targets' files: python scripts/target_docs.py."""
+"""Rewrite docs/targets.md from the targets' files: python scripts/target_docs.py."""
 
 from pathlib import Path
 
 from p2o import _core
 
+PAGE = Path(__file__).parents[1] / "docs/targets.md"
 HEAD = """\
-# What each target lacks, and its rules
+# Targets
 
-`scripts/target_docs.py` writes this page from the targets' files. [Targets](targets.md) says how to use them.
+`scripts/target_docs.py` writes this page from the targets' files. [Deploy](deploy.md) says how to use them.
 
 What a target lacks is decomposed where that is exact, and is otherwise refused. A limit is something that
-the graph cannot show, so p2o cannot refuse it. `p2o convert --explain` tells which rules changed a file.
+the graph cannot show, so p2o cannot refuse it. Each target names the [rules](rules.md) that it needs.
 """
 
 
@@ -34,4 +35,4 @@ def render() -> str:
 
 
 if __name__ == "__main__":
-    (Path(__file__).parents[1] / "docs/target-rules.md").write_text(render(), encoding="utf-8")
+    PAGE.write_text(render(), encoding="utf-8")

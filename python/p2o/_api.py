@@ -37,9 +37,38 @@ _Announce = Callable[[str], None] | None  # is told what a long conversion is do
 def convert(model: ModelArg, output: PathArg | None = None, **options: Unpack[ConvertKeywords]) -> Report:
     """Convert a saved Paddle model to an ONNX file, or raise `ConversionError` and leave `output` as it was.
 
+    Inputs and outputs keep Paddle's names and order; an output whose name is taken gets a suffix and a note. Each inner
+    value is named after the Paddle result that it equals. Two runs give the same bytes.
+
+    The model's files are recognized by their content, and a training checkpoint (`.pdparams`) is never unpickled. An
+    archive is unpacked into a private temporary folder. It is refused if it is cut off, fails a checksum, or has a path
+    that leads outside, and its links are followed only within it. A plain `.tar` has no checksum of its content.
+
+    The file is written in a folder `p2o-partial-*` beside the output, and then moved into place:
+
+    - After a refusal, a full disk or an interruption, the old file stays.
+    - After `SIGKILL`, the path holds the old file or the whole new one, and the folder may stay. With external data the
+      path may be empty, but no model points at another run's data. p2o does not call `fsync`.
+    - An output that is one of the model's own files or inputs, or a link to one, is refused.
+    - A pipe or a device is written to, and a symbolic link is followed. A replaced file keeps its permissions.
+
+    An output folder also gets copies of these files, no less private than their sources:
+
+    - settings: `inference.yml`, `infer_cfg.yml`, `deploy.yaml` and `scaler.pkl`, and nothing else where the source
+      folder holds several models;
+    - `generation_config.json`, `preprocessor_config.json`, and `config.json` unless it stands alone and names no model;
+    - a tokenizer: `tokenizer.json`, `tokenizer_config.json`, `special_tokens_map.json`, `added_tokens.json`,
+      `vocab.txt`, `vocab.json`, `merges.txt` and SentencePiece's `.model`;
+    - dictionaries and labels, such as `*_dict.txt`, `ppocr_keys*.txt`, `labels.txt` and `label_list.txt`.
+
+    The metadata key `p2o.side_files` records their checksums, so that a later conversion can replace or remove the
+    copies that nobody has edited. No other file is replaced: the conversion is refused if one differs from its source,
+    or is a settings file that the new model lacks.
+
     Args:
-        model: A .json or .pdmodel file, the prefix given to `paddle.jit.save`, a folder or an archive with one model,
-            or the bytes of the graph file or the archive.
+        model: A .json or .pdmodel file, the prefix given to `paddle.jit.save`, a folder with one model at most three
+            levels down, or an archive of such a folder. Where both formats are there, the .json is used. `bytes` are
+            the content of the graph file or the archive, and never a path.
         output: By default, `model`'s name with `.onnx`. A folder, which exists or ends in a slash, gets
             `inference.onnx` and the model's other files.
     """
@@ -49,6 +78,8 @@ def convert(model: ModelArg, output: PathArg | None = None, **options: Unpack[Co
 @spelt_out(ToOnnxKeywords)
 def to_onnx(model: ModelArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelProto:
     """Convert a saved Paddle model in memory.
+
+    It refuses a model past 2 GiB. Since there is no `Report`, its warnings go through Python's `warnings`.
 
     Args:
         model: As for `convert`.
@@ -68,6 +99,8 @@ def to_onnx(model: ModelArg, **options: Unpack[ToOnnxKeywords]) -> onnx.ModelPro
 @spelt_out(InspectKeywords)
 def inspect(model: ModelArg, **options: Unpack[InspectKeywords]) -> Inspection:
     """Describe a saved Paddle model, and what would stop its conversion. Needs neither Paddle nor the weights.
+
+    It takes quantized weights to fit int8; where they do not, an opset under `lowest_opset` may work too.
 
     Args:
         model: As for `convert`.

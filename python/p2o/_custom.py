@@ -23,15 +23,16 @@ if TYPE_CHECKING:
 class CustomOp:
     """One op of the Paddle model, handed to its function in `custom_ops`.
 
-    The function emits nodes with `node` and `constant`, and returns the op's result, or a list of its results.
+    The function emits nodes with `node` and `constant`, and returns the op's result, or a list of its results. It
+    may be called more than once for one op, and its own exceptions pass through.
 
     Attributes:
         name: Paddle's name for the op.
-        layer: the path of the layer that made it, if the model records one.
-        opset: the version of ONNX's own ops that the nodes must keep to.
-        inputs: by position, a `Tensor`, a list of them, or None for an absent operand.
-        attributes: the op's attributes, by name.
-        results: the results' types as Paddle recorded them; None for one that it left out.
+        layer: The path of the layer that made it, if the model records one.
+        opset: The version of ONNX's own ops that the nodes must keep to. p2o does not rewrite them.
+        inputs: By position, a `Tensor`, a list of them, or None for an absent operand.
+        attributes: The op's attributes, by name.
+        results: The results' types as Paddle recorded them; None for one that it left out.
     """
 
     def __init__(self, call: CustomCall) -> None:
@@ -61,7 +62,10 @@ class CustomOp:
         return tensor
 
     def node(self, op_type: str, /, *inputs: Tensor | None, outputs: int = 1, **attributes: Any) -> Any:
-        """Emit one of ONNX's own ops. Returns a `Tensor`, or a list if `outputs` is over 1, with its type inferred."""
+        """Emit one of ONNX's own ops, checked against the opset.
+
+        Returns a `Tensor`, or a list if `outputs` is over 1. Its type is inferred, with -1 for a size that cannot be.
+        """
         node = self._make_node(op_type, "", inputs, attributes)
         made = [self._new("", None) for _ in range(outputs)]
         node.output.extend(tensor.name for tensor in made)
@@ -92,7 +96,8 @@ class CustomOp:
     ) -> Any:
         """Emit an op of your own domain. Returns a `Tensor`, or a list if there are several.
 
-        `like` declares its outputs: each gets the type and shape of that tensor. By default they are the op's results.
+        `like` declares its outputs: each gets the type and shape of that tensor. By default they are the op's
+        `results`, whose sizes can be stale under `input_shapes`.
         """
         if domain in ("", "ai.onnx"):
             raise self._fault("`domain_node` is for other domains than ONNX's own; call `node`")

@@ -13,7 +13,19 @@ _LONGEST_QUOTE = 300
 
 @dataclass(kw_only=True)
 class Problem:
-    """One cause of a refusal."""
+    """One cause of a refusal.
+
+    Attributes:
+        code: The kind of problem, such as `unsupported-op`. Programs can match on it, since a code never changes.
+        message: What is wrong.
+        help: What to do about it.
+        file: The file in which it lies.
+        op: The Paddle op.
+        index: That op's position in the graph file.
+        layer: The layer that made the op, if the model records one.
+        count: How many ops share the problem. The fields above describe the first.
+        lowest_opset: The opset that would solve it.
+    """
 
     code: str
     message: str

@@ -1,7 +1,6 @@
 """Choosing a target, and cutting off an NMS. `scripts/probe_target.py` runs the files in the runtimes themselves."""
 
 import json
-import runpy
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import paddle
 import pytest
 from p2o import _core
 from p2o._runtimes import RUNTIMES
-from support.usage import ROOT, cli, metadata_of, noise, refused, run, save
+from support.usage import cli, metadata_of, noise, refused, run, save
 
 SHAPES = {"image": [1, 3, 32, 32]}
 
@@ -52,11 +51,6 @@ def test_the_list_says_what_was_never_run():
     assert line.startswith("tensorrt")
     listed = json.loads(cli("targets", "--json").stdout)
     assert [target["name"] for target in listed] == [*_core.TARGETS]
-
-
-def test_the_page_of_rules_is_current():
-    page = (ROOT / "docs/target-rules.md").read_text(encoding="utf-8")
-    assert runpy.run_path(ROOT / "scripts/target_docs.py")["render"]() == page, "run scripts/target_docs.py"
 
 
 @pytest.mark.parametrize(

@@ -1,30 +1,39 @@
-"""The examples in the docs run, and the reference names every option and field."""
+"""The examples in the docs run.
 
-import dataclasses
+A guide's `sh` and `python` blocks run as they stand, unless a comment `<!-- needs ... -->` lies above. Those, and the
+commands in `text` blocks, need something that a clone lacks, so they are only parsed.
+"""
+
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-import onnx
-import p2o
-import paddle
 import pytest
-from p2o._cli import other_converters
-from support.usage import ENVIRONMENT, MODELS, ROOT, cli, replace_in_graph
+from p2o._cli import arguments
+from support.usage import ENVIRONMENT, MODELS, ROOT, cli
+
+GUIDES = [path for path in sorted(ROOT.glob("docs/*.md")) if path.name != "architecture.md"]
+BLOCK = re.compile(r"^(<!-- needs .* -->\n)?```(\w+)\n((?s:.*?))^```", re.MULTILINE)
 
 
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+def blocks(path, language, *, runs=True):
+    found = BLOCK.findall(path.read_text(encoding="utf-8"))
+    return [code for needs, kind, code in found if kind == language and bool(needs) != runs]
 
 
-def examples(language):
-    for name in ("recipes.md", "from-paddle2onnx.md"):
-        for section in re.split(r"^#+ (?=.*\n\n)", page(name), flags=re.MULTILINE):
-            for code in re.findall(rf"^```{language}\n(.*?)^```", section, re.MULTILINE | re.DOTALL):
-                yield pytest.param(code, id=section.splitlines()[0])
+def examples(language, **settings):
+    for path in GUIDES:
+        for number, code in enumerate(blocks(path, language, **settings), 1):
+            yield pytest.param(code, id=f"{path.stem}-{number}")
+
+
+def commands(code):
+    """The words after `p2o`, for each line that calls it."""
+    lines = code.replace("\\\n", "").splitlines()
+    return [shlex.split(line.partition(" | ")[0], comments=True)[1:] for line in lines if line.startswith("p2o ")]
 
 
 @pytest.fixture(autouse=True)
@@ -47,65 +56,40 @@ def test_a_python_example(code, capsys):
     assert "assert" in code or capsys.readouterr().out
 
 
-READMES = "README.md", "README.zh.md"
+@pytest.mark.parametrize("code", [*examples("python", runs=False)])
+def test_an_example_that_cannot_run_here_is_python(code):
+    compile(code, "example", "exec")
 
 
-def readme_code(name, language):
-    """Its lines, without comments."""
-    blocks = re.findall(
-        rf"^```{language}\n(.*?)^```", (ROOT / name).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    )
-    return [line.partition(" # ")[0].rstrip() for block in blocks for line in block.splitlines()]
+def test_each_command_on_a_model_of_the_readers_is_a_valid_call():
+    calls = [words for path in GUIDES for code in blocks(path, "text") for words in commands(code)]
+    assert len(calls) > 20
+    for words in calls:
+        assert arguments.parse(words).command == words[0]
 
 
 @pytest.mark.parametrize("language", ["sh", "python"])
-def test_both_readmes_have_the_same_commands(language):
-    assert readme_code("README.zh.md", language) == readme_code("README.md", language) != []
-
-
-def test_both_readmes_link_to_the_same_pages_and_to_each_other():
-    english, chinese = (set(re.findall(r"\]\((.*?)\)", (ROOT / name).read_text(encoding="utf-8"))) for name in READMES)
-    assert (english - chinese, chinese - english) == ({"README.zh.md"}, {"README.md"})
+def test_both_readmes_have_the_same_code(language):
+    english, chinese = (
+        [re.sub(r" +# .*", "", code) for code in blocks(ROOT / name, language)]
+        for name in ("README.md", "README.zh.md")
+    )
+    assert english == chinese != []
 
 
 def test_the_readmes_commands(segmenter):
-    """`scripts/test` has done the installing, and is what runs this."""
-    replace_in_graph(segmenter, '"image"', '"x"')
-    shutil.make_archive("det_infer", "tar", ".", segmenter)
-    for stem in ("inference", "model"):
-        for suffix in (".json", ".pdiparams"):
-            shutil.copy(segmenter / f"model{suffix}", stem + suffix)
-    commands = [part for line in readme_code("README.md", "sh") for part in line.split(" && ")]
-    ours = [shlex.split(command)[1:] for command in commands if re.match(r"(\.venv/bin/)?p2o ", command)]
-    assert len(ours) == len(
-        [command for command in commands if not re.search(r"-m venv|pip install|scripts/test", command)]
-    )
-    for words in ours:
+    """A tiny model stands in for each download. `scripts/check_paddle_tools.py` goes on to read the text."""
+    shell = "".join(blocks(ROOT / "README.md", "sh"))
+    for name in re.findall(r"\$url/(\S+)\.tar", shell):
+        shutil.make_archive(name, "tar", ".", segmenter)
+    for words in commands(shell):
         assert cli(*words).stdout
-    exec("\n".join(readme_code("README.md", "python")), {"paddle": paddle, "layer": paddle.nn.Conv2D(3, 4, 3)})
-    assert [node.op_type for node in onnx.load("out.onnx").graph.node] == ["Conv"]
+    (python,) = blocks(ROOT / "README.md", "python")
+    folders = re.findall(r'_dir="(.*)"', python)
+    assert len(folders) == 2 and all(Path(folder, "inference.onnx").is_file() for folder in folders)
 
 
 @pytest.mark.parametrize("command", ["convert", "inspect", "verify"])
-def test_usage_names_every_option(command):
-    flags = set(re.findall(r"--[a-z0-9-]+", cli(command, "--help").stdout)) - {"--output"}
-    assert [flag for flag in flags if flag not in page("usage.md")] == []
-
-
-def test_the_tables_of_options_are_current():
-    render = runpy.run_path(ROOT / "scripts/option_docs.py")["render"]
-    assert "`--fp16`" in render(re.sub(r"(?m)^\| `--.*\n", "", page("usage.md")))
-    assert render(page("usage.md")) == page("usage.md"), "run scripts/option_docs.py"
-
-
-def test_usage_names_every_field():
-    for result in (getattr(p2o, name) for name in p2o.__all__):
-        if dataclasses.is_dataclass(result):
-            (row,) = re.findall(rf"^\| `{result.__name__}` .*", page("usage.md"), re.MULTILINE)
-            assert [field for field in result.__annotations__ if f"`{field}`" not in row] == []
-
-
-def test_the_table_names_every_paddle2onnx_flag():
-    parsers = other_converters._paddle2onnx_parser(), other_converters._older_flags_parser()
-    flags = {flag for parser in parsers for flag in parser._option_string_actions} - {"-h", "--help"}
-    assert [flag for flag in flags if f"`{flag}`" not in page("from-paddle2onnx.md")] == []
+def test_the_help_of_each_option_is_one_sentence(command):
+    declared = arguments.parse([command, "model", *["file"] * (command == "verify")]).declared
+    assert [name for name, option in declared.items() if ". " in option.meaning] == []

@@ -95,6 +95,11 @@ def test_every_rule_says_what_it_does():
     assert undocumented == []
 
 
+def test_every_rule_is_in_the_reference():
+    page = (SOURCE.parents[2] / "docs/rules.md").read_text(encoding="utf-8")
+    assert [rule for rule in RULES if f"| `{rule}` |" not in page] == [], "run: python scripts/rule_docs.py"
+
+
 def test_only_four_files_lie_at_the_root():
     assert {path.name for path in ALL if len(path.parts) == 1} == {"lib.rs", "config.rs", "problem.rs", "pipeline.rs"}
 

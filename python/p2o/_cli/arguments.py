@@ -22,14 +22,14 @@ exit status: 0 done, 1 refused or not equal, 2 a wrong call"""
 
 _CONVERT_EXAMPLES = """examples:
   p2o convert inference.json -o model.onnx
-  p2o convert model_folder --verify
   p2o convert det_infer.tar rec_infer.tar -o onnx/
-  p2o convert inference.json --input-shape x=1,3,640,640 --opset 13
-  p2o convert inference.json --input-shape batch,3,h,w --rename x=image --fp16
-  p2o convert inference.json --metadata character=@dictionary.txt"""
+  p2o convert model_folder --verify --inputs photo.jpg
+  p2o convert model_folder --input-shape x=1,3,640,640 --target rknn
+  p2o convert model_folder --int8 --inputs pictures/
+  p2o convert model_folder --pixels nhwc --mean 127.5 --std 127.5"""
 
-_OUTPUT_HELP = """A file, or DIR/ for DIR/inference.onnx with the model's other files beside it. Several models each get
-a folder in DIR. Default: MODEL's name with .onnx."""
+_MODEL_HELP = "The saved model: its folder, an archive of that, or its .json or .pdmodel file."
+_OUTPUT_HELP = "The ONNX file, or DIR/ for a folder with the model's settings too; by default, beside the model."
 
 _INSPECT_EXAMPLES = """examples:
   p2o inspect inference.json
@@ -37,6 +37,7 @@ _INSPECT_EXAMPLES = """examples:
 
 _VERIFY_EXAMPLES = """examples:
   p2o verify inference.json model.onnx
+  p2o verify inference.json model.onnx --inputs photo.jpg
   p2o verify inference.json model.onnx --input-shape x=1,3,640,640 --tolerance 1e-3
   p2o verify inference.json model.onnx --inputs image=image.npy --inputs scale_factor=scale.npy"""
 
@@ -44,12 +45,12 @@ _OPERANDS = {"convert": "MODEL... [-o OUT]", "inspect": "MODEL", "verify": "MODE
 
 # The groups of --help, each with patterns for its keywords, most used first. The last takes all that are left.
 _GROUPS = {
+    "output": ["rename", "outputs", "metadata", "external_data"],
     "shapes": ["input_shapes", "*_nms"],
     "target": ["target", "provider", "opset"],
-    "precision": ["fp16*", "int[0-9]*", "*fp32"],
+    "precision": ["fp16", "int8", "*_within", "*_weights", "*fp32"],
     "preprocessing": ["pixels", "mean", "std", "swap_channels"],
     "checking": ["verify", "inputs", "tolerance", "seed", "check"],
-    "output": ["rename", "outputs", "metadata", "external_data"],
     "other": ["*"],
 }
 
@@ -91,35 +92,35 @@ def _parser() -> Parser:
         options = declared(keywords) if keywords else {}
         subparser.set_defaults(run=getattr(commands, name), declared=options, warnings=[], lowest_opset=None)
         if keywords:
-            forms = "A .json or .pdmodel file, the prefix given to jit.save, or a folder or an archive with one model."
             subparser.usage = "%(prog)s " + _OPERANDS[name] + " [options]"
-            subparser.add_argument("model", metavar="MODEL", help=forms, nargs="+" if name == "convert" else None)
+            subparser.add_argument("model", metavar="MODEL", help=_MODEL_HELP, nargs="+" if name == "convert" else None)
+        groups = {title: subparser.add_argument_group(title) for title in _GROUPS}
         if name == "convert":
-            subparser.add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
+            groups["output"].add_argument("-o", "--output", metavar="OUT", help=_OUTPUT_HELP)
             subparser.add_argument("-q", "--quiet", action="store_true", help="Prints only warnings and errors.")
         subparser.add_argument("--json", action="store_true", help="Prints the result as JSON.")
-        _add_options(subparser, options)
+        _add_options(groups, options)
         return subparser
 
     command("convert", "convert a saved Paddle model to ONNX", _CONVERT_EXAMPLES, ConvertKeywords)
     inspect = command(
         "inspect", "describe a Paddle model, and what would be refused", _INSPECT_EXAMPLES, InspectKeywords
     )
-    inspect.add_argument("--values", action="store_true", help="Also lists the inner values, which --outputs can name.")
+    inspect.add_argument("--values", action="store_true", help="Also lists the inner values, for convert --outputs.")
     verify = command(
         "verify", "compare an ONNX file, from any converter, with Paddle", _VERIFY_EXAMPLES, VerifyKeywords
     )
     verify.add_argument("onnx", metavar="ONNX", help="The ONNX file.")
     ops = command("ops", "list the supported ops, and why the others are not", "example:\n  p2o ops | grep pool")
-    ops.add_argument("--refused", action="store_true", help="Lists only the ops that are not supported, also in JSON.")
-    command("targets", "list what --target can name, and what each cannot run", "example:\n  p2o targets --json")
+    ops.add_argument("--refused", action="store_true", help="Lists only the ops that are not supported.")
+    command("targets", "list the runtimes for --target, and what each cannot run", "example:\n  p2o targets --json")
     return parser
 
 
-def _add_options(parser: Parser, options: dict[str, Option]) -> None:
+def _add_options(groups: dict[str, argparse._ArgumentGroup], options: dict[str, Option]) -> None:
     left = {keyword: option for keyword, option in options.items() if option.usage}
     for title, patterns in _GROUPS.items():
-        group = parser.add_argument_group(title)
+        group = groups[title]
         for pattern in patterns:
             for keyword in fnmatch.filter(left, pattern):
                 option = left.pop(keyword)

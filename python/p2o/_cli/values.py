@@ -110,5 +110,5 @@ _PARSERS: dict[str, Callable[[list[str]], object]] = {
     "OLD=NEW": _renamings,
     "KEY=VALUE": _metadata,
     "NAME=DIMS": _shapes,
-    "[NAME=]FILE": _inputs,
+    "PATH": _inputs,
 }

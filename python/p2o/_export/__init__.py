@@ -25,11 +25,23 @@ def export(
 ) -> Report:
     """Export a `paddle.nn.Layer` in eval mode, and leave it and Paddle as they were.
 
+    Paddle's tracing can lose a write in place, such as `y.add_(x)`. So the saved program and the layer both run, on the
+    example tensors and on made-up inputs, and the export is refused if they differ by more than 1e-4, or by 2e-2 in
+    float16 or on an accelerator. A branch that these inputs do not take is not compared. If they cannot run at all, the
+    report has a warning; give example tensors then.
+
+    It also guards against three faults of `paddle.jit.save` in Paddle 3.3.1, which can crash on a loop that defines a
+    variable, can crash after an earlier save has failed, and saves `return x + 1` as `return x`.
+
+    Several threads may export at once, and take turns. Paddle has one name generator for the process, so do not build
+    layers in one thread while another exports.
+
     Args:
         layer: The model.
         output: The ONNX file to write.
         input_spec: For each argument of `forward`, an `InputSpec`, or an example tensor or array whose sizes are then
-            fixed. May be left out if `forward` has one from `paddle.jit.to_static`.
+            fixed. May be left out if `forward` has one from `paddle.jit.to_static`. An input without a name takes the
+            argument's, and one that no output needs stays an input.
     """
     chosen = checked(ExportKeywords, options)
     path = checked_path("output", output)

@@ -27,6 +27,7 @@ from .._runtimes.paths import on_disk
 from .._runtimes.runtime import Runtime
 from .._sources import Source, checked_path, opened, temporary_folder
 from . import first_difference, given_inputs
+from .advice import remedy
 from .input_rounds import input_rounds
 from .judging import Judge
 from .pairing import pair
@@ -42,11 +43,45 @@ if TYPE_CHECKING:
 def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[VerifyKeywords]) -> Verification:
     """Run Paddle and the target's runtime on the same inputs, and compare. The ONNX file may be from any converter.
 
-    A mismatch is a result that is not `ok`. `ConversionError` means that nothing could be compared.
+    A mismatch is a result that is not `ok`. `ConversionError` means that nothing could be compared. Inputs and outputs
+    are paired by name, or else by position.
+
+    Each side runs in a child process. Paddle runs its plain CPU kernels in the saved order, since its executor can
+    otherwise read a list before a nested loop has filled it. Where Paddle 3 leaves the order of equal values open, it
+    is made to compute the stable order. Outside eager mode its `dequantize_linear` runs the wrong kernel, so it gets
+    the older ops that compute the same as eager mode. OpenVINO, MNN and ncnn run without half precision, and MNN
+    without its larger Winograd tiles, which lose digits.
+
+    A picture is turned upright, put on white, and prepared by the steps of `inference.yml`. Without such steps it is
+    resized, to the fixed size if there is one, and else to multiples of 32 and at most 960 a side. It is then
+    normalized as `inference.yml` says, or to the range from -1 to 1. Other inputs may be left out beside a picture.
+    Those, and all inputs if none is given, are made up from the seed:
+
+    - Images are smooth blotches with some grain, and other floats are standard normal.
+    - Indices stay within the table that they index. Other integers are 0 or 1, and uint8 is 0 to 255.
+    - Integer masks are ones with one padded row, `im_shape` is the image's size, and `scale_factor` is 1.
+    - A cache holds 5 positions, then 3, then none. A mask covers them, and position ids follow them.
+    - Unknown sizes are batch 1 at 64x96 or length 8, and then batch 2 at 160x128 or length 13. If Paddle rejects those,
+      squares of 224, 320 and 640 are tried. Where the file has a freed batch, Paddle runs once for each part.
+
+    An output is no evidence where Paddle's answer is empty, near zero (under 0.01 from a sigmoid, else under 1e-6),
+    saturated (within 1% of the ends of its range) or flat (spread over less than 0.1% of its magnitude, or ten times
+    the error). Drawn text, drawn shapes and other scales are tried then. An output is excused if it depends on no
+    input's values, or if your own inputs wake another float output.
+
+    Some errors over the default tolerance are allowed, and the result says so:
+
+    - Where a model magnifies rounding: ten times what Paddle's own answer moves when the inputs change in their last
+      bit, up to 5e-2 and a tenth of the output's spread.
+    - ONNX Runtime's sigmoid is off by about 1e-7 however small its result, so that magnitude counts as at least 0.01.
+    - In a quantized model, a value on a tie may round either way. The file then runs again, with each layer given
+      Paddle's quantized values, and may differ only on ties. Another converter's file, whose inner values cannot be
+      paired, is allowed three times what a few ties move Paddle's own answer.
+    - Among 20 or more detections of an image, the last may be another one whose score is within the tolerance.
 
     Args:
         model: As for `convert`.
-        onnx: An ONNX file, or a ModelProto.
+        onnx: An ONNX file, a folder with `inference.onnx`, or a ModelProto.
     """
     chosen = checked(VerifyKeywords, options)
     _check_numbers(chosen)
@@ -89,8 +124,8 @@ def verify_conversion(source: Source, written: str | bytes, options: Options) ->
             problems.append(Problem(code="mismatch", message=f"{message}: {describe_error(output)}"))
     if first := result.first_difference:
         problems.append(Problem(code="mismatch", message=describe_difference(first), op=first.op, layer=first.layer))
-    advice = "to look closer, convert without --verify and run `p2o verify`"
-    problems[-1].help = "; ".join([*result.notes, advice]) if source.model.is_paddle2 else advice
+    # The last note is the remedy. For an old model, the others may say that Paddle 3 computes it differently.
+    problems[-1].help = "; ".join(result.notes if source.model.is_paddle2 else result.notes[-1:])
     raise ConversionError(problems)
 
 
@@ -133,6 +168,8 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
     if not verification.ok and (caveat := paddle.caveat(model["op_counts"])):
         verification.notes.append(caveat)
     verification.notes += onnx.notes
+    if not verification.ok and file.is_ours:
+        verification.notes.append(remedy(file, options, verification))
     verification.runtime = runtime.title
     return verification
 

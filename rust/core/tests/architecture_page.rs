@@ -12,7 +12,7 @@ fn each_graph_on_the_page_is_printed_after_some_pass() {
     let printed = p2o_core::load(graph, Some(weights)).unwrap().print_passes(&Config::default()).unwrap();
     let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap().replace('\r', "");
     let shown: Vec<_> = page.split("```text\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert_eq!(shown.len(), 3);
+    assert_eq!(shown.len(), 2);
     for graph in shown {
         assert!(printed.iter().any(|(_, text)| text.trim() == graph.trim()), "no pass gives\n{graph}");
     }

@@ -1,4 +1,4 @@
-"""Random Paddle programs, converted and compared with Paddle. docs/random-programs.md is the manual."""
+"""Random Paddle programs, converted and compared with Paddle. docs/testing.md is the manual."""
 
 import os
 

@@ -1,5 +1,5 @@
 //! What Paddle's kernels compute along one spatial axis. Each formula is written once, over [`Dim`]: on known sizes
-//! it gives numbers, and on unknown ones, nodes. `docs/windows.md` states the rules.
+//! it gives numbers, and on unknown ones, nodes. `docs/pools-and-convolutions.md` states the rules.
 
 mod border;
 mod cells;

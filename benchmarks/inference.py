@@ -8,6 +8,7 @@ import shlex
 import statistics
 import subprocess
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -92,10 +93,12 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help="default: all")
     arguments = parser.parse_args()
     gains: dict[str, float] = {}
+    right: Counter[str] = Counter()
     print("| Model | p2o | Fastest other file | Times as fast |\n| --- | --- | --- | --- |")
     for name in arguments.models or sorted(case.parent.name for case in arguments.zoo.glob("*/ref.npz")):
         with tempfile.TemporaryDirectory() as scratch:
             seconds = measure(arguments.zoo / name, Path(scratch, "model.onnx"), arguments)
+        right.update(seconds.keys())
         if "p2o" not in seconds or len(seconds) < 2:
             print(f"| `{name}` | right: {', '.join(seconds) or 'none'} | | |", flush=True)
             continue
@@ -104,8 +107,9 @@ def main() -> None:
         theirs = seconds[other]
         gains[name] = theirs / ours
         print(f"| `{name}` | {ours * 1e3:.2f} ms | {theirs * 1e3:.2f} ms, {other} | {gains[name]:.2f} |", flush=True)
+    print("\nRight files:", ", ".join(f"{name} {count}" for name, count in right.items()))
     if gains:
-        print(f"\n{len(gains)} models: geometric mean {statistics.geometric_mean(gains.values()):.3f}")
+        print(f"{len(gains)} models: geometric mean {statistics.geometric_mean(gains.values()):.3f}")
     if arguments.plot:
         from plot import draw_ratios
 

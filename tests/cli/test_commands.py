@@ -189,7 +189,7 @@ def test_converting_imports_only_the_standard_library(classifier):
 @pytest.mark.parametrize(
     ("absent", "words", "package"),
     [
-        ("paddle", "convert classifier --verify", "paddlepaddle"),
+        ("paddle", "convert classifier --verify", "paddlepaddle setuptools"),
         ("onnxruntime", "verify classifier classifier.onnx", "onnxruntime"),
     ],
 )
@@ -228,3 +228,16 @@ def test_paddle2onnxs_form_may_raise_the_opset_and_says_so(classifier):
     assert f"raised from 9 to {lowest}" in cli(*words).stdout
     assert "opset-too-low" in cli(*words, "--enable_auto_update_opset", "False", status=1).stderr
     assert "raised from 7 to 9" in cli("-m", classifier, "-s", "out.onnx", "-ov", "7").stdout
+
+
+def test_the_many_nodes_of_one_refused_op_make_one_message():
+    import paddle
+
+    class Suppress(paddle.nn.Layer):
+        def forward(self, boxes, scores):
+            return paddle._C_ops.multiclass_nms3(boxes, scores, None, 0.1, 10, 5, 0.5, True, 1.0, -1)[0]
+
+    model = save(Suppress(), Path("nms"), ([1, 20, 4], "float32", "boxes"), ([1, 3, 20], "float32", "scores"))
+    done = cli("convert", model, "--target", "ncnn", "--json", status=1)
+    problems = json.loads(done.stdout)["problems"]
+    assert done.stderr.count("error[") == 1 and f"{len(problems) - 1} more problems" in done.stderr

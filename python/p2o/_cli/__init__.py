@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from .._errors import ConversionError, refusal
-from . import arguments, other_converters, terminal
+from . import arguments, other_converters, summaries, terminal
 
 DONE, REFUSED, WRONG_CALL = 0, 1, 2
 
@@ -44,7 +44,7 @@ def _run(words: list[str]) -> int:
             raise
         advice = "report this as a fault in p2o, with the output of a run with P2O_TRACEBACK=1"
         error = refusal("internal", f"{type(fault).__name__}: {fault}", advice)
-    terminal.tell(str(error))
+    terminal.tell(summaries.of_problems(error.problems))
     if "--json" in words:
         with suppress(ConversionError):  # standard output is full
             terminal.show(terminal.as_json({"problems": error.problems}))

@@ -44,7 +44,7 @@ def _convert_each(call: Namespace, options: Options) -> bool:
         try:
             report = _convert(call, model, output, options)
         except ConversionError as error:
-            terminal.tell(f"{escaped(shortened(model))} is not converted:\n{error}")
+            terminal.tell(f"{escaped(shortened(model))} is not converted:\n{summaries.of_problems(error.problems)}")
             results.append({"model": model, "problems": error.problems})
             continue
         results.append({"model": model, "problems": [], **vars(report)})

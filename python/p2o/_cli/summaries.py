@@ -5,12 +5,30 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from .._errors import escaped
+from .._errors import Problem, escaped
 from .._results import Inspection, Reduction, Report, RuleRecord, Tensor, Verification
 from .text import byte_size, counted, table, tensor_type
 
 if TYPE_CHECKING:
     from .._core import OpFields, TargetFields, UnconvertedFields
+
+
+_MOST_ALIKE = 3
+
+
+def of_problems(problems: list[Problem]) -> str:
+    """One Paddle op can become many nodes that a target lacks. Where one remedy serves them all, the first is enough."""
+    groups: dict[object, list[Problem]] = {}
+    for at, problem in enumerate(problems):
+        cause = at if problem.index is None else (problem.code, problem.index, problem.help)
+        groups.setdefault(cause, []).append(problem)
+    lines = []
+    for alike in groups.values():
+        if len(alike) > _MOST_ALIKE:
+            lines += [str(alike[0]), f"  note: this op has {len(alike) - 1} more problems like it, which --json lists"]
+        else:
+            lines += map(str, alike)
+    return "\n".join(lines)
 
 
 def of_report(report: Report) -> str:
@@ -67,7 +85,7 @@ def of_inspection(found: Inspection, *, with_values: bool) -> str:
     else:
         lines.append(f"--values lists the {counted(len(found.values), 'inner value')} that --outputs can name.")
     if found.problems:
-        lines += ["A conversion would be refused:", *map(str, found.problems)]
+        lines += ["A conversion would be refused:", of_problems(found.problems)]
     else:
         lines.append(f"It converts; the lowest opset is {found.lowest_opset}.")
     return "\n".join(lines)

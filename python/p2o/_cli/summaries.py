@@ -17,7 +17,7 @@ _MOST_ALIKE = 3
 
 
 def of_problems(problems: list[Problem]) -> str:
-    """One Paddle op can become many nodes that a target lacks. Where one remedy serves them all, the first is enough."""
+    """One Paddle op can become many nodes that a target lacks. If one remedy serves all, the first is enough."""
     groups: dict[object, list[Problem]] = {}
     for at, problem in enumerate(problems):
         cause = at if problem.index is None else (problem.code, problem.index, problem.help)

@@ -61,6 +61,10 @@ test_other_moves = table(
 
 test_sums = table(
     einsum=on_shapes(lambda x: paddle.einsum("bij,bkj->bik", x, x), *ONE_ZERO, (2, 3, 0)),
+    einsum_of_a_known_zero=case(
+        lambda x, y: paddle.einsum("...i,ij->...j", x, y), fixed(floats(2, 0, 1), 0, 1, 2), fixed(floats(1, 3), 0)
+    ),
+    lengths=on_shapes(lambda x: [paddle.linalg.vector_norm(x, p, 1) for p in (np.inf, -np.inf, -2, 0, 3)], *ONE_ZERO),
     distance=on_shapes(lambda x: paddle.dist(x, x * 2, float("inf")), *ONE_ZERO),
     instance_norm=on_shapes(lambda x: F.instance_norm(x * x), *IMAGES, known=[1]),
     gumbel=on_shapes(lambda x: F.gumbel_softmax(x, hard=True).sum(-1), *ONE_ZERO, (2, 3, 0), newest_opset=21),

@@ -22,6 +22,15 @@ def closely(function, *inputs):
     return case(function, *inputs, compare=each_element, dynamic=False)
 
 
+def through_an_array(x):
+    def step(turn, array):
+        return turn + 1, paddle.tensor.array_write(x * (turn + 1).astype("float32"), turn, array)
+
+    start = [paddle.zeros([], "int64"), paddle.tensor.create_array("float32")]
+    _, array = nn.while_loop(lambda turn, _: turn < 2, step, start)
+    return paddle.tensor.manipulation.tensor_array_to_tensor(array, 0)[0]
+
+
 def amplified(x):
     return [x.log(), 1 / x, x.rsqrt(), x**0.1, x / x.sum(-1, keepdim=True), x > 0, (x.T * 3 + 1e-12).log()]
 
@@ -39,6 +48,7 @@ test_near_zero = table(
     mean_of_silu=closely(lambda x: 1 / F.silu(x).abs().mean(-1), LOW),
     silu_rounded_down=closely(lambda x: F.silu(x).floor(), LOW),
     remainder_of_mish=closely(lambda x: F.mish(x) % 3, LOW),
+    mish_through_an_array=closely(lambda x: through_an_array(F.mish(x)).sign(), LOW),
     sigmoids_compared=closely(lambda x: F.sigmoid(x) > F.sigmoid(x - 1), LOW),
     running_maximum_of_mish=closely(lambda x: paddle.cummax(F.mish(x), -1)[1], LOW),
     least_of_a_softmax=closely(lambda x: F.softmax(x).argmin(-1), np.float32([[0, -70, -90]])),

@@ -13,19 +13,20 @@ class Oddity(Flag):
     HOLLOW = auto()  # empty on another axis than the first
     HUGE = auto()  # a finite number whose square overflows, or soon will
     INFINITE = auto()
+    UNBOUNDED = auto()  # infinite upwards
     NAN = auto()
 
 
-EMPTY, HOLLOW, HUGE, INFINITE, NAN = Oddity
+EMPTY, HOLLOW, HUGE, INFINITE, UNBOUNDED, NAN = Oddity
 NOT_FINITE = INFINITE | NAN
 EXTREME = HUGE | NOT_FINITE
 HUGE_FROM = {"float16": 100, "float32": 1e12, "float64": 1e100}
 
 # A pattern for the step's code, the operands, and why Paddle has no one answer for them.
 NO_ONE_ANSWER = [
-    (r"\bsqrt", INFINITE, "its vector kernel gives NaN for the root of infinity, and its scalar one infinity"),
+    (r"\bsqrt|'fro'", INFINITE, "its vector kernel gives NaN for the root of infinity, and its scalar one infinity"),
     (r"pow\(|\*\*", INFINITE, "its vector kernel drops the sign of a power of -inf, and its scalar one does not"),
-    (r"softmax|cross_entropy\(", NAN, "its vector and scalar kernels pass over a NaN in different ways"),
+    (r"softmax|cross_entropy\(", NAN | UNBOUNDED, "its vector kernel gives equal shares, and its scalar one NaN"),
     (r"max_pool|roi_pool|maxout|(norm|dist)\(.*inf", NAN, "whether a NaN wins a maximum depends on its place"),
     (r"segment_m[ai]|_recv\(.*'m[ai]", NAN, "the same holds for the maximum of a node's messages"),
     (r"unique|median|mode\(|searchsorted|nms|proposals|viterbi", NAN, "it sorts by a comparison that NaN breaks"),
@@ -70,6 +71,8 @@ def oddities(array):
         found |= NAN
     if np.isinf(sizes).any():
         found |= INFINITE
+    if np.isposinf(array).any():
+        found |= UNBOUNDED
     if (sizes[np.isfinite(sizes)] >= huge).any():
         found |= HUGE
     return found

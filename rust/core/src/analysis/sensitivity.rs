@@ -105,6 +105,7 @@ fn keeps_small(node: &NodeRef, operand: Val, how: Exposure) -> Option<Exposure> 
         (Mul, _) if node.operands().any(|other| other != operand && may_be_large(other)) => Some(Exposure::Alone),
         (Add | Sub | Sum | Mul | Div | Pow | Neg | Abs | Cast | Concat | ReduceProd, _) => Some(how),
         (ScatterND | ScatterElements | LeakyRelu | PRelu | ThresholdedRelu | HardSwish | Softsign, _) => Some(how),
+        (SequenceConstruct | SequenceInsert | SequenceErase | SequenceAt | ConcatFromSequence, _) => Some(how),
         (Erf | Sin | Sinh | Tan | Tanh | Asin | Asinh | Atan | Atanh, _) => Some(how),
         (op, _) => op.is(SELECTS).then_some(how),
     }

@@ -57,6 +57,11 @@ impl<'g> Val<'g> {
 
     /// Reshapes to exactly these sizes: a size of 0 is 0, also at run time. One of them may be a known -1.
     pub fn reshape_to(self, dims: &[Dim<'g>]) -> Val<'g> {
+        let is_computed = |dim: &Dim| dim.known().is_none();
+        // A runtime may put a -1 for a computed size, which says nothing beside a 0.
+        if dims.contains(&Dim::Known(0)) && dims.iter().any(is_computed) && !dims.contains(&Dim::Known(-1)) {
+            return self.graph().fill(self.graph().sizes(dims), self.like(0));
+        }
         let input_shape = self.ty().shape.unwrap_or_default();
         let may_copy_wrongly =
             |(axis, &dim): (usize, &Dim)| !is_positive(dim) && input_shape.get(axis) != Some(&dim.extent());

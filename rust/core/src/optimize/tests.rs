@@ -173,7 +173,7 @@ snapshots! {
         alone: |g| image(g).reshape(&[4, 64]) => "there is nothing to join or to make constant";
         two_computed: |g| exactly(input(g, &[-1, -1, 3]), &[1, 0, 2]) => "more than one size is computed";
         maybe_empty: |g| exactly(input(g, &[-1, -1, 3]), &[0, 2, 1]) => "a copied size may be 0";
-        empty: |g| exactly(input(g, &[-1, 0, 3]), &[1, 2, 0]) => "a 0 in the target would copy a size";
+        empty: |g| { let x = input(g, &[-1, 0, 3]); x.with(Reshape, g.sizes(&[3.into(), 0.into(), x.dim(0).unwrap()])) } => "a 0 in the target would copy a size";
     }
 
     fold_into_convolution {

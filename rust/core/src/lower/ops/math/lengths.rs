@@ -38,8 +38,12 @@ fn whole_length(x: Val, order: f64) -> Result<Val> {
 fn distance<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = op.tensors()?;
     let difference = x - y;
-    let length = whole_length(difference, op.attr("p")?)?;
-    Ok(if may_be_empty(difference) { difference.apply(Size).equal(0).select(length.like(0), length) } else { length })
+    Ok(zero_if_empty(whole_length(difference, op.attr("p")?)?, difference))
+}
+
+/// Paddle's length of no elements is 0 in every order.
+fn zero_if_empty<'g>(length: Val<'g>, x: Val<'g>) -> Val<'g> {
+    if may_be_empty(x) { x.apply(Size).equal(0).select(length.like(0), length) } else { length }
 }
 
 fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -59,7 +63,9 @@ fn p_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         }));
     }
     let axes = if is_whole { all_axes(x)? } else { reduced_axes(op, x, &[axis])? };
-    Ok(length(x, order, &axes, keep))
+    let length = length(x, order, &axes, keep);
+    let is_sum = (0.0..f64::INFINITY).contains(&order);
+    Ok(if is_sum { length } else { zero_if_empty(length, x) })
 }
 
 fn frobenius_norm<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import onnx
 import onnxruntime
-from p2o._runtimes import RUNTIMES
+from p2o._runtimes import RUNTIMES, providers
 
 LEVELS = onnxruntime.GraphOptimizationLevel
 
@@ -22,6 +22,11 @@ def _onnxruntime(level, path, feeds):
 
 optimised = partial(_onnxruntime, LEVELS.ORT_ENABLE_ALL)
 unoptimised = partial(_onnxruntime, LEVELS.ORT_DISABLE_ALL)
+
+
+def on_webgpu(path, feeds):
+    session = providers.load("WebGpuExecutionProvider", path, "")
+    return [session(None, feed) for feed in feeds]
 
 
 def of_target(path, feeds):

@@ -16,4 +16,4 @@ pub use emptiness::Emptiness;
 pub use overshoot::Overshoot;
 pub use sensitivity::{NearZeroError, Sensitivity};
 pub use size_names::size_names;
-pub use value_ranges::{ValueRange, ValueRanges, most_terms};
+pub use value_ranges::{ValueRange, ValueRanges, most_terms, searched_size};

@@ -201,6 +201,13 @@ snapshots! {
         of_integers: |g| either(|| vec![sizes(g, 2)], || either(|| vec![sizes(g, 2)], || vec![-sizes(g, 2)], g), g) => "the branch does not choose boxes";
     }
 
+    slice_after_flip {
+        from_the_middle: |g| matrix(g).slice_axes(&[1], &[2.into()], &[(-9).into()], &[(-2).into()]);
+        from_before_the_start: |g| matrix(g).slice_axes(&[0, 1], &[1, -7].map(Dim::from), &[3, -9].map(Dim::from), &[1, -1].map(Dim::from));
+        flip: |g| matrix(g).slice_axes(&[1], &[(-1).into()], &[(-i64::MAX).into()], &[(-1).into()]) => "each backward axis is only flipped";
+        forwards: |g| matrix(g).slice(0, 1, i64::MAX) => "the slice has no known steps";
+    }
+
     bound_backward_slice {
         huge_end: |g| backwards(g, i64::MAX);
         forwards: |g| matrix(g).slice(0, 1, i64::MAX) => "the slice goes forwards";
@@ -249,7 +256,9 @@ snapshots! {
 
     branch_as_loops {
         found_or_none: |g| { let x = matrix(g); either(|| vec![x.apply(Relu).apply(NonZero)], || vec![x.apply(NonZero)], g) };
-        of_floats: |g| either(|| vec![matrix(g)], || vec![matrix(g)], g) => "each result has a fixed size, or is computed on a GPU";
+        of_floats: |g| either(|| vec![matrix(g)], || vec![matrix(g)], g) => "each result is computed on a GPU";
+        of_integers: |g| either(|| vec![sizes(g, 2)], || vec![sizes(g, 2)], g);
+        floats_from_sizes: |g| either(|| vec![input(g, &[-1]).shape_tensor().cast(F32) * 2.0], || vec![input(g, &[1])], g);
     }
 
     list_captures {
@@ -329,6 +338,12 @@ snapshots! {
         four: |g| conv(image(g)) => "the kernel reads these channels rightly";
     }
 
+    pad_both_ends {
+        pointwise: |g| window(Conv, &[image(g), weight(g, &[4, 4, 1, 1])], 0).kernel_shape([1, 1]).pads([0, 0, 1, 1]).emit();
+        whole_input: |g| filtered(Conv, input(g, &[1, 4, 3, 3])).pads([0, 0, 1, 2]).emit();
+        larger_input: |g| filtered(Conv, image(g)).pads([0, 0, 1, 1]).emit() => "it is not mistaken for a product";
+    }
+
     plain_transposed_convolution {
         long_stride: |g| filtered(ConvTranspose, input(g, &[1, 4, 2, 2])).strides([3, 3]).emit();
         plain: |g| filtered(ConvTranspose, image(g)).strides([2, 2]).emit() => "the convolution is plain";
@@ -391,7 +406,7 @@ snapshots! {
 
     log_softmax_by_its_formula {
         double: |g| g.node(LogSoftmax, [matrix(g).cast(F64)]).axis(1).emit();
-        single: |g| g.node(LogSoftmax, [matrix(g)]).axis(1).emit() => "the kernel for this type is right";
+        half: |g| g.node(LogSoftmax, [matrix(g).cast(F16)]).axis(1).emit() => "the formula would round after each step";
     }
 
     block_shared_gelu_fusion {
@@ -796,9 +811,18 @@ snapshots! {
         row_and_column: |g| { let place = best(matrix(g)); vec![place.with(Mod, 3), (place / 3).cast(F32)] };
         sliced_counts: |g| matrix(g).less(0).cast(I64).with(CumSum, g.int(1)).slice(1, 1, 3);
         lowest_bit: |g| sizes(g, 3).with(Mod, 2);
+        running_count: |g| (matrix(g).less(0).cast(I64).with(CumSum, g.int(1)) + 1).clip(2, i64::MAX);
+        choice_of_constants: |g| matrix(g).less(0).select(g.int(3), 5);
         root: |g| matrix(g).apply(Sqrt) => "the op has no narrower form";
         floats: |g| matrix(g) * 2.0 => "a GPU has the op for this type";
         given: |g| sizes(g, 3) * 2 => "an operand would have to be cast from int64";
         large: |g| best(matrix(g)) * g.int(1 << 40) => "a value may not fit";
+    }
+
+    compare_input_in_floats {
+        lengths: |g| g.ints(&[0, 1, 2]).less(sizes(g, 2).unsqueeze(&[1]));
+        floats: |g| matrix(g).less(0) => "no int64 is compared with a constant";
+        product: |g| (sizes(g, 2) * 2).less(3) => "it is not an input's";
+        large: |g| sizes(g, 2).less(1 << 24) => "float32 would round the constant";
     }
 }

@@ -22,6 +22,14 @@ pub fn most_terms(reduce: &Reduce) -> f64 {
     reduce.axes().as_ints().and_then(sizes).map_or(LARGEST_COUNT, |count| count.max(1) as f64)
 }
 
+/// For the positions that a `TopK`, `ArgMax` or `ArgMin` gives: the size of their axis, if it is known.
+pub fn searched_size(positions: Val) -> Option<i64> {
+    let node = positions.producer()?;
+    let sorted_axis = node.view::<TopK>().filter(|_| node.results()[1] == positions).map(|top| top.axis());
+    let axis = sorted_axis.or_else(|| node.view::<ArgExtreme>().map(|extreme| extreme.axis()))?;
+    node.x().known_size(axis).ok()
+}
+
 pub(super) fn result_range(node: &NodeRef, position: usize, ranges: &ValueRanges) -> ValueRange {
     let is_count = match node.op {
         Shape | Size | SequenceLength | NonZero | ArgMax | ArgMin | NonMaxSuppression | Multinomial => true,
@@ -29,10 +37,8 @@ pub(super) fn result_range(node: &NodeRef, position: usize, ranges: &ValueRanges
         _ => false,
     };
     if is_count {
-        let sorted_axis = node.view::<TopK>().map(|top| top.axis());
-        let axis = sorted_axis.or_else(|| node.view::<ArgExtreme>().map(|extreme| extreme.axis()));
-        let size = axis.and_then(|axis| node.x().known_size(axis).ok());
-        return size.map_or(COUNT, |size| ValueRange::whole(0.0, (size - 1).max(0) as f64));
+        return searched_size(node.results()[position])
+            .map_or(COUNT, |size| ValueRange::whole(0.0, (size - 1).max(0) as f64));
     }
     if let Some(guard) = node.view::<Guard>() {
         let is_needed = ranges.may_hold(guard.subject(), guard.hazards());
@@ -129,7 +135,11 @@ fn of_arithmetic(node: &NodeRef, a: ValueRange, b: ValueRange) -> Option<ValueRa
         Mod if b.low > 0.0 && (a.low >= 0.0 || !node.view::<Mod>()?.fmod()) => ValueRange::whole(0.0, b.high - 1.0),
         Mod => b.union(b.negated()),
         Pow => of_power(a, b),
-        ReduceSum | CumSum => a.summed(terms()),
+        ReduceSum => a.summed(terms()),
+        CumSum => {
+            let length = node.arg(1).as_int().and_then(|axis| node.x().known_size(axis).ok());
+            a.summed(length.map_or(LARGEST_COUNT, |length| length.max(1) as f64))
+        }
         ReduceMean => a.summed(1.0).with(Hazards::FRACTION),
         ReduceL1 | ReduceL2 | ReduceSumSquare => a.abs().within(0.0, INFINITY).with(Hazards::FRACTION),
         ReduceProd if node.x().holds_sizes() => COUNT,

@@ -25,9 +25,9 @@ pub fn sigmoid_by_its_formula<'g>(sigmoid: Sigmoid<'g>, sensitivity: &Sensitivit
     plan(move || Ok(((-sigmoid.x()).apply(Exp) + 1.0).apply(Reciprocal)))
 }
 
-/// Writes a float64 `LogSoftmax` as its formula.
+/// Writes a `LogSoftmax` as its formula.
 pub fn log_softmax_by_its_formula(node: LogSoftmax) -> Planned {
-    require(node.x().dtype() == DType::F64, "the kernel for this type is right")?;
+    require(node.x().dtype().bytes() >= 4, "the formula would round after each step")?;
     plan(move || {
         let shifted = node.x() - node.x().reduce(ReduceMax, &[node.axis()], true);
         Ok(shifted - shifted.apply(Exp).reduce(ReduceSum, &[node.axis()], true).apply(Log))

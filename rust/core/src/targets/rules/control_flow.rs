@@ -36,15 +36,12 @@ pub fn unroll_loop<'g>(node: Loop<'g>, runtime: &Runtime) -> Planned<'g> {
     })
 }
 
-/// Writes each side of a branch as a loop of one round or none, if a result of unknown size may come from the CPU.
+/// Writes each side of a branch as a loop of one round or none, if a result may come from the CPU.
 pub fn branch_as_loops(branch: If) -> Planned {
     let g = branch.g;
-    let is_at_risk = |val: Val| {
-        let stays_on_gpu = val.dtype().is_float() && val.producer().is_none_or(|producer| producer.op.is(HALF));
-        val.fixed_shape().is_none() && !stays_on_gpu && !val.ty().is_sequence
-    };
+    let is_at_risk = |val: Val| !val.ty().is_sequence && !stays_on_gpu(val);
     let mut outputs = branch.blocks.iter().flat_map(|(_, block)| &block.outputs);
-    require(outputs.any(|&id| is_at_risk(g.val(id))), "each result has a fixed size, or is computed on a GPU")?;
+    require(outputs.any(|&id| is_at_risk(g.val(id))), "each result is computed on a GPU")?;
     plan(move || {
         let [then, otherwise] = [0, 1].map(|side| branch.blocks[side].1.clone());
         let condition = branch.condition();
@@ -57,6 +54,14 @@ pub fn branch_as_loops(branch: If) -> Planned {
         };
         Ok(run_if(condition, then, fallback, Vec::from_iter(results.into_iter().map(Val::ty))))
     })
+}
+
+/// Whether common ops compute the value from a tensor of floats. Arithmetic on sizes goes to the CPU in any type.
+fn stays_on_gpu(val: Val) -> bool {
+    let source = val.ancestors(|op| op.is(HALF) && !op.is(WEIGHTED)).take(REACH).last().unwrap_or(val);
+    let is_from_floats = source.producer().is_none_or(|maker| maker.op != Cast && maker.op != ConstantOfShape);
+    let is_common = val.producer().is_none_or(|maker| maker.op.is(HALF));
+    matches!(val.dtype(), DType::F32 | DType::F16) && is_common && is_from_floats && source.dtype().is_float()
 }
 
 /// For a value that may be the placeholder. ONNX Runtime shares a buffer between values whose sizes have the same names.

@@ -99,3 +99,22 @@ pub fn pad_channels_of_threes(conv: Conv) -> Planned {
         Ok(conv.rebuild([Some(x), Some(filter), conv.bias()]).emit())
     })
 }
+
+/// Computes one more row at the start, and drops it, where a convolution that pads only at the end looks like a product
+/// of matrices: its kernel is one cell, or as large as its input.
+pub fn pad_both_ends(conv: Conv) -> Planned {
+    let kernel = conv.kernel_shape();
+    let strides = conv.strides();
+    let mut pads = conv.pads().unwrap_or(vec![0; 2 * kernel.len()]);
+    let (before, after) = pads.split_at(kernel.len());
+    let pads_only_end = before.iter().all(|&pad| pad == 0) && after.iter().any(|&pad| pad > 0);
+    let is_pointwise = kernel.iter().chain(&strides).all(|&size| size == 1);
+    let covers_input = (2..).zip(&kernel).all(|(axis, &size)| conv.x().known_size(axis).ok() == Some(size));
+    let is_product = conv.group() == 1 && kernel.len() <= 2 && (is_pointwise || covers_input);
+    require(pads_only_end && is_product, "it is not mistaken for a product")?;
+    plan(move || {
+        pads[0] = strides[0];
+        let longer = conv.rebuild(conv.args()).pads(pads).emit();
+        Ok(longer.slice(2, 1, i64::MAX).assume_shape(conv.result().shape()?))
+    })
+}

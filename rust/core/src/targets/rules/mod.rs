@@ -51,6 +51,7 @@ pub const BOUNDS: &[Rule<Overshoot>] = rules! { out_of_range::clip_to_bounds(ove
 /// Other forms for kernels that go wrong on large numbers, where those can occur.
 pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
     out_of_range::clip_far_grid(ranges),
+    out_of_range::sort_by_inner_keys(ranges),
     out_of_range::center_before_layer_norm(ranges),
     out_of_range::block_raw_norm_fusion(ranges),
     out_of_range::sum_integers_by_digits(ranges) for ReduceSum,
@@ -64,6 +65,7 @@ pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     both_sides::lift_top_k_from_branch,
     quantized::dequantize_lone_weight for MatMul | Gemm,
     nms::refresh_selection,
+    slices::slice_after_flip,
     slices::bound_backward_slice,
     resizes::resize_channels_first,
     scatters::scatter_sums_by_elements,
@@ -153,6 +155,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     scatters::scatter_by_coordinates,
     arithmetic::widen_dft,
     convolutions::pad_channels_of_threes,
+    convolutions::pad_both_ends,
     pads::crop_by_slice,
     pools::pad_map_to_window for MaxPool,
     pools::pool_volumes_as_one for MaxPool | AveragePool | GlobalMaxPool | GlobalAveragePool,
@@ -174,7 +177,10 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
 };
 
 /// Narrower integer types, where the values are known to fit.
-pub const NARROWINGS: &[Rule<ValueRanges>] = rules! { narrow_integers::narrow_integer_op(ranges), };
+pub const NARROWINGS: &[Rule<ValueRanges>] = rules! {
+    narrow_integers::narrow_integer_op(ranges),
+    narrow_integers::compare_input_in_floats(ranges) for Equal | Less | Greater | LessOrEqual | GreaterOrEqual,
+};
 
 /// What any other rule would undo or see through, and so comes after the casts.
 pub const FIXUPS: &[Rule<Runtime>] = rules! {

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::analysis::ValueRanges;
+use crate::analysis::{ValueRange, ValueRanges, searched_size};
 use crate::legalize::remainder_by_quotient;
 use crate::rewrite::prelude::*;
 
@@ -23,7 +23,8 @@ pub fn narrow_integer_op<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned
     require(is_to_be_changed, "a GPU has the op for this type")?;
     let keeps_low_bits = is_remainder_of_power_of_two(&node);
     let starts_narrow = |val: &Val| dtype == DType::I32 || narrow_source(*val).is_some() || keeps_low_bits;
-    let is_reached = data.iter().any(starts_narrow) && data.iter().all(|val| val.is_stored() || starts_narrow(val));
+    let is_reached = (node.op == Where || data.iter().any(starts_narrow))
+        && data.iter().all(|val| val.is_stored() || starts_narrow(val));
     let is_size_arithmetic = data.iter().any(|val| !val.is_stored() && val.holds_sizes());
     require(is_reached && !is_size_arithmetic, "an operand would have to be cast from int64")?;
 
@@ -31,17 +32,21 @@ pub fn narrow_integer_op<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned
     let is_data_result = move |position: usize| op != TopK || position == 0;
     let results = node.results().into_iter().enumerate();
     let integers = results.filter(|&(position, result)| is_data_result(position) && result.dtype() == dtype);
-    // What an op only moves must fit where it is picked. The analysis has not seen the casts that this pass made.
-    let operands = data.iter().filter(|_| op == TopK || !takes_only_floats).map(|&val| before_widening(val));
-    let all = operands.chain(integers.map(|(_, result)| result));
+    // What an op only moves must fit where it is picked, and a stored bound is clipped to fit.
+    let is_bound = move |val: Val| matches!(op, Clip | Min | Max) && val.as_constant().is_some();
+    let operands = data.iter().copied().filter(|&val| (op == TopK || !takes_only_floats) && !is_bound(val));
+    let mut all = operands.chain(integers.map(|(_, result)| result));
     let bounds = if takes_only_floats { WHOLE_FLOATS } else { INT32S };
-    let fits = all.map(|val| ranges.of(val)).all(|range| bounds.contains(&range.low) && bounds.contains(&range.high));
+    let fits = all.all(|val| lies_within(range_of(val, ranges), &bounds));
     require(fits || keeps_low_bits, "a value may not fit")?;
     let has_no_negatives = data.iter().all(|&val| ranges.of(val).low >= 0.0);
     plan(move || {
         let working = if takes_only_floats { DType::F32 } else { DType::I32 };
         let narrow = |(position, arg): (usize, Option<Val<'g>>)| {
-            let narrowed = |val: Val<'g>| if fits { in_int32(val) } else { val.cast(DType::I32) }.cast(working);
+            let narrowed = |val: Val<'g>| {
+                let val = if is_bound(val) { val.max(i64::from(i32::MIN)).min(i64::from(i32::MAX)) } else { val };
+                if fits { in_int32(val) } else { val.cast(DType::I32) }.cast(working)
+            };
             if positions.contains(&position) { arg.map(narrowed) } else { arg }
         };
         let operands = Vec::from_iter(args.into_iter().enumerate().map(narrow));
@@ -64,8 +69,37 @@ pub fn narrow_integer_op<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned
     })
 }
 
-fn before_widening(val: Val) -> Val {
-    val.made_by::<Cast>().map(|cast| cast.x()).filter(|x| x.dtype() == DType::I32).unwrap_or(val)
+/// Compares an input in int64 with small constants in float32, whose rounding keeps their order, as for a mask of lengths.
+pub fn compare_input_in_floats<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned<'g> {
+    let orders = [[node.arg(0), node.arg(1)], [node.arg(1), node.arg(0)]];
+    let sides = orders.into_iter().find(|[x, other]| x.dtype() == DType::I64 && other.is_stored());
+    let [x, stored] = sides.ok_or(Skip("no int64 is compared with a constant"))?;
+    let spreads = |op: OpType| matches!(op, Reshape | Squeeze | Unsqueeze | Expand | Tile);
+    let chain = Vec::from_iter(x.ancestors(spreads).take(REACH));
+    let source = chain.last().copied().filter(|source| source.is_input() && !node.g.is_nested());
+    let source = source.filter(|_| node.op != Equal || chain.len() > 1).ok_or(Skip("it is not an input's"))?;
+    require(ranges.of(stored).magnitude() < *WHOLE_FLOATS.end(), "float32 would round the constant")?;
+    plan(move || {
+        let moves = chain.iter().rev().filter_map(|val| val.producer());
+        let moved = moves.fold(source.cast(DType::F32), |floats, step| {
+            step.rebuild_on(floats).typed([step.result().ty().with_dtype(DType::F32)]).emit()
+        });
+        let operands = node.operands().map(|operand| if operand == x { moved } else { stored.cast(DType::F32) });
+        Ok(node.rebuild(operands).emit())
+    })
+}
+
+fn lies_within(range: ValueRange, bounds: &RangeInclusive<f64>) -> bool {
+    bounds.contains(&range.low) && bounds.contains(&range.high)
+}
+
+/// The analysis has not seen the casts and the sorts that this pass made.
+fn range_of(val: Val, ranges: &ValueRanges) -> ValueRange {
+    match narrow_source(val) {
+        Some(Source::Positions(size)) => ValueRange::whole(0.0, (size - 1) as f64),
+        Some(Source::Narrower(x)) if x.dtype() == DType::I32 => ranges.of(x),
+        _ => ranges.of(val),
+    }
 }
 
 /// The operands that hold the op's data, and not sizes, axes or indices.
@@ -106,9 +140,7 @@ fn narrow_source(val: Val) -> Option<Source> {
     if let Some(gather) = maker.view::<Gather>().filter(|_| x.is_stored()) {
         return (!gather.indices().holds_sizes()).then_some(Source::Table(gather));
     }
-    let sorted_axis = maker.view::<TopK>().filter(|_| maker.results()[1] == val).map(|top| top.axis());
-    let axis = sorted_axis.or_else(|| maker.view::<ArgExtreme>().map(|extreme| extreme.axis()))?;
-    x.known_size(axis).ok().filter(|size| (1..=MOST_POSITIONS).contains(size)).map(Source::Positions)
+    searched_size(val).filter(|size| (1..=MOST_POSITIONS).contains(size)).map(Source::Positions)
 }
 
 fn in_int32(val: Val) -> Val {

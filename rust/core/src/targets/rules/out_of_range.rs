@@ -40,6 +40,23 @@ pub fn clip_far_grid<'g>(node: GridSample<'g>, ranges: &ValueRanges) -> Planned<
     })
 }
 
+/// Sorts by keys that keep the order of the elements, but stay clear of the end of the floats that comes last.
+pub fn sort_by_inner_keys<'g>(top: TopK<'g>, ranges: &ValueRanges) -> Planned<'g> {
+    let x = top.x();
+    let last_infinity = if top.largest() { Hazards::NEG_INF } else { Hazards::POS_INF };
+    let may_reach_end = x.dtype() == DType::F32 && ranges.may_hold(x, last_infinity | Hazards::EXTREME);
+    require(may_reach_end, "no element lies at that end of float32")?;
+    plan(move || {
+        let beyond_halves = 0.75 * x.dtype().highest();
+        let half = x * 0.5;
+        let keys = if top.largest() { x.max(half).max(-beyond_halves) } else { x.min(half).min(beyond_halves) };
+        let [best, positions] = top.rebuild_on(keys).emit_n();
+        // Doubled, the key of an infinity overflows to it.
+        let values = if top.largest() { best.min(best * 2.0) } else { best.max(best * 2.0) };
+        Ok(vec![values, positions])
+    })
+}
+
 /// Subtracts each row's mean before a layer norm, which changes nothing but the rounding.
 pub fn center_before_layer_norm<'g>(norm: LayerNormalization<'g>, ranges: &ValueRanges) -> Planned<'g> {
     let x = norm.x();
@@ -161,6 +178,10 @@ mod tests {
         x.graph().node(LayerNormalization, [x, weight(x.graph(), &[3])]).axis(-1).epsilon(1e-5).emit()
     }
 
+    fn best_two(x: Val, largest: bool) -> Vec<Val> {
+        x.graph().node(TopK, [x, x.graph().ints(&[2])]).axis(1).largest(largest).emit_all(2)
+    }
+
     fn deviation(x: Val) -> Val {
         x - x.reduce(ReduceMean, &[1], true)
     }
@@ -178,6 +199,11 @@ mod tests {
     snapshots! {
         LARGE_NUMBERS, |g: &Graph, body: &mut Block, _| ValueRanges::find(g, body);
 
+        sort_by_inner_keys {
+            largest: |g| best_two(rows(g), true);
+            smallest: |g| best_two(rows(g), false);
+            of_a_layer: |g| best_two(mixed(g), true) => "no element lies at that end of float32";
+        }
         clip_far_grid {
             border: |g| sampled(input(g, &[1, 2, 2, 2]), Mode::Linear, PaddingMode::Border);
             nearest: |g| sampled(input(g, &[1, 2, 2, 2]), Mode::Nearest, PaddingMode::Zeros);

@@ -23,6 +23,32 @@ pub fn bound_backward_slice(slice: Slice) -> Planned {
     })
 }
 
+/// Flips each axis that is sliced backwards, and then slices it forwards.
+pub fn slice_after_flip(slice: Slice) -> Planned {
+    let known = slice.steps().and_then(Val::as_ints).zip(slice.axes().as_ints());
+    let (steps, axes) = known.ok_or(Skip("the slice has no known steps"))?;
+    let backward = Vec::from_iter((0..steps.len()).filter(|&at| steps[at] < 0));
+    let bounds = slice.starts().as_ints().zip(slice.ends().as_ints());
+    let is_flip = |&at: &usize| {
+        bounds.as_ref().is_some_and(|(starts, ends)| steps[at] == -1 && starts[at] == -1 && ends[at] <= -i64::MAX)
+    };
+    require(!backward.iter().all(is_flip), "each backward axis is only flipped")?;
+    plan(move || {
+        let mut x = slice.x();
+        let mut starts = slice.starts().elements()?;
+        let mut ends = slice.ends().elements()?;
+        let mirrored = |position| Dim::Known(-1) - position;
+        for at in backward {
+            // A backward slice that starts before the first element still takes that one.
+            starts[at] = mirrored(starts[at]).min(x.dim(axes[at])? - 1);
+            ends[at] = mirrored(ends[at]);
+            x = x.slice_axes(&[axes[at]], &[(-1).into()], &[(-i64::MAX).into()], &[(-1).into()]);
+        }
+        let steps = Vec::from_iter(steps.iter().map(|step| Dim::Known(step.saturating_abs())));
+        Ok(x.slice_axes(&axes, &starts, &ends, &steps).assume_shape(slice.result().shape()?))
+    })
+}
+
 /// Replaces a start before the first element by 0.
 pub fn start_within_axis(slice: Slice) -> Planned {
     let known = slice.starts().as_ints().zip(slice.axes().as_ints()).filter(|_| slice.steps().is_none());

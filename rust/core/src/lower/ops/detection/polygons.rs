@@ -52,8 +52,11 @@ impl<'g> Polygons<'g> {
 
     /// `left, top, right, bottom` of the upright rectangle round each.
     pub fn bounds(self) -> [Val<'g>; 4] {
-        let [[left, top], [right, bottom]] =
-            [ReduceMin, ReduceMax].map(|end| [self.x, self.y].map(|coordinates| coordinates.reduce(end, &[0], false)));
+        // Corner by corner, since a GPU's reduction may stop where there are no polygons.
+        let extreme = |end: OpType, all: Val<'g>| {
+            (1..self.corners).fold(all.pick(0, 0), |found, corner| found.with(end, all.pick(0, corner)))
+        };
+        let [[left, top], [right, bottom]] = [Min, Max].map(|end| [self.x, self.y].map(|all| extreme(end, all)));
         [left, top, right, bottom]
     }
 

@@ -36,6 +36,10 @@ fn matrix(g: &Graph) -> Val<'_> {
     input(g, &[4, 4])
 }
 
+fn gated(x: Val, slope: f64) -> Val {
+    x * x.graph().node(HardSigmoid, [x]).alpha(slope).beta(0.5).emit()
+}
+
 fn quantized_weight(g: &Graph) -> Val<'_> {
     g.node(DequantizeLinear, [weight(g, &[4, 4]).cast(I8), g.scalar(F32, 0.1), g.scalar(I8, 0.0)]).emit()
 }
@@ -267,8 +271,8 @@ snapshots! {
     }
 
     decompose_rare_op {
-        hard_swish: |g| matrix(g).apply(HardSwish);
-        float64: |g| matrix(g).cast(F64).apply(HardSwish) => "no accelerator would run it anyway";
+        softsign: |g| matrix(g).apply(Softsign);
+        float64: |g| matrix(g).cast(F64).apply(Softsign) => "no accelerator would run it anyway";
     }
 
     or_by_and {
@@ -280,8 +284,14 @@ snapshots! {
         of_a_map: |g| g.node(HardSigmoid, [conv(image(g))]).alpha(0.2).beta(0.5).emit() => "not the only use of a convolution of one cell";
     }
 
+    fuse_hard_swish {
+        spelled_out: |g| gated(matrix(g), 0.166_666_7);
+        steeper: |g| gated(matrix(g), 0.2) => "no factor is the other one's standard gate";
+        old_opset @ 13: |g| gated(matrix(g), 1.0 / 6.0) => "the opset lacks the op";
+    }
+
     block_hard_swish_fusion {
-        gate_second: |g| { let x = matrix(g); x * g.node(HardSigmoid, [x]).alpha(1.0 / 6.0).beta(0.5).emit() };
+        gate_second: |g| gated(matrix(g), 1.0 / 6.0);
         no_gate: |g| matrix(g) * 2.0 => "the second factor is not the first one's gate";
     }
 

@@ -1,6 +1,6 @@
 //! Writes the ops that GPU and NPU runtimes leave to the CPU in ones that they all have.
 
-use crate::legalize::by_formula;
+use crate::legalize::{Runtime, by_formula};
 use crate::rewrite::prelude::*;
 
 /// Writes a rare op as its formula.
@@ -19,6 +19,16 @@ pub fn gate_as_clip(gate: HardSigmoid) -> Planned {
     let has_plain_filter = x.made_by::<Conv>().is_some_and(|conv| conv.weight().is_stored());
     require(is_one_cell && has_plain_filter && x.uses() == 1, "not the only use of a convolution of one cell")?;
     plan(move || by_formula(&gate))
+}
+
+/// Writes `x * HardSigmoid(x)` as a `HardSwish`, where the gate has that op's slope and offset.
+pub fn fuse_hard_swish<'g>(product: Mul<'g>, runtime: &Runtime) -> Planned<'g> {
+    // Paddle rounds the slope to seven digits.
+    let is_standard = |gate: &HardSigmoid| (gate.alpha() * 6.0 - 1.0).abs() < 1e-6 && gate.beta() == 0.5;
+    let is_gated = |&[x, gate]: &[Val; 2]| gate.made_by().filter(is_standard).is_some_and(|gate| gate.x() == x);
+    let [x, _] = product.each_order().find(is_gated).ok_or(Skip("no factor is the other one's standard gate"))?;
+    require(runtime.working_type(HardSwish, x.dtype()) == Some(x.dtype()), "the opset lacks the op")?;
+    plan(move || Ok(x.apply(HardSwish)))
 }
 
 /// Writes `x * HardSigmoid(x)` with the gate first.

@@ -127,7 +127,8 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
 /// Steer round faults of the runtime's optimiser and kernels. They run to a fixpoint together with the decompositions,
 /// and so see the nodes that the file will have.
 pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
-    common_ops::decompose_rare_op for Sum | HardSwish | Xor | Selu | Celu | Softsign | Sign,
+    common_ops::decompose_rare_op for Sum | Xor | Selu | Celu | Softsign | Sign,
+    common_ops::fuse_hard_swish(runtime),
     common_ops::block_hard_swish_fusion,
     common_ops::or_by_and,
     control_flow::branch_as_loops,

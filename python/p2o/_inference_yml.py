@@ -19,6 +19,8 @@ _MOST_MERGED = 10_000
 _NORMALISING_STEPS = ("NormalizeImage", "Normalize", "RecResizeImg", "ClsResizeImg")
 # Of PaddleOCR and PaddleClas, of PaddleDetection, and of PaddleSeg.
 _LISTS_OF_STEPS = ("transform_ops", "Preprocess", "transforms")
+# Of a text detector's mask, and of PaddleDetection's boxes.
+_THRESHOLDS = ("thresh", "draw_threshold")
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -50,7 +52,7 @@ def read(path: str) -> Settings:
     except (OSError, ValueError, yaml.YAMLError) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).replace('in "<byte string>", ', "at ").split())
         return Settings(warnings=[f"cannot read {path}, so its dictionary and labels are not stored: {cause}"])
-    settings = Settings(normalisation=_normalisation(entries), steps=_steps(entries))
+    settings = Settings(normalisation=_normalisation(entries), steps=_steps(entries), threshold=_threshold(entries))
     lines = re.split("\r\n|[\n\r\x85\u2028\u2029]", content.decode(errors="replace"))
     for key, node in entries:
         if key in _METADATA_KEYS and _METADATA_KEYS[key] not in settings.metadata:
@@ -132,6 +134,15 @@ def _steps(entries: list[tuple[str, yaml.Node]]) -> list[tuple[str, dict[str, ob
         except (AttributeError, TypeError, ValueError, RecursionError, yaml.YAMLError):
             steps.append((f"the step on line {node.start_mark.line + 1}", {}))
     return steps
+
+
+def _threshold(entries: list[tuple[str, yaml.Node]]) -> float:
+    for key, node in entries:
+        if key in _THRESHOLDS and isinstance(node, yaml.ScalarNode):
+            with suppress(ValueError):
+                if 0 < float(node.value) < 1:
+                    return float(node.value)
+    return Settings.threshold
 
 
 def _normalisation(entries: list[tuple[str, yaml.Node]]) -> "_core.Normalisation | None":

@@ -21,6 +21,7 @@ class Settings:
     warnings: list[str] = field(default_factory=list)
     normalisation: "_core.Normalisation | None" = None
     steps: list[tuple[str, dict[str, object]]] = field(default_factory=list)  # that prepare a picture
+    threshold: float = 0.5  # over which a pixel of a mask, or the score of a box, counts
 
 
 class Source:

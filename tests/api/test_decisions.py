@@ -51,12 +51,32 @@ LONG = [0, 1, 0, 2, 0, 3, 0, 4] * 4
     ],
 )
 def test_a_file_is_judged_by_what_it_decides(measure, want, got, holds):
-    [agreement] = decisions.agreements(["y"], [[got]], [[want]])
+    [agreement] = decisions.agreements(["y"], [[got]], [[want]], 0.5)
     assert (agreement.measure, decisions.holds(agreement)) == (measure, holds)
 
 
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        ("PostProcess: {name: DBPostProcess, box_thresh: 0.6, thresh: 0.3}", False),
+        ("draw_threshold: 0.3", False),
+        ("PostProcess: {name: DBPostProcess, thresh: high}", True),
+        ("PostProcess: {name: DBPostProcess}", True),
+    ],
+)
+def test_the_threshold_is_the_models_own(text, holds, tmp_path):
+    (tmp_path / "inference.yml").write_text(text)
+    threshold = _inference_yml.read(str(tmp_path / "inference.yml")).threshold
+    want = mask(10, 30) + mask(40, 50) * 0.45
+    got = mask(10, 30) + mask(40, 50) * 0.25
+    [agreement] = decisions.agreements(["y"], [[got]], [[want]], threshold)
+    assert decisions.holds(agreement) == holds
+
+
 def test_the_count_of_boxes_goes_with_them():
-    found = decisions.agreements(["boxes", "count"], [[boxes(CAT), np.int32([1])]], [[boxes(CAT, DOG), np.int32([2])]])
+    found = decisions.agreements(
+        ["boxes", "count"], [[boxes(CAT), np.int32([1])]], [[boxes(CAT, DOG), np.int32([2])]], 0.5
+    )
     assert [agreement.name for agreement in found] == ["boxes"]
 
 

@@ -48,6 +48,18 @@ def describe(path: str) -> OnnxFile:
     )
 
 
+def first_after_rounding(path: str, shown: set[str]) -> list[str]:
+    """The values of `shown` that a weight in 8 or 4 bits reaches without passing another of them."""
+    graph = parse_graph(path).graph
+    reached = {weight.name for weight in graph.initializer if ".quantized" in weight.name}
+    first = []
+    for node in graph.node:
+        if not reached.isdisjoint(node.input):
+            first += [name for name in node.output if name in shown]
+            reached |= {*node.output} - shown
+    return first
+
+
 def write_edited(path: str, edited_path: str, shown: list[str], held: Feeds, *, rounds: bool = False) -> None:
     """`shown` are inner values to make outputs. The consumers of each one in `held` get a new input in its place.
 

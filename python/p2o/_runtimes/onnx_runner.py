@@ -58,6 +58,9 @@ class OnnxRunner:
             self._loaded_edits = None  # the process may be gone
             raise
 
+    def first_after_rounding(self, shown: set[str]) -> list[str]:
+        return self._child.call(onnx_file.first_after_rounding, self._path, shown)
+
     def _load(self, inner: list[str], held: Feeds) -> None:
         try:
             self._child.call(load_in_child, self.runtime, self._path, self._scratch, inner, held)

@@ -50,6 +50,7 @@ class Bench:
         self.scratch = scratch
         self._child = child
         self._flag = flag
+        self._threshold = source.settings.threshold
         self._outputs = [output["name"] for output in exact.outputs]
         self._is_for_onnxruntime = options["target"] in (None, "onnxruntime")
         self._exact_path = self._written(exact, "exact")
@@ -80,7 +81,7 @@ class Bench:
             return [[np.array(np.nan)] * len(self._outputs)] * len(cases)
 
     def agreements(self, answers: list[list[Array]], cases: Sequence[Case]) -> list[Agreement]:
-        return decisions.agreements(self._outputs, answers, [case.wanted for case in cases])
+        return decisions.agreements(self._outputs, answers, [case.wanted for case in cases], self._threshold)
 
     def time_ratio(self, plan: _core.Plan, cases: Sequence[Case]) -> float | None:
         """Over that of the exact file, on one thread. `None` for another runtime's file."""

@@ -159,7 +159,7 @@ def _compare(source: Source, converted: str | bytes, label: str, options: Option
         pairing.inner = {value: name for value, name in pairing.inner.items() if paddle.can_give(value)}
         rounds = input_rounds(model, file, pairing.inputs, given, shapes, source.settings, options["seed"])
         judge = Judge(
-            partial(Trial, paddle, onnx, pairing, model),
+            partial(Trial, paddle, onnx, pairing, model, source.settings.threshold, rounds.are_given),
             partial(_first_difference, source),
             options["tolerance"],
             notes=[*pairing.notes],

@@ -11,6 +11,7 @@ from .._runtimes.runtime import Array
 from . import evidence
 from .measure import Gap
 from .output_gaps import output_gaps
+from .rounded_layers import MOST_NOISE, find_rounded_layers
 from .ties import Ties, find_ties, is_quantizer
 from .trial import Trial, joined
 
@@ -47,6 +48,26 @@ def allowances(
         return {}
     nudge = _FEW_TIES if is_quantized and not trial.ties else _LAST_BIT
     return _for_sensitivity(trial, nudge, wanted, gaps, signals, tolerance)
+
+
+def for_rounded_weights(trial: Trial, wanted: list[Array], gaps: list[Gap], tolerance: float) -> dict[int, Allowance]:
+    """However far the rounding moves an output, the file is right if each layer alone is, and all that lies between."""
+    most_noise = MOST_NOISE.get(trial.onnx.file.weight_bits or "")
+    try:
+        layers = find_rounded_layers(trial) if most_noise else None
+    except ChildError:
+        return {}
+    if not (layers and most_noise):
+        return {}
+    name, noise = max(layers.noises.items(), key=lambda entry: entry[1])
+    allowed = {}
+    for i, held in enumerate(output_gaps(trial, layers.outputs, wanted, tolerance)):
+        if held.within(tolerance) and (error := gaps[i].error) is not None:
+            detail = (
+                f"judged layer by layer, of which `{name}` is the farthest; from end to end the error is {error:.2g}"
+            )
+            allowed[i] = Allowance(Gap(noise, detail), most_noise, unexplained=None)
+    return allowed
 
 
 def _for_ties(trial: Trial, ties: Ties, wanted: list[Array], gaps: list[Gap], tolerance: float) -> dict[int, Allowance]:

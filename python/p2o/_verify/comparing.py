@@ -6,14 +6,13 @@ from .._results import Comparison
 from .._runtimes.child import ChildError
 from .._runtimes.runtime import Array
 from . import decisions, evidence
-from .allowances import Allowance, allowances
+from .allowances import Allowance, allowances, for_rounded_weights
 from .measure import Gap
 from .output_gaps import RANDOM, is_detections, output_gaps
 from .trial import Trial, joined
 
 _FP16_TOLERANCE = 2e-2
 _INT8_TOLERANCE = 1e-1
-_INT4_TOLERANCE = 0.4
 _FP16_DRIFT = 2e-2
 _LARGEST_BATCH = 64
 
@@ -47,13 +46,17 @@ def compare(trial: Trial, given_tolerance: float | None) -> list[Outcome]:
         if given_tolerance is None and (_has_integers(trial) or trial.onnx.file.has_fp16):
             for i, allowance in _by_decisions(trial, found, wanted, gaps).items():
                 verdicts[i] = verdicts[i] if _passes(verdicts[i].gap, verdicts[i].tolerance) else allowance
+        failed = [i for i, verdict in enumerate(verdicts) if not _passes(verdict.gap, verdict.tolerance)]
+        if failed and given_tolerance is None and not trial.are_inputs_given:
+            allowed = for_rounded_weights(trial, wanted, gaps, tolerance)
+            for i in allowed.keys() & failed:
+                verdicts[i] = allowed[i]
 
     outcomes = []
     for name, verdict, want, origin, signal in zip(trial.output_names, verdicts, wanted, origins, signals, strict=True):
         comparison = _comparison(trial, name, verdict.gap, verdict.tolerance)
         silence = evidence.silence(want, origin, batch, is_detections=is_detections(trial, want))
-        if trial.onnx.file.weight_bits != "4":  # that rounding is never far below the signal
-            silence = silence or evidence.drowned(verdict.unexplained, signal)
+        silence = silence or evidence.drowned(verdict.unexplained, signal)
         if silence and comparison.ok:
             comparison.detail = f"no evidence: {silence}"
         outcomes.append(Outcome(comparison, silence, is_float=want.dtype.kind in "fc"))
@@ -64,7 +67,9 @@ def _by_decisions(trial: Trial, found: list[Array], wanted: list[Array], gaps: l
     """A file with fewer bits is right where it decides as Paddle does, whatever its largest error."""
     names = trial.output_names
     most_drift = decisions.MOST_DRIFT if _has_integers(trial) else _FP16_DRIFT
-    judged = {agreement.name: agreement for agreement in decisions.agreements(names, [found], [wanted])}
+    judged = {
+        agreement.name: agreement for agreement in decisions.agreements(names, [found], [wanted], trial.threshold)
+    }
     boxes = next((agreement for agreement in judged.values() if agreement.measure == "boxes"), None)
     allowed = {}
     for i, name in enumerate(names):
@@ -81,8 +86,6 @@ def _has_integers(trial: Trial) -> bool:
 
 
 def _default_tolerance(trial: Trial) -> float:
-    if trial.onnx.file.weight_bits == "4":
-        return _INT4_TOLERANCE
     if _has_integers(trial):
         return _INT8_TOLERANCE
     return max(

@@ -19,7 +19,6 @@ from . import measure
 MOST_DRIFT = 0.25
 _LEAST_SHARE = 0.9
 _LEAST_SHARE_OF_MASK = 0.8  # a line of text is a few pixels high, and its edges may move by one
-_THRESHOLD = 0.5  # of a mask, and of a box's score
 _UNSURE = 0.1  # how near a threshold the exact file may be, for the other side to count as the same
 _LEAST_OVERLAP = 0.5
 _MOST_BOXES = 1000
@@ -41,13 +40,16 @@ class _Tally(NamedTuple):
 
 class _Measure(NamedTuple):
     name: str
-    tally: Callable[[Array, Array], _Tally]
+    tally: Callable[[Array, Array, float], _Tally]  # of the two answers, and the threshold
 
 
 def agreements(
-    names: Sequence[str], found: Sequence[Sequence[Array]], wanted: Sequence[Sequence[Array]]
+    names: Sequence[str], found: Sequence[Sequence[Array]], wanted: Sequence[Sequence[Array]], threshold: float
 ) -> list[Agreement]:
-    """`found` and `wanted` hold the outputs for each input. What only goes with a detector's boxes is left out."""
+    """`found` and `wanted` hold the outputs for each input. What only goes with a detector's boxes is left out.
+
+    `threshold` is that of a mask, and of a box's score.
+    """
     by_output = [[answer[i] for answer in wanted] for i in range(len(names))]
     boxes = next(filter(_are_boxes, by_output), None)
     results = []
@@ -56,7 +58,7 @@ def agreements(
             want.dtype.kind != "f" or want.shape[:1] == rows.shape[:1] for want, rows in zip(wants, boxes, strict=True)
         )
         if _are_boxes(wants) or not follows_boxes:
-            results.append(_agreement(name, [answer[i] for answer in found], wants))
+            results.append(_agreement(name, [answer[i] for answer in found], wants, threshold))
     return results
 
 
@@ -66,7 +68,7 @@ def holds(agreement: Agreement, most_drift: float = MOST_DRIFT) -> bool:
     return share >= least_share and agreement.drift <= most_drift and not agreement.is_blank
 
 
-def _agreement(name: str, gots: Sequence[Array], wants: Sequence[Array]) -> Agreement:
+def _agreement(name: str, gots: Sequence[Array], wants: Sequence[Array], threshold: float) -> Agreement:
     kind = _measure_for(wants)
     tallies = []
     for got, want in zip(gots, wants, strict=True):
@@ -74,7 +76,7 @@ def _agreement(name: str, gots: Sequence[Array], wants: Sequence[Array]) -> Agre
         has_overflowed = bool(np.isfinite(want).all() and not np.isfinite(got).all())
         if has_overflowed or (not is_comparable and kind is not _LABELS):
             return Agreement(name=name, measure=kind.name, share=0.0, drift=1.0, is_blank=has_overflowed)
-        tallies.append(kind.tally(got, want))
+        tallies.append(kind.tally(got, want, threshold))
     total = _Tally(*map(float, np.sum(tallies, axis=0)))
     drift = total.noise / max(total.signal, _TINY)
     return Agreement(
@@ -118,7 +120,7 @@ def _foreground(got: Array, want: Array) -> tuple[Array, Array]:
     return got != labels[counts.argmax()], want != labels[counts.argmax()]
 
 
-def _classes(got: Array, want: Array) -> _Tally:
+def _classes(got: Array, want: Array, _: float) -> _Tally:
     axis = _class_axis(want) or -1
     is_sequence = want.ndim > 2
     is_line = want.ndim == 3 and axis == -1
@@ -143,7 +145,7 @@ def _likeness_of_texts(got: Array, want: Array) -> float:
     return SequenceMatcher(None, ours, exact, autojunk=False).ratio() if len(ours + exact) <= _LONGEST_TEXT else 0.0
 
 
-def _labels(got: Array, want: Array) -> _Tally:
+def _labels(got: Array, want: Array, _: float) -> _Tally:
     """A decoder's answers may differ in length."""
     size = max(got.size, want.size)
     got, want = (np.pad(array.astype(np.int64).ravel(), (0, size - array.size)) for array in (got, want))
@@ -153,23 +155,23 @@ def _labels(got: Array, want: Array) -> _Tally:
     return _Tally(counted - differing, counted, differing, counted, wanted.sum(), found.sum())
 
 
-def _mask(got: Array, want: Array) -> _Tally:
-    found = got > _THRESHOLD
-    wanted = want > _THRESHOLD
+def _mask(got: Array, want: Array, threshold: float) -> _Tally:
+    found = got > threshold
+    wanted = want > threshold
     counted = (found | wanted).sum()
-    differing = ((found != wanted) & (np.abs(want - _THRESHOLD) > _UNSURE)).sum()
+    differing = ((found != wanted) & (np.abs(want - threshold) > _UNSURE)).sum()
     # Where both find nothing, their last digits are no signal.
     signal = max(np.maximum(got, want).sum(), measure.SMALLEST_SIGMOID_SCALE * min(want.size, 100))
     speaks = bool((want > measure.SMALLEST_SIGMOID_SCALE).any())
-    is_lost = (want > _THRESHOLD + _UNSURE).any() and not found.any()
+    is_lost = (want > threshold + _UNSURE).any() and not found.any()
     return _Tally(counted - differing, counted, np.abs(got - want).sum(), signal, speaks, speaks and not is_lost)
 
 
-def _boxes(got: Array, want: Array) -> _Tally:
+def _boxes(got: Array, want: Array, threshold: float) -> _Tally:
     """Each confident box of either file needs one in the other, of its class, in its place and of about its score."""
     got, want = (rows[(rows[:, 0] >= 0) & (rows[:, 1] > 0)].astype(np.float64) for rows in (got, want))
     got, want = (rows[np.argsort(-rows[:, 1], kind="stable")[:_MOST_BOXES]] for rows in (got, want))
-    least_score = min(_THRESHOLD, want[0, 1]) if len(want) else _THRESHOLD
+    least_score = min(threshold, want[0, 1]) if len(want) else threshold
     overlaps = _overlaps(want, got) * (want[:, None, 0] == got[None, :, 0])
     likeness = overlaps * (1 - np.abs(want[:, None, 1] - got[None, :, 1]))
     best = np.concatenate(
@@ -194,7 +196,7 @@ def _overlaps(first: Array, second: Array) -> Array:
     return overlaps
 
 
-def _signal(got: Array, want: Array) -> _Tally:
+def _signal(got: Array, want: Array, _: float) -> _Tally:
     """The signal is the spread about the mean, so a flat answer has as much noise as signal."""
     ordinary = measure.is_ordinary(want)
     got, want = (array[ordinary].astype(np.promote_types(want.dtype, np.float64)) for array in (got, want))

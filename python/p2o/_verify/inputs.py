@@ -294,5 +294,7 @@ def _blotches(shape: list[int], random: np.random.Generator) -> Array:
         cell, offset = np.divmod(np.arange(shape[axis]), _BLOTCH)
         share = (offset / _BLOTCH).astype(np.float32).reshape([-1] + [1] * (3 - axis))
         blotches = blotches.take(cell, axis) * (1 - share) + blotches.take(cell + 1, axis) * share
-    picture: Array = blotches / blotches.std() + _GRAIN * random.standard_normal(shape, dtype=np.float32)
+    picture: Array = blotches / (blotches.std() if blotches.size else 1) + _GRAIN * random.standard_normal(
+        shape, dtype=np.float32
+    )
     return picture

@@ -25,6 +25,8 @@ class Trial:
     onnx: OnnxRunner
     pairing: Pairing
     model: Inspection
+    threshold: float  # of a mask, and of a box's score
+    are_inputs_given: bool
     feeds: Mapping[str, Array]
     label: str
     ties: Ties | None = None  # once they have been looked for

@@ -7,6 +7,7 @@ use p2o_quantize::{Bits, Format};
 use rustc_hash::FxHashSet;
 
 use super::quantized_weight::QuantizedWeight;
+use super::sensitive::{self, Candidate};
 use super::uses::{Role, WeightKey, WeightUse};
 use crate::ir::{Block, Graph, NodeId, Weight};
 use crate::precision::{Precision, PrecisionPlan};
@@ -24,21 +25,22 @@ pub struct LowBitOptions<'a> {
 }
 
 pub struct Choice {
-    weights: IndexMap<WeightKey, Arc<QuantizedWeight>>,
+    /// The rows of each weight, in one piece or two.
+    weights: IndexMap<WeightKey, Vec<Arc<QuantizedWeight>>>,
     /// Whether matrix products run on the quantized weights.
     pub uses_kernel: bool,
 }
 
 impl Choice {
     pub fn new(g: &Graph, body: &Block, uses: &[(NodeId, WeightUse)], options: &LowBitOptions) -> Result<Self> {
-        let mut distinct = IndexMap::<WeightKey, &WeightUse>::new();
+        let mut distinct = IndexMap::<WeightKey, Candidate>::new();
         for (_, usage) in uses {
-            if distinct.contains_key(&usage.key()) || is_finite(g, &usage.source, options.is_cancelled)? {
-                let known = distinct.entry(usage.key()).or_insert(usage);
-                if usage.role == Role::Matrix {
-                    *known = usage;
-                }
-            }
+            let peak = match distinct.get(&usage.key()) {
+                Some(known) if usage.role == Role::Matrix => Some(known.peak),
+                Some(_) => None,
+                None => largest_magnitude(g, &usage.source, options.is_cancelled)?,
+            };
+            distinct.extend(peak.map(|peak| (usage.key(), Candidate { usage, peak })));
         }
         let fewest_bits = if options.plan.default == Precision::Int4Weights { Bits::Four } else { Bits::Eight };
         let outer_nodes = FxHashSet::from_iter(&body.nodes);
@@ -52,29 +54,36 @@ impl Choice {
         // On many rows at once the 8-bit kernel is slower than floats, and in a convolutional net it would gain little.
         let pays = fewest_bits == Bits::Four || 2 * stepwise > multiplied;
         let uses_kernel = options.has_kernel && pays && products.next().is_some();
-        let largest_in_8_bits = largest_in_8_bits(distinct.values().filter(|usage| usage.role == Role::Matrix));
+        let matrices = Vec::from_iter(distinct.values().copied().filter(|weight| weight.usage.role == Role::Matrix));
+        if fewest_bits == Bits::Eight && uses_kernel {
+            let in_floats = sensitive::in_floats(&matrices);
+            distinct.retain(|key, _| !in_floats.contains(key));
+        }
+        let in_8_bits = sensitive::in_8_bits(&matrices);
         let quantized = |usage: &WeightUse| {
-            let takes_4_bits = usage.role == Role::Matrix && usage.source.elements() > largest_in_8_bits;
-            let bits = if takes_4_bits { fewest_bits } else { Bits::Eight };
-            let block_size = block_size(usage, bits, fewest_bits, uses_kernel);
-            Arc::new(QuantizedWeight {
-                source: usage.source.clone(),
-                rows: usage.rows,
-                columns: usage.columns,
-                is_column_major: usage.is_column_major,
-                format: Format { bits, block_size },
-                unwritten: Default::default(),
-            })
+            let takes_fewest = usage.role == Role::Matrix && !in_8_bits.contains(&usage.key());
+            let bits = if takes_fewest { fewest_bits } else { Bits::Eight };
+            let border = if bits == Bits::Four && uses_kernel { sensitive::rows_in_8_bits(usage) } else { 0 };
+            let ranges = [(0..border, Bits::Eight), (border..usage.rows, bits)];
+            let piece = |(rows, bits)| {
+                Arc::new(QuantizedWeight::new(usage, rows, format(usage, bits, fewest_bits, uses_kernel)))
+            };
+            ranges.into_iter().filter(|(rows, _)| !rows.is_empty()).map(piece).collect()
         };
-        Ok(Choice { weights: distinct.iter().map(|(&key, usage)| (key, quantized(usage))).collect(), uses_kernel })
+        Ok(Choice {
+            weights: distinct.iter().map(|(&key, weight)| (key, quantized(weight.usage))).collect(),
+            uses_kernel,
+        })
     }
 
-    pub fn quantized(&self, usage: &WeightUse) -> Option<&Arc<QuantizedWeight>> {
-        self.weights.get(&usage.key())
+    pub fn quantized(&self, usage: &WeightUse) -> Option<&[Arc<QuantizedWeight>]> {
+        self.weights.get(&usage.key()).map(Vec::as_slice)
     }
 
     pub fn note(&self) -> String {
-        let count = |bits| self.weights.values().filter(|weight| weight.format.bits == bits).count();
+        let count = |bits| {
+            self.weights.values().filter_map(|pieces| pieces.last()).filter(|weight| weight.format.bits == bits).count()
+        };
         let stored = match [count(Bits::Four), count(Bits::Eight)] {
             [0, 0] => {
                 return "no layer has a float32 weight that is large enough to be stored in fewer bits".to_owned();
@@ -95,47 +104,34 @@ fn has_few_rows(g: &Graph, product: NodeId) -> bool {
     positions.iter().map(|size| size.known()).product::<Option<i64>>().is_some_and(|rows| rows < MANY_ROWS)
 }
 
-/// Rounding costs each layer about the same share of its result, and more bits cost the smallest layers least. So those
-/// keep 8 bits, up to a tenth of all elements. In a decoder they are the projections to keys and values.
-fn largest_in_8_bits<'a>(matrices: impl Iterator<Item = &'a &'a WeightUse>) -> usize {
-    let mut sizes = Vec::from_iter(matrices.map(|usage| usage.source.elements()));
-    sizes.sort_unstable();
-    let mut budget = sizes.iter().sum::<usize>() / 10;
-    let mut largest = 0;
-    for equals in sizes.chunk_by(|a, b| a == b) {
-        let Some(left) = budget.checked_sub(equals.iter().sum()) else { break };
-        budget = left;
-        largest = equals[0];
-    }
-    largest
-}
-
-/// The kernel takes powers of two. It rounds the activations in the same blocks, and those have outliers. So the blocks of
-/// an 8-bit file are the shortest, except in the output layer, where that would cost most.
-fn block_size(usage: &WeightUse, bits: Bits, fewest_bits: Bits, uses_kernel: bool) -> usize {
-    let is_output_layer = usage.rows > 16 * usage.columns;
-    if bits == Bits::Eight && !(uses_kernel && usage.role == Role::Matrix) {
+/// The kernel is a tenth faster without zero points, and more bits for a few layers are worth more than those. It rounds
+/// the activations in the blocks of the weight, so an 8-bit file has short ones where those have the most outliers.
+fn format(usage: &WeightUse, bits: Bits, fewest_bits: Bits, uses_kernel: bool) -> Format {
+    let is_in_kernel = uses_kernel && usage.role == Role::Matrix;
+    let block_size = if bits == Bits::Eight && !is_in_kernel {
         (BLOCK..=4 * BLOCK).rfind(|size| usage.columns.is_multiple_of(*size)).unwrap_or(usage.columns)
-    } else if fewest_bits == Bits::Eight && !is_output_layer {
+    } else if fewest_bits == Bits::Eight && (usage.is_output_layer() || usage.is_narrowing()) {
         BLOCK / 2
     } else {
         BLOCK
-    }
+    };
+    Format { bits, block_size, has_zero_points: bits == Bits::Four && !is_in_kernel }
 }
 
-fn is_finite(g: &Graph, weight: &Weight, is_cancelled: &dyn Fn() -> bool) -> Result<bool> {
+/// `None` for a weight that is not finite.
+fn largest_magnitude(g: &Graph, weight: &Weight, is_cancelled: &dyn Fn() -> bool) -> Result<Option<f32>> {
     const CHUNK: usize = 1 << 18;
+    let mut largest = 0.0;
     // `inspect` has no weights.
-    let Some(file) = g.weights() else { return Ok(true) };
+    let Some(file) = g.weights() else { return Ok(Some(largest)) };
     for first in (0..weight.elements()).step_by(CHUNK) {
         if is_cancelled() {
             return Err(Problem::cancelled());
         }
         let mut bytes = vec![0; CHUNK.min(weight.elements() - first) * size_of::<f32>()];
         weight.read(Some(&**file), first, &mut bytes)?;
-        if !p2o_quantize::are_finite(&bytes) {
-            return Ok(false);
-        }
+        let Some(magnitude) = p2o_quantize::largest_magnitude(&bytes) else { return Ok(None) };
+        largest = magnitude.max(largest);
     }
-    Ok(true)
+    Ok(Some(largest))
 }

@@ -6,6 +6,7 @@
 mod choice;
 mod nodes;
 mod quantized_weight;
+mod sensitive;
 mod uses;
 
 use rustc_hash::FxHashMap;
@@ -31,19 +32,21 @@ pub fn quantize_weights(g: &Graph, model: &mut Model, options: &LowBitOptions) -
         for (node, usage) in &uses {
             let Some(quantized) = choice.quantized(usage) else { continue };
             g.reenter(g.node_at(*node).location);
-            let parts = *stored.entry(usage.key()).or_insert_with(|| Stored::new(g, quantized));
+            let new_pieces = || Vec::from_iter(quantized.iter().map(|piece| Stored::new(g, piece)));
+            let pieces = stored.entry(usage.key()).or_insert_with(new_pieces);
             if usage.role == Role::Filter || (usage.role == Role::Matrix && !choice.uses_kernel) {
-                floats.entry(usage.operand).or_insert_with(|| parts.dequantize_whole(usage));
+                floats.entry(usage.operand).or_insert_with(|| nodes::dequantize(pieces, usage));
             }
-            planned.insert(*node, (usage, parts));
+            planned.insert(*node, usage);
         }
     });
     g.sweep(&mut model.body, |id, node| {
-        let (usage, parts) = *planned.get(&id)?;
+        let usage = *planned.get(&id)?;
+        let pieces = &stored[&usage.key()];
         g.reenter(node.location);
         Some(match usage.role {
-            Role::Table => parts.look_up(node.arg(1), node.result().ty()).into(),
-            Role::Matrix if choice.uses_kernel => parts.multiply(node).into(),
+            Role::Table => nodes::look_up(pieces, node).into(),
+            Role::Matrix if choice.uses_kernel => nodes::multiply(pieces, node).into(),
             _ => nodes::with_operands(node, &floats),
         })
     });

@@ -1,10 +1,12 @@
-//! A weight in 4 or 8 bits, as a recipe. It is quantised while the file is written, a band of rows at a time.
+//! Rows of a weight in 4 or 8 bits, as a recipe. They are quantised while the file is written, a band of rows at a time.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use p2o_quantize::{Bits, Format, Matrix, Packed};
+use p2o_quantize::{Format, Matrix, Packed};
 
+use super::uses::WeightUse;
 use crate::ir::tensor::{DType, WeightStore};
 use crate::ir::{Encoder, Weight};
 use crate::problem::Result;
@@ -24,18 +26,21 @@ pub enum Part {
 
 #[derive(Debug)]
 pub struct QuantizedWeight {
-    pub source: Arc<Weight>,
+    source: Arc<Weight>,
+    source_rows: usize,
+    /// In the source.
+    pub first_row: usize,
     pub rows: usize,
     pub columns: usize,
     /// Whether the source holds the transpose.
-    pub is_column_major: bool,
+    is_column_major: bool,
     pub format: Format,
     /// What was computed of each band, and is not yet written.
-    pub unwritten: Mutex<Unwritten>,
+    unwritten: Mutex<Unwritten>,
 }
 
 #[derive(Debug, Default)]
-pub struct Unwritten(BTreeMap<(Part, usize), Vec<u8>>);
+struct Unwritten(BTreeMap<(Part, usize), Vec<u8>>);
 
 impl Part {
     fn dtype(self) -> DType {
@@ -53,13 +58,27 @@ impl Encoder for PartEncoder {
 }
 
 impl QuantizedWeight {
+    pub fn new(usage: &WeightUse, rows: Range<usize>, format: Format) -> Self {
+        QuantizedWeight {
+            source: usage.source.clone(),
+            source_rows: usage.rows,
+            first_row: rows.start,
+            rows: rows.len(),
+            columns: usage.columns,
+            is_column_major: usage.is_column_major,
+            format,
+            unwritten: Mutex::default(),
+        }
+    }
+
     pub fn part(self: &Arc<Self>, part: Part) -> Weight {
         let suffix = match part {
             Part::Values => "quantized",
             Part::Scales => "scales",
             Part::ZeroPoints => "zero_points",
         };
-        let name = format!("{}.{suffix}", self.source.name().unwrap_or_default());
+        let piece = if self.first_row > 0 { ".rest" } else { "" };
+        let name = format!("{}{piece}.{suffix}", self.source.name().unwrap_or_default());
         Weight::encoded(&name, part.dtype(), self.shape(part), Box::new(PartEncoder(self.clone(), part)))
     }
 
@@ -113,7 +132,7 @@ impl QuantizedWeight {
         let Packed { values, scales, zero_points } = self.quantize_band(file, band)?;
         let mut found = Vec::new();
         for (part, bytes) in [(Part::Values, values), (Part::Scales, scales), (Part::ZeroPoints, zero_points)] {
-            let is_stored = part != Part::ZeroPoints || self.format.bits == Bits::Four;
+            let is_stored = part != Part::ZeroPoints || self.format.has_zero_points;
             if part == wanted {
                 found = bytes;
             } else if part > wanted && is_stored && unwritten.values().map(Vec::len).sum::<usize>() < MOST_KEPT {
@@ -124,12 +143,13 @@ impl QuantizedWeight {
     }
 
     fn quantize_band(&self, file: Option<&dyn WeightStore>, band: usize) -> Result<Packed> {
-        let first_row = band * self.band_rows();
-        let rows = self.band_rows().min(self.rows - first_row);
+        let earlier_rows = band * self.band_rows();
+        let first_row = self.first_row + earlier_rows;
+        let rows = self.band_rows().min(self.rows - earlier_rows);
         let mut bytes = vec![0; rows * self.columns * size_of::<f32>()];
-        if self.is_column_major && rows < self.rows {
+        if self.is_column_major && rows < self.source_rows {
             for (column, run) in bytes.chunks_mut(rows * size_of::<f32>()).enumerate() {
-                self.source.read(file, column * self.rows + first_row, run)?;
+                self.source.read(file, column * self.source_rows + first_row, run)?;
             }
         } else {
             self.source.read(file, first_row * self.columns, &mut bytes)?;

@@ -35,6 +35,8 @@ pub struct WeightUse {
     pub is_column_major: bool,
     /// Whether the operand does.
     pub is_read_transposed: bool,
+    /// Whether the product gives the values of an attention.
+    pub gives_values: bool,
 }
 
 /// Equal for the uses that can share one quantized weight, such as an embedding and the output layer tied to it.
@@ -44,10 +46,21 @@ impl WeightUse {
     pub fn key(&self) -> WeightKey {
         (self.source.identity(), self.rows, self.is_column_major)
     }
+
+    /// Whether it gives a number for each word of a vocabulary, or the like.
+    pub fn is_output_layer(&self) -> bool {
+        self.rows > 16 * self.columns
+    }
+
+    /// Whether it reads a much wider layer, as the end of an MLP does.
+    pub fn is_narrowing(&self) -> bool {
+        self.columns > 2 * self.rows
+    }
 }
 
 pub fn find(g: &Graph, body: &Block, plan: &PrecisionPlan) -> Vec<(NodeId, WeightUse)> {
     let features = used_as_features(g, body);
+    let values = used_as_values(g, body);
     let mut uses = Vec::new();
     for id in g.nodes_in(body) {
         let node = g.node_ref(id);
@@ -63,7 +76,10 @@ pub fn find(g: &Graph, body: &Block, plan: &PrecisionPlan) -> Vec<(NodeId, Weigh
             _ => Vec::new(),
         };
         let pays = |usage: &WeightUse| usage.columns >= FEWEST_COLUMNS && usage.source.elements() >= FEWEST_ELEMENTS;
-        uses.extend(found.into_iter().flatten().filter(pays).map(|usage| (id, usage)));
+        for usage in found.into_iter().flatten().filter(pays) {
+            let gives_values = usage.role == Role::Matrix && values.contains(&node.outputs[0]);
+            uses.push((id, WeightUse { gives_values, ..usage }));
+        }
     }
     uses
 }
@@ -89,6 +105,27 @@ fn used_as_features(g: &Graph, body: &Block) -> FxHashSet<ValueId> {
     features
 }
 
+/// What an attention mixes, back to the product that gives it.
+fn used_as_values(g: &Graph, body: &Block) -> FxHashSet<ValueId> {
+    let are_shares = |x: Val| {
+        let mut sources = x.ancestors(|op| op.is(MOVES) || op == Cast).take(REACH);
+        sources.any(|source| source.is_made_by(Softmax))
+    };
+    let mut values = FxHashSet::default();
+    for node in g.nodes_in(body).into_iter().rev().map(|id| g.node_ref(id)) {
+        let passes_on =
+            node.op.is(MOVES) || node.op == Concat || (node.op == Add && node.operands().any(Val::is_stored));
+        if let Some(attention) = node.view::<Attention>() {
+            values.insert(attention.value().id());
+        } else if let Some(product) = node.view::<MatMul>().filter(|product| are_shares(product.a())) {
+            values.insert(product.b().id());
+        } else if passes_on && node.outputs.iter().any(|output| values.contains(output)) {
+            values.extend(node.inputs.iter().flatten());
+        }
+    }
+    values
+}
+
 /// Constants are anchors, transforms and the like, and not learned.
 fn learned(val: Val) -> Option<Arc<Weight>> {
     val.as_weight().filter(|weight| weight.name().is_some() && weight.dtype() == DType::F32)
@@ -103,8 +140,16 @@ fn matrix(operand: Val, is_read_transposed: bool) -> Option<WeightUse> {
     let is_column_major = is_read_transposed != transpose.is_some();
     let source = transpose.or_else(|| learned(operand))?;
     let [rows, columns] = if is_read_transposed { [second, first] } else { [first, second] };
-    let role = Role::Matrix;
-    Some(WeightUse { role, operand: operand.id(), source, rows, columns, is_column_major, is_read_transposed })
+    Some(WeightUse {
+        role: Role::Matrix,
+        operand: operand.id(),
+        source,
+        rows,
+        columns,
+        is_column_major,
+        is_read_transposed,
+        gives_values: false,
+    })
 }
 
 fn gemm_matrix(gemm: &Gemm) -> Option<WeightUse> {
@@ -129,5 +174,6 @@ fn filter(operand: Val, row_axes: usize) -> Option<WeightUse> {
         source,
         is_column_major: false,
         is_read_transposed: false,
+        gives_values: false,
     })
 }

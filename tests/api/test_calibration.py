@@ -114,6 +114,20 @@ def test_products_run_in_integers():
     assert noise(model, proto, {"x": floats(1, 32, 128, seed=9)}) < 0.05
 
 
+def test_a_gelu_between_integers_is_one_kernel():
+    model = saved(".", nn.Conv2D(3, 64, 3), wide(), nn.GELU(), wide())
+    found = kernels(p2o.to_onnx(model, int8_within=10, inputs=SAMPLES))
+    assert found["QLinearConv"] >= 2
+    assert (found["Gelu"], found["Erf"]) == (1, 0)
+
+
+def test_no_pool_runs_on_integers_with_the_channels_first():
+    model = saved(".", nn.MaxPool2D(2), wide(), shape=(1, 64, 24, 24))
+    assert kernels(p2o.to_onnx(model, int8_within=10, inputs={"x": floats(1, 64, 24, 24)}))["QLinearConv"] == 1
+    nodes = [node.op_type for node in onnx.load("optimized.onnx").graph.node]
+    assert nodes.index("MaxPool") < nodes.index("QuantizeLinear")
+
+
 def with_a_touchy_layer(size):
     """Its large weights cancel on two equal channels, and leave no digits for the others."""
     first, touchy = nn.Conv2D(3, 64, 3), nn.Conv2D(64, 64, 3)

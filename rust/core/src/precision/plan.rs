@@ -35,6 +35,8 @@ pub struct PrecisionPlan {
     pub observed: Observed,
     /// If given, only these layers lose any digits.
     pub trial_layers: Option<Vec<String>>,
+    /// Whether the user bounds the error, and so wants any gain in speed within that.
+    pub has_error_bound: bool,
 }
 
 impl PrecisionPlan {
@@ -51,7 +53,13 @@ impl PrecisionPlan {
         let in_floats = config.float_layers.iter().map(|layer| (layer.clone(), Precision::Int8Weights));
         let kept = config.fp32_layers.iter().map(|layer| (layer.clone(), Precision::Float32));
         let overrides = in_floats.chain(kept).collect();
-        PrecisionPlan { default, overrides, trial_layers: config.trial_layers.clone(), ..PrecisionPlan::default() }
+        PrecisionPlan {
+            default,
+            overrides,
+            trial_layers: config.trial_layers.clone(),
+            has_error_bound: config.int8_within.is_some(),
+            ..PrecisionPlan::default()
+        }
     }
 
     /// The precision of the layer that a node was made for.

@@ -5,6 +5,7 @@
 
 use super::min_cut::{FlowGraph, SINK, SOURCE, UNBREAKABLE};
 use super::steps::{Kind, Step, Steps, is_depthwise, result_axis};
+use crate::precision::plan::PrecisionPlan;
 use crate::precision::probes::Observed;
 use crate::precision::propagation::QuantScheme;
 use crate::rewrite::prelude::*;
@@ -18,7 +19,12 @@ const EXIT: f64 = 0.45;
 const FUSED_ENTRY: f64 = 0.1;
 /// A float convolution computes its activation for nothing. After an integer one, that is a pass of its own.
 const LONE_ACTIVATION: f64 = 0.4;
+/// What any node takes, however small its tensors. A conversion is two or three nodes.
 const NODE: f64 = 2000.0;
+const CONVERSION: f64 = 2.0 * NODE;
+/// For each weight. With few rows or pixels, the time goes into reading those.
+const FLOAT_READ: f64 = 0.1;
+const INTEGER_READ: f64 = 0.04;
 /// The share of the whole time that a layer must save, to be worth its rounding.
 const LEAST_GAIN: f64 = 5e-4;
 
@@ -38,9 +44,11 @@ pub fn cost<'g>(steps: &Steps<'g>, step: &Step<'g>, observed: &Observed) -> Opti
         let weights = (shape[0] * shape[1]) as f64;
         let products = read * shape[result_axis(node)] as f64;
         let written = products / shape[1 - result_axis(node)] as f64;
-        // With few rows, the time goes into reading the matrix.
-        let float = products * FLOAT_MULTIPLY_ADD + weights * 0.1;
-        return Some(Cost { float, integer: products * INTEGER_MULTIPLY_ADD + weights * 0.04 + written * 0.25 });
+        let float = products * FLOAT_MULTIPLY_ADD + weights * FLOAT_READ;
+        return Some(Cost {
+            float,
+            integer: products * INTEGER_MULTIPLY_ADD + weights * INTEGER_READ + written * 0.45,
+        });
     }
     let written = elements(node.result())?;
     let ([float, integer], count) = match (step.kind, node.op) {
@@ -51,11 +59,17 @@ pub fn cost<'g>(steps: &Steps<'g>, step: &Step<'g>, observed: &Observed) -> Opti
         (Kind::MaxPool, _) => ([0.25, 0.1], read),
         (_, GlobalAveragePool) => ([0.15, 0.1], read),
         (_, Add) => ([0.15, 0.3], written),
-        (_, Sigmoid) => ([0.4, 0.5], written),
+        (_, Sigmoid) => ([0.55, 0.35], written),
+        (_, Resize) => ([1.8, 1.4], written),
         (_, LeakyRelu) => ([0.05, 0.5], written),
         _ => ([0.35, 0.35], written),
     };
-    Some(Cost { float: float * count, integer: integer * count })
+    let weights = if step.kind.has_weights() { node.arg(1).as_weight()?.elements() as f64 } else { 0.0 };
+    let added_nodes = if step.kind == Kind::HardSwish { 2.0 } else { 0.0 };
+    Some(Cost {
+        float: float * count + weights * FLOAT_READ,
+        integer: integer * count + weights * INTEGER_READ + added_nodes * NODE,
+    })
 }
 
 /// In floats and in integers, for each element of the result.
@@ -77,8 +91,9 @@ fn convolution(conv: &Conv) -> Option<[f64; 2]> {
 /// For each step, whether it runs in integers. One without a cost does not.
 ///
 /// Each step has a price on either side, and each tensor one for crossing, so the best choice is a minimum cut.
-pub fn choose(steps: &Steps, costs: &[Option<Cost>], observed: &Observed, scheme: QuantScheme) -> Vec<bool> {
-    let toll = LEAST_GAIN * costs.iter().flatten().map(|cost| cost.float).sum::<f64>();
+pub fn choose(steps: &Steps, costs: &[Option<Cost>], plan: &PrecisionPlan, scheme: QuantScheme) -> Vec<bool> {
+    let least_gain = if plan.has_error_bound { 0.0 } else { LEAST_GAIN };
+    let toll = least_gain * costs.iter().flatten().map(|cost| cost.float).sum::<f64>();
     let mut graph = FlowGraph::new();
     let mut vertices = vec![SINK; costs.len()];
     for ((step, cost), vertex) in steps.all.iter().zip(costs).zip(&mut vertices) {
@@ -88,7 +103,7 @@ pub fn choose(steps: &Steps, costs: &[Option<Cost>], observed: &Observed, scheme
         graph.add_edge(*vertex, SINK, cost.integer + if step.kind.has_weights() { toll } else { 0.0 });
     }
     for tensor in steps.tensors() {
-        let Some(seen) = observed.get(&steps.measured(tensor).id()) else { continue };
+        let Some(seen) = plan.observed.get(&steps.measured(tensor).id()) else { continue };
         let producer = steps.producer(tensor).filter(|&at| scheme.is_unsigned && steps.all[at].kind != Kind::Product);
         let from = producer.map_or(SINK, |at| vertices[at]);
         let activates = |reader: &Step| reader.kind == Kind::HardSwish || matches!(reader.node.op, Relu | Clip);
@@ -98,11 +113,15 @@ pub fn choose(steps: &Steps, costs: &[Option<Cost>], observed: &Observed, scheme
         // However many read it, a tensor is converted once.
         let entry = graph.add_vertex();
         let exit = graph.add_vertex();
-        graph.add_edge(entry, from, entry_cost * seen.elements + NODE);
-        graph.add_edge(from, exit, exit_cost * seen.elements + NODE);
+        graph.add_edge(entry, from, entry_cost * seen.elements + CONVERSION);
+        graph.add_edge(from, exit, exit_cost * seen.elements + CONVERSION);
         for &reader in steps.readers(tensor) {
             graph.add_edge(vertices[reader], entry, UNBREAKABLE);
             graph.add_edge(exit, vertices[reader], UNBREAKABLE);
+            // Only integers from a convolution have their channels last. On others, a pool takes fifty times as long.
+            if matches!(steps.all[reader].kind, Kind::Clamp(_) | Kind::MaxPool) {
+                graph.add_edge(vertices[reader], from, UNBREAKABLE);
+            }
         }
         if steps.has_other_readers(tensor) {
             graph.add_edge(exit, SINK, UNBREAKABLE);

@@ -57,7 +57,7 @@ impl IntegerLayout {
         for ((cost, step), layer) in costs.iter_mut().zip(&steps.all).zip(&layers) {
             cost.take_if(|_| plan.of(&step.node) != Precision::Int8 || plan.overrides.contains_key(layer));
         }
-        let mut is_integer = costs::choose(&steps, &costs, &plan.observed, scheme);
+        let mut is_integer = costs::choose(&steps, &costs, plan, scheme);
         if let Some(tried) = &plan.trial_layers {
             is_integer.iter_mut().zip(&layers).for_each(|(is_integer, layer)| *is_integer &= tried.contains(layer));
         }

@@ -151,10 +151,18 @@ fn step<'g>(node: &NodeRef<'g>) -> Option<Step<'g>> {
         Add | Mul | Concat | Sigmoid | LeakyRelu | GlobalAveragePool if node.operands().all(is_map) => {
             Kind::Requantizing
         }
+        Resize if is_map(node.x()) && is_wide_linear_resize(node) => Kind::Requantizing,
         _ => return None,
     };
-    let count = if kind == Kind::Requantizing { usize::MAX } else { 1 };
+    let count = if kind == Kind::Requantizing && node.op != Resize { usize::MAX } else { 1 };
     Some(Step { node: node.clone(), kind, inputs: node.operands().take(count).collect() })
+}
+
+/// It computes in floats even between integers, but then with the channels last, which is faster if they are many.
+fn is_wide_linear_resize(node: &NodeRef) -> bool {
+    let channels = node.x().known_size(1).unwrap_or(0);
+    let keeps_channels = node.result().known_size(1).ok() == Some(channels);
+    channels >= 16 && keeps_channels && node.view::<Resize>().is_some_and(|resize| resize.mode() == Mode::Linear)
 }
 
 fn bounds(clamp: &NodeRef) -> Option<[f64; 2]> {

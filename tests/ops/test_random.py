@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnxruntime
 import p2o
 import paddle
 import paddle.nn.functional as F
@@ -24,7 +25,7 @@ def same_distribution(outputs, wanted):
 
 
 def drawn(function, *inputs, **options):
-    return case(function, *inputs, compare=same_distribution, newest_opset=21, **options)
+    return case(function, *inputs, compare=same_distribution, **options)
 
 
 test_distributions = table(
@@ -41,8 +42,8 @@ test_distributions = table(
     randperm=drawn(lambda x: paddle.randperm(20000) - x, np.arange(20000)),
     bernoulli=drawn(lambda x: paddle.bernoulli(x.abs() / 5), MANY),
     exponential=drawn(lambda x: _C_ops.exponential_(x.abs(), 3.0) * 2, MANY, op="exponential"),
-    multinomial=drawn(lambda x: paddle.multinomial(x, 2, True), WEIGHTS),
-    multinomial_vector=drawn(lambda x: paddle.multinomial(x, 20000, True), WEIGHTS[0]),
+    multinomial=drawn(lambda x: paddle.multinomial(x, 2, True), WEIGHTS, newest_opset=21),
+    multinomial_vector=drawn(lambda x: paddle.multinomial(x, 20000, True), WEIGHTS[0], newest_opset=21),
     without_replacement=drawn(lambda x: paddle.multinomial(x, 2).unbind(1), fixed(WEIGHTS, 1)),
     gumbel_softmax=drawn(lambda x: [F.gumbel_softmax(x, 2.0, hard)[:, 2] for hard in (False, True)], WEIGHTS),
 )
@@ -84,3 +85,13 @@ def test_a_random_op_gets_a_note(op, function, tmp_path):
         back_to_training(model)
     notes = p2o.convert(model, tmp_path / "out.onnx").notes
     assert [note.split("`")[1] for note in notes if "random" in note] == ([op] if op else [])
+
+
+def test_numbers_drawn_by_dropout_are_independent_within_a_run_and_between_runs(tmp_path):
+    model, _ = save(lambda x: paddle.rand(paddle.shape(x)) + x, [floats(16)], tmp_path, dynamic=True)
+    session = onnxruntime.InferenceSession(p2o.to_onnx(model, opset=23).SerializeToString())
+    runs = np.array([session.run(None, feed([np.zeros(16, "float32")]))[0] for _ in range(4001)])
+    with_the_next_run = np.hstack([runs[:-1], runs[1:]])
+    # Both bounds are over seven standard errors.
+    assert np.abs(np.corrcoef(with_the_next_run.T) - np.eye(32)).max() < 0.12
+    assert np.abs(runs.mean(axis=0) - 0.5).max() < 0.035

@@ -20,6 +20,7 @@ WRONG_IN_ONNXRUNTIME = {"bound_backward_slice"}
 # These take their scales from calibration and from a weights file, which a snapshot's graph lacks. Only their types and
 # shapes are compared here; tests/api/test_calibration.py compares their numbers.
 CALIBRATED = {"run_in_integers", "shrink_weight"}
+RANDOM = {"draw_by_dropout"}  # tests/ops/test_random.py compares the distributions
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +91,7 @@ def compare(rule, before, after):
     for feeds, wanted in answers:
         for got, want in zip(session.run(None, feeds), wanted, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
-            if rule not in CALIBRATED:
+            if rule not in CALIBRATED | RANDOM:
                 np.testing.assert_allclose(got, want, rtol=0, atol=allowed_error(rule, want))
 
 

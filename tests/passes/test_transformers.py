@@ -101,6 +101,16 @@ def test_attention_is_one_node(name, dynamic, tmp_path):
         assert not {"Tile", "Expand", "Gather", "Concat"} & {*plain, *fused}
 
 
+@pytest.mark.parametrize(("batch", "queries", "keys"), [(0, 3, 5), (2, 0, 5), (2, 3, 0)])
+@pytest.mark.parametrize("name", ["adding -1000000000.0", "tiled"])
+def test_attention_of_nothing(name, batch, queries, keys, tmp_path):
+    function, inputs = ATTENTIONS[name]
+    model, _ = save(function, inputs, tmp_path, dynamic=True)
+    query, key, value, *mask = (given.array[:batch] for given in inputs)
+    arrays = [query[:, :, :queries], key[:, :, :keys], value[:, :, :keys], *(sees[..., :keys] for sees in mask)]
+    assert_same(run(p2o.to_onnx(model, opset=23), feed(arrays)), [np.zeros((batch, 4, queries, 8), "float32")])
+
+
 def test_a_fill_that_keeps_a_share_stays_as_it_is(tmp_path):
     assert "Attention" not in ops_by_opset(*filled(-2.0), tmp_path, dynamic=True)[1]
 

@@ -211,6 +211,7 @@ macro_rules! op_table {
             RandomNormalLike: drawn_like, RANDOM, Never;
             RandomUniformLike: drawn_like, RANDOM, Never;
         ]
+        Dropout(x, ratio, is_training) {} [Dropout: same, RANDOM, Never;]
         Multinomial(logits) { sample_size; dtype } [Multinomial: stated, RANDOM, Never;]
 
         SequenceEmpty() { ; dtype } [SequenceEmpty: sequence, NONE, Never;]

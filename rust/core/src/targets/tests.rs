@@ -64,6 +64,10 @@ fn recurrent_on<'g>(x: Val<'g>, state: Option<Val<'g>>) -> Val<'g> {
     node.hidden_size(4).direction(Direction::Forward).typed([Type::tensor(F32, shape)]).emit()
 }
 
+fn attending<'g>(query: Val<'g>, memory: Val<'g>) -> Val<'g> {
+    query.graph().node(Attention, [query, memory, memory]).scale(0.5).emit()
+}
+
 fn instance_norm(x: Val) -> Val {
     let g = x.graph();
     g.node(InstanceNormalization, [x, weight(g, &[4]), weight(g, &[4])]).epsilon(1e-5).emit()
@@ -153,7 +157,7 @@ fn spread(x: Val, outputs: usize) -> Val {
     node.kernel_shape([2, 2]).strides([2, 2]).pads([0; 4]).emit()
 }
 
-fn gated(g: &Graph, outputs: usize) -> Val<'_> {
+fn gated_layer(g: &Graph, outputs: usize) -> Val<'_> {
     let map = window(Conv, &[image(g), weight(g, &[outputs, 4, 1, 1])], 0).kernel_shape([1, 1]).emit();
     map * input(g, &[1, outputs as i64, 1, 1])
 }
@@ -325,9 +329,9 @@ snapshots! {
     }
 
     gate_the_filter {
-        widening: |g| gated(g, 16);
+        widening: |g| gated_layer(g, 16);
         no_gate: |g| conv(image(g)) * 2.0 => "not the only use of a pointwise convolution, times a gate";
-        narrow: |g| gated(g, 8) => "it has a bias, or does not widen few channels";
+        narrow: |g| gated_layer(g, 8) => "it has a bias, or does not widen few channels";
     }
 
     upsample_once {
@@ -476,6 +480,17 @@ snapshots! {
     block_qdq_fusion {
         float_weight: |g| quantized(conv(quantized(image(g), [0.0; 2])), [0.0; 2]);
         integer_product: |g| quantized(quantized(matrix(g), [0.0; 2]).matmul(quantized_weight(g)), [0.0; 2]) => "nothing before it would be fused inexactly";
+    }
+
+    dequantize_once_for_gelu {
+        dequantised: |g| g.node(Gelu, [quantized(image(g), [0.0; 2])]).approximate(Approximation::Tanh).emit();
+        floats: |g| g.node(Gelu, [image(g)]).approximate(Approximation::Tanh).emit() => "the input is not dequantised";
+    }
+
+    keep_max_pool_in_floats {
+        floats: |g| quantized(window(MaxPool, &[image(g)], 1).emit(), [0.0; 2]);
+        no_pool: |g| quantized(image(g), [0.0; 2]) => "the input is no max pool";
+        integers: |g| quantized(window(MaxPool, &[quantized(image(g), [0.0; 2])], 1).emit(), [0.0; 2]) => "the pool reads integers";
     }
 
     block_integer_pool {
@@ -728,6 +743,17 @@ snapshots! {
     pad_empty_sequences {
         unknown_sizes: |g| recurrent_on(input(g, &[-1, -1, 3]), Some(input(g, &[1, -1, 4])));
         fixed_sizes: |g| recurrent(g, None) => "the input cannot be empty";
+    }
+
+    pad_empty_attention {
+        unknown_sizes @ 23: |g| { let x = input(g, &[-1, 2, -1, 4]); attending(x, x) };
+        fixed_sizes @ 23: |g| attending(image(g), image(g)) => "no operand can be empty";
+        cached @ 23: |g| attending(image(g), g.concat(&[input(g, &[1, 4, -1, 8]), input(g, &[1, 4, -1, 8])], 2)) => "it is a step of a decoder";
+    }
+
+    draw_by_dropout {
+        normal @ 23: |g| input(g, &[-1, 3]).apply(RandomNormalLike);
+        older @ 21: |g| matrix(g).apply(RandomUniformLike) => "the opset has a kernel";
     }
 
     state_from_zeros {

@@ -1,8 +1,8 @@
-//! Steers round the kernels that end the process on an empty input.
+//! Steers round the kernels that stop, or end the process, on an empty input.
 
 use super::einsum::decompose_einsum;
 use crate::ir::Type;
-use crate::ir::sizes::may_be_empty;
+use crate::ir::sizes::{is_positive, may_be_empty};
 use crate::rewrite::prelude::*;
 
 const STEPS: usize = 0;
@@ -52,6 +52,42 @@ fn padded<'g>(node: &Recurrent<'g>, axes: &[usize]) -> Result<Vec<Val<'g>>> {
         Ok(shorter.assume_shape(result.shape()?))
     };
     longer.into_iter().zip(cuts).zip(node.results()).map(restored).collect()
+}
+
+/// Gives an attention's empty batch, queries or keys one row of zeros, and cuts the result to its size.
+///
+/// Padding copies its operand, which a decoder's step cannot afford for its whole cache.
+pub fn pad_empty_attention(attention: Attention) -> Planned {
+    require(attention.operands().any(may_be_empty), "no operand can be empty")?;
+    let has_one_query = attention.query().known_size(-2).ok() == Some(1);
+    let has_cache = attention.past_key().is_some() || is_lengthened_input(attention.value());
+    require(!has_one_query && !has_cache, "it is a step of a decoder")?;
+    plan(move || {
+        let operands = attention.operands().map(with_a_row).collect::<Result<Vec<_>>>()?;
+        let result = attention.result();
+        let mut shape = operands[0].shape()?.to_vec();
+        shape.splice(shape.len() - 1.., [result.extent(-1)?]);
+        let mut mixed = attention.rebuild(operands).typed([Type::tensor(result.dtype(), shape)]).emit();
+        let sizes = attention.query().dims()?;
+        for (axis, &size) in (0..).zip(&sizes[..sizes.len() - 1]).filter(|(_, size)| !is_positive(**size)) {
+            mixed = mixed.slice(axis, 0, size);
+        }
+        Ok(mixed.assume_shape(result.shape()?))
+    })
+}
+
+fn is_lengthened_input<'g>(x: Val<'g>) -> bool {
+    let sources = |x: Val<'g>| x.ancestors(|op| op.is(MOVES)).take(REACH / 4);
+    let mut parts = sources(x).filter_map(Val::made_by::<Concat>).filter_map(|concat| concat.operands().next());
+    parts.any(|earlier| sources(earlier).any(Val::is_input))
+}
+
+/// Each size of 0 becomes 1.
+fn with_a_row(x: Val) -> Result<Val> {
+    let none = Dim::Known(0);
+    let added = |size| if is_positive(size) { none } else { Dim::Known(1) - size.min(1) };
+    let after = Vec::from_iter(x.dims()?.into_iter().map(added));
+    Ok(x.pad(&vec![none; after.len()], &after, x.like(0)))
 }
 
 /// Decomposes an `Einsum` whose operands may turn out empty.

@@ -27,6 +27,7 @@ mod pads;
 mod pools;
 mod products;
 mod quantized;
+mod random;
 mod recurrent;
 mod residual_norms;
 mod resizes;
@@ -91,6 +92,7 @@ pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     floats_only::truncate_in_floats,
     nms::select_without_branches,
     activations::log_softmax_by_its_formula,
+    random::draw_by_dropout(runtime) for RandomUniform | RandomUniformLike | RandomNormal | RandomNormalLike,
 };
 
 /// For speed alone, and so off with `--no-optimize`.
@@ -99,6 +101,8 @@ pub const SPEEDUPS: &[Rule<Runtime>] = rules! {
     blocked_layout::affine_as_batch_norm(runtime) for Add | Sub | Mul | Div,
     blocked_layout::gate_the_filter(runtime),
     upsampling::upsample_once(runtime) for ConvTranspose,
+    quantized::dequantize_once_for_gelu,
+    quantized::keep_max_pool_in_floats,
 };
 
 /// Choose among the ways to write a window, an index or a size.
@@ -113,6 +117,7 @@ pub const CANONICALIZATIONS: &[Rule<Runtime>] = rules! {
     resizes::resize_line_as_image,
     resizes::crop_scaled_size,
     empty_inputs::pad_empty_sequences for LSTM | GRU,
+    empty_inputs::pad_empty_attention,
     empty_inputs::normalize_empty_maps_as_no_batch,
     gathers::indices_from_front for Gather | GatherElements | GatherND | ScatterElements | ScatterND,
     fusions::block_attention_transpose_fusion,

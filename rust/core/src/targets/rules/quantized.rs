@@ -75,6 +75,19 @@ pub fn block_dequantize_fusion(node: NodeRef) -> Planned {
     behind_barrier(node)
 }
 
+/// Puts a barrier before a GELU of dequantised values, so that they are dequantised once.
+pub fn dequantize_once_for_gelu(gelu: Gelu) -> Planned {
+    require(gelu.x().is_made_by(DequantizeLinear), "the input is not dequantised")?;
+    behind_barrier((*gelu).clone())
+}
+
+/// Puts a barrier between a max pool of floats and a `QuantizeLinear`, which would be moved before the pool.
+pub fn keep_max_pool_in_floats(quantize: QuantizeLinear) -> Planned {
+    let pool = quantize.x().made_by::<MaxPool>().ok_or(Skip("the input is no max pool"))?;
+    require(!is_dequantized(pool.x()), "the pool reads integers")?;
+    behind_barrier((*quantize).clone())
+}
+
 /// Puts a barrier before a pool from which first operands lead up to a `DequantizeLinear`.
 pub fn block_integer_pool(pool: NodeRef) -> Planned {
     let is_below_integers = pool.x().ancestors(|_| true).take(REACH - 1).any(|val| val.is_made_by(DequantizeLinear));

@@ -169,7 +169,7 @@ fn lower_and_run(
     name_sizes(g, &model);
     after_pass(LOWERING, &model);
     problems.into_result()?;
-    target.check_input_sizes(&model.inputs(g))?;
+    target.check_inputs(&model.inputs(g))?;
     let outcome = run_passes(g, model, config, hooks, opset, after_pass)?;
     name_sizes(g, &outcome.model);
     Ok(outcome)

@@ -38,6 +38,8 @@ pub struct Unsupported {
     results: Option<usize>,
     /// Whether a result has a size that is unknown.
     unknown_sizes: bool,
+    /// Whether its results have fixed sizes, and something that it reads does not.
+    fixes_a_size: bool,
     /// Whether a result, or an operand that holds data, is known to have no elements.
     empty: bool,
     /// The same for a result alone.
@@ -63,7 +65,7 @@ impl Unsupported {
         let on_results = self.results.is_some() || self.unknown_sizes || self.empty || self.axes_over.is_some();
         let on_loops = self.holds.is_some() || self.changing_shapes || self.nested;
         let on_numbers = self.k_over.is_some() || self.fractional_size || self.wide_constant;
-        !(on_operands || on_results || on_loops || on_numbers || self.empty_result)
+        !(on_operands || on_results || on_loops || on_numbers || self.empty_result || self.fixes_a_size)
     }
 
     fn named_operands(&self) -> impl Iterator<Item = &String> {
@@ -100,6 +102,7 @@ impl Unsupported {
             && self.holds.iter().all(|name| inner().any(|&id| node.g.node_at(id).op.name() == name))
             && self.results.is_none_or(|count| node.outputs.len() == count)
             && (!self.unknown_sizes || node.results().iter().any(|result| result.fixed_shape().is_none()))
+            && (!self.fixes_a_size || fixes_a_size(node))
             && (!self.empty || data.chain(node.results()).any(is_empty))
             && (!self.empty_result || node.results().into_iter().any(is_empty))
             && self.axes_over.is_none_or(|most| shapes().any(|shape| shape.len() > most))
@@ -124,6 +127,12 @@ impl Unsupported {
             .chain(self.with.keys().filter(|name| !is_attribute(name)))
             .collect()
     }
+}
+
+fn fixes_a_size(node: &NodeRef) -> bool {
+    let is_fixed = |val: Val| val.fixed_shape().is_some();
+    let captures = node.blocks.iter().flat_map(|(_, block)| node.g.captures(block)).map(|id| node.g.val(id));
+    node.results().into_iter().all(is_fixed) && !node.operands().chain(captures).all(is_fixed)
 }
 
 fn may_be_fractional(x: Val, scales: Val) -> bool {

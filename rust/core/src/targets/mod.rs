@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use serde::Deserialize;
 
-use crate::ir::tensor::{Size, TensorInfo};
+use crate::ir::tensor::{DType, Size, TensorInfo};
 use crate::legalize::{Kernels, Runtime, Unsupported};
 use crate::precision::{Precision, QuantScheme};
 use crate::problem::{Code, Problem, Result};
@@ -43,6 +43,9 @@ pub struct Target {
     /// Whether the first axis of each input is a batch of one, which the runtime leaves out.
     #[serde(default)]
     pub has_no_batch: bool,
+    /// Whether each input must be a tensor of float32 with at least one axis.
+    #[serde(default)]
+    pub takes_only_floats: bool,
     /// Whether the file must leave out the types of inner values, and the names of computed sizes.
     #[serde(default)]
     pub infers_own_shapes: bool,
@@ -134,8 +137,12 @@ impl Target {
         Ok(Runtime { opset, kernels, precision: Precision::Float32, narrows_float64: false })
     }
 
-    pub(crate) fn check_input_sizes(&self, inputs: &[TensorInfo]) -> Result<()> {
-        for TensorInfo { name, shape, .. } in inputs {
+    pub(crate) fn check_inputs(&self, inputs: &[TensorInfo]) -> Result<()> {
+        for TensorInfo { name, shape, dtype } in inputs {
+            if self.takes_only_floats && (*dtype != DType::F32 || shape.as_deref() == Some(&[])) {
+                let message = format!("{} takes only arrays of float32, and the input `{name}` is not one", self.title);
+                return Err(Problem::unsupported(message).help("convert for another target, such as --target mnn"));
+            }
             let (fault, remedy) = match shape.as_deref().unwrap_or_default() {
                 sizes if self.needs_fixed_sizes && sizes.iter().any(|size| matches!(size, Size::Named(_))) => {
                     (format!("takes only fixed sizes, and the input `{name}` has an unknown one"), "give all its sizes")

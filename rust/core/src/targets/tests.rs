@@ -548,13 +548,9 @@ snapshots! {
     }
 
     decompose_einsum {
+        unknown_depth: |g| { let x = input(g, &[2, -1]); einsum("ij,kj->ki", &[x, x], &[2, 2]) };
         product: |g| einsum("ij,kj->ki", &[input(g, &[2, 3]), input(g, &[5, 3])], &[5, 2]);
         trace: |g| einsum("ii->", &[matrix(g)], &[]);
-    }
-
-    decompose_empty_einsum {
-        unknown_depth: |g| { let x = input(g, &[2, -1]); einsum("ij,kj->ki", &[x, x], &[2, 2]) };
-        fixed_sizes: |g| einsum("ii->", &[matrix(g)], &[]) => "no operand can be empty";
     }
 
     normalize_empty_maps_as_no_batch {

@@ -1,6 +1,5 @@
 //! Steers round the kernels that stop, or end the process, on an empty input.
 
-use super::einsum::decompose_einsum;
 use crate::ir::Type;
 use crate::ir::sizes::{is_positive, may_be_empty};
 use crate::rewrite::prelude::*;
@@ -88,12 +87,6 @@ fn with_a_row(x: Val) -> Result<Val> {
     let added = |size| if is_positive(size) { none } else { Dim::Known(1) - size.min(1) };
     let after = Vec::from_iter(x.dims()?.into_iter().map(added));
     Ok(x.pad(&vec![none; after.len()], &after, x.like(0)))
-}
-
-/// Decomposes an `Einsum` whose operands may turn out empty.
-pub fn decompose_empty_einsum(node: Einsum) -> Planned {
-    require(node.operands().any(may_be_empty), "no operand can be empty")?;
-    decompose_einsum(node)
 }
 
 /// Reshapes maps without pixels to an empty batch, and back. No element is copied.

@@ -81,7 +81,6 @@ pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
     gathers::crop_to_indices,
     recurrent::state_from_zeros,
     einsum::decompose_einsum,
-    empty_inputs::decompose_empty_einsum,
     heads::split_before_heads,
     many_axes::transpose_in_steps,
     many_axes::mask_without_batch,

@@ -24,7 +24,7 @@ HUGE_FROM = {"float16": 100, "float32": 1e12, "float64": 1e100}
 
 # A pattern for the step's code, the operands, and why Paddle has no one answer for them.
 NO_ONE_ANSWER = [
-    (r"\bsqrt|'fro'", INFINITE, "its vector kernel gives NaN for the root of infinity, and its scalar one infinity"),
+    (r"\bsqrt|'fro'|C\.norm", INFINITE, "its vector kernel gives NaN for the root of infinity, and its scalar one infinity"),
     (r"pow\(|\*\*", INFINITE, "its vector kernel drops the sign of a power of -inf, and its scalar one does not"),
     (r"softmax|cross_entropy\(", NAN | UNBOUNDED, "its vector kernel gives equal shares, and its scalar one NaN"),
     (r"max_pool|roi_pool|maxout|(norm|dist)\(.*inf", NAN, "whether a NaN wins a maximum depends on its place"),
@@ -37,6 +37,7 @@ NO_ONE_ANSWER = [
     (r"reshape\(\[0, 0, ", EMPTY, "its versions differ in whether a 0 then copies a size"),
     (r"roi_", EMPTY, "each region lies in an image that is not there"),
     (r"trunc|round|floor\(|ceil|rint", HUGE, "it takes an integer through a float, and C leaves the overflow open"),
+    (r"amax\(|amin\(", EMPTY, "it leaves the result unwritten"),
     (r"histogram|full_batch_size_like", EMPTY, "its kernel gives another type or rank than its graph records"),
     (r"segment_|affine_|quantize|viterbi|recurrent", EMPTY, "it reads memory that is not there, and mostly crashes"),
 ]

@@ -13,7 +13,7 @@ from .interpreter import Interpreter
 from .program import Program, all_steps
 from .vocabulary import Unfit
 
-UNCHECKED = re.compile("einsum|_along_axis")
+UNCHECKED = re.compile(r"einsum|_along_axis|\)\.flatten")
 
 
 @dataclass(frozen=True)

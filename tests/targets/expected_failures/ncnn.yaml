@@ -1,9 +1,33 @@
 # The op cases that fail, under words from the limit that `p2o targets` gives for them.
-# Only the sample has been gone through.
-"gives no whole size":
-  - resizes-bilinear_rounded_sizes
-"resize of integers":
-  - resizes-nearest_integers
 "NaN and infinities":
+  - activations-logit
+  - arithmetic-clip
   - arithmetic-elementwise_pow
+  - arithmetic-special
+  - elementary-roots_of_zero
+  - pools-maximum_of_masked
+  - pools-uneven_average
+  - relu-of_a_quotient
+  - relu-of_a_root
+  - relu-of_an_input
+  - relu-past_a_residual
   - resampling-antialias
+  - resampling-far_grid
+"an output that is a constant":
+  - prior_box-flipped
+  - prior_box-one_step_of_zero
+  - prior_box-plain
+  - prior_box-squares_first
+  - prior_box-steps
+"written as many slices":
+  - resizes-nearest_by_corners
+  - resizes-nearest_on_edges
+  - resizes-nearest_volume
+  - resizes-trilinear
+  - resizes-trilinear_last
+"resize to thousands":
+  - resampling-long_line
+  - resampling-long_line_by_corners
+  - resampling-spectrogram
+  - resampling-tall_image
+  - resampling-wide_image

@@ -1,5 +1,6 @@
-//! Fuses a product of two matrices and the `Add` after it into a `Gemm`.
+//! Writes what is a product of matrices as one.
 
+use crate::ir::sizes::reshaped;
 use crate::rewrite::prelude::*;
 
 /// Fuses a product of matrices and a stored addend into a `Gemm`.
@@ -24,3 +25,20 @@ pub fn fuse_gemm(add: Add) -> Planned {
         Ok(gemm.in_place_of(&product).emit())
     })
 }
+
+/// Writes a pointwise convolution with a varying number of filters, such as SOLOv2's masks, as a `MatMul`.
+pub fn multiply_by_varying_filters(conv: Conv) -> Planned {
+    require(conv.weight().known_size(0).is_err(), "the number of filters is known")?;
+    let is_pointwise = conv.kernel_shape().iter().chain(&conv.strides()).all(|&size| size == 1);
+    let is_unpadded = conv.pads().is_none_or(|pads| pads.iter().all(|&pad| pad == 0));
+    require(is_pointwise && is_unpadded && conv.group() == 1 && conv.bias().is_none(), "it is no plain product")?;
+    plan(move || {
+        let sizes = conv.x().dims()?;
+        let count = conv.weight().dim(0)?;
+        let filters = reshaped(conv.weight(), &[count, sizes[1]]);
+        let cells = reshaped(conv.x(), &[sizes[0], sizes[1], Dim::product(&sizes[2..])]);
+        let maps = reshaped(filters.matmul(cells), &[&[sizes[0], count], &sizes[2..]].concat());
+        Ok(maps.assume_shape(conv.result().shape()?))
+    })
+}
+

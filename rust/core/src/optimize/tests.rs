@@ -271,6 +271,12 @@ snapshots! {
         tensors: |g| either(|| vec![image(g)], || vec![image(g)], g) => "a result is not a single flag";
     }
 
+    multiply_by_varying_filters {
+        pointwise: |g| window(Conv, &[image(g), input(g, &[-1, 4, 1, 1])], 0).kernel_shape([1, 1]).emit();
+        stored: |g| conv(image(g)) => "the number of filters is known";
+        window: |g| window(Conv, &[image(g), input(g, &[-1, 4, 3, 3])], 0).emit() => "it is no plain product";
+    }
+
     fuse_gemm {
         linear: |g| product(g, &[-1, 4], F32) + weight(g, &[3]);
         large_transposed_weight: |g| input(g, &[2, 1024]).matmul(weight(g, &[512, 1024]).transpose(&[1, 0])) + weight(g, &[512]);

@@ -271,6 +271,7 @@ snapshots! {
 
     list_captures {
         computed: |g| { let step = matrix(g).apply(Relu); g.repeat(Some(g.int(2)), None, &[matrix(g)], |_, sum| Ok((None, vec![sum[0] + step]))).unwrap() };
+        one_round: |g| { let step = matrix(g).apply(Relu); g.repeat(Some(g.int(1)), None, &[matrix(g)], |_, sum| Ok((None, vec![sum[0] + step]))).unwrap() };
         an_input: rows_added => "it is nested, or reads nothing that is computed outside";
     }
 

@@ -22,7 +22,7 @@ pub fn decompose_prelu(node: PRelu) -> Planned {
 /// Writes a sigmoid as `1 / (1 + exp(-x))` where its small results matter.
 pub fn sigmoid_by_its_formula<'g>(sigmoid: Sigmoid<'g>, sensitivity: &Sensitivity) -> Planned<'g> {
     require(sensitivity.is_sensitive(sigmoid.result()), "nothing amplifies its small results")?;
-    plan(move || Ok(((-sigmoid.x()).apply(Exp) + 1.0).apply(Reciprocal)))
+    plan(move || Ok(1.0 / ((-sigmoid.x()).apply(Exp) + 1.0)))
 }
 
 /// Writes a `LogSoftmax` as its formula.

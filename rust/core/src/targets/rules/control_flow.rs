@@ -1,6 +1,6 @@
 //! Branches and loops in the forms that accelerators can work round, or not at all.
 
-use crate::ir::{Block, LOOP_INPUTS, LOOP_OUTPUTS, Substitution, Type};
+use crate::ir::{Block, Graph, LOOP_INPUTS, LOOP_OUTPUTS, Substitution, Type};
 use crate::legalize::{Runtime, keeps_shapes};
 use crate::rewrite::prelude::*;
 
@@ -92,20 +92,31 @@ fn run_if<'g>(condition: Val<'g>, block: Block, fallback: Vec<Val<'g>>, types: V
     node.block("body", Block { inputs, nodes: block.nodes, outputs }).typed(types).emit_all(count)
 }
 
-/// Makes each value that a loop reads from outside one of its operands too. The body ignores it, so nothing is copied.
+/// Makes each value that a loop reads from outside one of its operands too.
+///
+/// Only a plain body that runs once reads that operand. A longer loop would have to copy it in each round.
 pub fn list_captures(node: Loop) -> Planned {
     let g = node.g;
     let mut captures = g.captures(&node.blocks[0].1);
-    captures.retain(|&id| !node.inputs.contains(&Some(id)) && !g.val(id).is_input() && !g.val(id).ty().is_sequence);
+    let is_flat = node.blocks[0].1.nodes.iter().all(|&id| g.node_at(id).blocks.is_empty());
+    let runs_once = is_flat && node.count().and_then(Val::as_int) == Some(1);
+    captures.retain(|&id| runs_once || !node.inputs.contains(&Some(id)));
+    captures.retain(|&id| !g.val(id).is_input() && !g.val(id).ty().is_sequence);
     require(!g.is_nested() && !captures.is_empty(), "it is nested, or reads nothing that is computed outside")?;
     plan(move || {
         let mut body = node.blocks[0].1.clone();
         let mut types = Vec::from_iter(node.results().into_iter().map(Val::ty));
+        let mut inside = Substitution::default();
         for &id in &captures {
             let unused = Type::unranked(g.val(id).dtype());
-            body.inputs.push(g.input(unused.clone()).id());
+            let input = g.input(if runs_once { g.val(id).ty() } else { unused.clone() });
+            inside.bind(&[id], &[input]);
+            body.inputs.push(input.id());
             body.outputs.push(g.val(id).like(0).id());
             types.push(unused);
+        }
+        if runs_once {
+            body = reading(g, &body, inside);
         }
         let operands = node.args().into_iter().chain(captures.iter().map(|&id| Some(g.val(id))));
         let count = types.len();
@@ -113,4 +124,18 @@ pub fn list_captures(node: Loop) -> Planned {
         results.truncate(node.outputs.len());
         Ok(results)
     })
+}
+
+/// The same nodes, with the same types, on other values from outside.
+fn reading<'g>(g: &'g Graph, block: &Block, mut values: Substitution<'g>) -> Block {
+    let (nodes, ()) = g.capture(|| {
+        for node in block.nodes.iter().map(|&id| g.node_ref(id)) {
+            let operands = node.args().into_iter().map(|operand| operand.map(|operand| values.of(operand)));
+            let types = Vec::from_iter(node.results().into_iter().map(Val::ty));
+            let results = node.rebuild(operands).typed(types).emit_all(node.outputs.len());
+            values.bind(&node.outputs, &results);
+        }
+    });
+    let outputs = block.outputs.iter().map(|&id| values.of(g.val(id)).id()).collect();
+    Block { inputs: block.inputs.clone(), nodes, outputs }
 }

@@ -41,4 +41,3 @@ pub fn multiply_by_varying_filters(conv: Conv) -> Planned {
         Ok(maps.assume_shape(conv.result().shape()?))
     })
 }
-

@@ -41,5 +41,5 @@ def _noise(got: Array, want: Array) -> float:
         return np.inf
     ordinary = measure.is_ordinary(want)
     got, want = (array[ordinary].astype(np.float64) for array in (got, want))
-    noise = np.linalg.norm(got - want) / max(np.linalg.norm(want), measure.SMALLEST_SCALE)
+    noise = np.linalg.norm(got - want) / max(float(np.linalg.norm(want)), measure.SMALLEST_SCALE)
     return float(np.nan_to_num(noise, nan=np.inf))

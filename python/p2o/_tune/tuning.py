@@ -15,7 +15,7 @@ from .bench import Bench, Case, largest_error
 from .samples import evenly
 from .search import Names
 
-# The drift that the default for integers aims at, by the measure. See "What p2o aims at" in docs/precision.md.
+# The drift that the default for integers aims at, by the measure. See "How a file is judged" in docs/precision.md.
 _AIMS = {"best classes": 0.08, "labels": 0.05, "mask": 0.05, "boxes": 0.1, "signal to noise": 0.1}
 # Rounding the weights alone may use this much of the aim, and leaves the rest to the activations.
 _SHARE_FOR_WEIGHTS = 0.7

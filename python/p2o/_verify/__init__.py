@@ -77,6 +77,7 @@ def verify(model: ModelArg, onnx: PathArg | ModelProto, **options: Unpack[Verify
     - In a quantized model, a value on a tie may round either way. The file then runs again, with each layer given
       Paddle's quantized values, and may differ only on ties. Another converter's file, whose inner values cannot be
       paired, is allowed three times what a few ties move Paddle's own answer.
+    - With weights in 8 or 4 bits and made-up inputs, each such layer may instead be judged alone, on Paddle's input.
     - Among 20 or more detections of an image, the last may be another one whose score is within the tolerance.
 
     Args:

@@ -188,7 +188,12 @@ def pictures():
 
 @pytest.mark.parametrize(
     ("words", "count"),
-    [(["pictures"], 4), (["pictures/a.png", "pictures/c.png", "pictures/more"], 3), (["pictures/*.png"], 2)],
+    [
+        (["pictures"], 4),
+        (["pictures/a.png", "pictures/c.png", "pictures/more"], 3),
+        (["pictures/*.png"], 2),
+        (["pictures/[ac].png"], 2),
+    ],
 )
 def test_the_command_takes_folders_and_patterns(pictures, words, count):
     (pictures / "inference.yml").write_text(SETTINGS % "ToCHWImage")

@@ -65,7 +65,7 @@ def read_one(item: object) -> Given:
 def _files(path: str) -> list[str]:
     """Those in a folder and below it, or those that match a pattern, which the shells of Windows leave as it is."""
     is_folder = os.path.isdir(path)
-    if not is_folder and (os.path.lexists(path) or not {*"*?"} & {*path}):
+    if not is_folder and (os.path.lexists(path) or not {*"*?["} & {*path}):
         return [path]
     matches = glob.glob(os.path.join(glob.escape(path), "**", "*") if is_folder else path, recursive=True)
     files = sorted(match for match in matches if match.lower().endswith(INPUT_SUFFIXES) and os.path.isfile(match))

@@ -24,7 +24,11 @@ HUGE_FROM = {"float16": 100, "float32": 1e12, "float64": 1e100}
 
 # A pattern for the step's code, the operands, and why Paddle has no one answer for them.
 NO_ONE_ANSWER = [
-    (r"\bsqrt|'fro'|C\.norm", INFINITE, "its vector kernel gives NaN for the root of infinity, and its scalar one infinity"),
+    (
+        r"\bsqrt|'fro'|C\.norm",
+        INFINITE,
+        "its vector kernel gives NaN for the root of infinity, and its scalar one infinity",
+    ),
     (r"pow\(|\*\*", INFINITE, "its vector kernel drops the sign of a power of -inf, and its scalar one does not"),
     (r"softmax|cross_entropy\(", NAN | UNBOUNDED, "its vector kernel gives equal shares, and its scalar one NaN"),
     (r"max_pool|roi_pool|maxout|(norm|dist)\(.*inf", NAN, "whether a NaN wins a maximum depends on its place"),

@@ -176,6 +176,9 @@ class Model:
     def weights_path(self) -> str | None: ...
     @property
     def is_paddle2(self) -> bool: ...
+    def close(self) -> None:
+        """Closes the weights file, also for the plans."""
+
     def files(self) -> list[str]:
         """The graph, the weights and the side files."""
 

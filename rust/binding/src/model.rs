@@ -55,6 +55,10 @@ impl Model {
         self.0.is_paddle2()
     }
 
+    fn close(&self) {
+        self.0.close();
+    }
+
     fn files(&self) -> Vec<OsString> {
         let paths = self.0.paths.clone();
         paths.graph.into_iter().chain(paths.weights).chain(self.0.side_files()).map(OsString::from).collect()

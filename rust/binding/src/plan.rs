@@ -124,9 +124,11 @@ fn raise(py: Python, error: WriteError) -> PyErr {
     match error {
         WriteError::Refused(problem) => refusal(py, problem),
         // With its number, the error becomes the subclass that Python would raise, and has Python's wording.
-        WriteError::Output(error) => match error.raw_os_error().filter(|_| cfg!(unix)) {
+        WriteError::Output(error) => match error.raw_os_error() {
             Some(number) => {
-                PyOSError::new_err((number, error.to_string().replace(&format!(" (os error {number})"), "")))
+                let cause = error.to_string().replace(&format!(" (os error {number})"), "");
+                // Python on Windows goes by the fourth argument, and elsewhere by the first.
+                PyOSError::new_err((number, cause, None::<&str>, number))
             }
             None => error.into(),
         },

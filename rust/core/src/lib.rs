@@ -163,6 +163,11 @@ impl LoadedModel {
         Ok(printed)
     }
 
+    /// Closes the weights file now, also for each [`Compiled`] that shares it. Windows removes no folder with an open file.
+    pub fn close(&self) {
+        self.saved.close();
+    }
+
     pub fn is_paddle2(&self) -> bool {
         self.saved.is_paddle2()
     }

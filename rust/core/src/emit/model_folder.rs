@@ -56,7 +56,8 @@ impl FolderPlan {
         if is_foreign && plain_content(&path).as_ref() != Some(&content) {
             return Err(in_the_way(&path, "would be replaced"));
         }
-        let is_the_source = fs::canonicalize(&path).ok() == fs::canonicalize(source).ok();
+        // On some of Windows' drives, no path is canonical.
+        let is_the_source = fs::canonicalize(source).is_ok_and(|real| fs::canonicalize(&path).ok() == Some(real));
         if !is_foreign && !is_the_source {
             self.checksums.insert(name_of(source), crc32fast::hash(&content));
             self.copies.push(source.clone());

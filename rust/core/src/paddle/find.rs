@@ -17,10 +17,10 @@ const PADDLE1_WEIGHTS: [&str; 2] = ["__params__", "params"];
 /// `named` is the graph file, the prefix given to `paddle.jit.save`, or a folder with one model.
 pub fn find_graph(named: &Path) -> Result<PathBuf> {
     if named.exists() && !named.is_dir() {
-        return Ok(named.to_owned());
+        return Ok(as_listed(named.to_owned()));
     }
     if let Some(graph) = graph_with_prefix(named) {
-        return Ok(graph);
+        return Ok(as_listed(graph));
     }
     if named.is_dir() {
         return only_model_in(named);
@@ -65,6 +65,16 @@ pub fn siblings(path: &Path) -> Vec<PathBuf> {
 
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Windows and macOS find a file in any letter case. In its own, it is not taken for a second model beside itself.
+fn as_listed(file: PathBuf) -> PathBuf {
+    let mut alike = siblings(&file);
+    alike.retain(|other| name_of(other).to_lowercase() == name_of(&file).to_lowercase());
+    match &alike[..] {
+        [listed] if listed.file_name() != file.file_name() => listed.clone(),
+        _ => file,
+    }
 }
 
 fn graph_with_prefix(prefix: &Path) -> Option<PathBuf> {

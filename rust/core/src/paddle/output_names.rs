@@ -49,5 +49,7 @@ fn named_folder(folder: &Path) -> PathBuf {
     if named.file_name().is_some() {
         return named;
     }
-    named.canonicalize().or_else(|_| path::absolute(&named)).unwrap_or(named)
+    // Windows resolves the dots by itself, and its canonical paths start with `\\?\`.
+    let absolute = path::absolute(&named).ok().filter(|absolute| absolute.file_name().is_some());
+    absolute.or_else(|| named.canonicalize().ok()).unwrap_or(named)
 }

@@ -140,7 +140,7 @@ fn as_older_dequantize(op: &Value, fresh: &mut impl FnMut(&Value) -> Value) -> V
     let dtype = result["TT"]["D"][0]["#"].as_str().and_then(DType::from_pir).map(DType::name);
     let cast = new_op("1.cast", json!([entry("dtype", "1.a_dtype", dtype)]), json!([op["I"][0]]), fresh(&result));
     if axis.as_i64().is_none_or(|axis| axis < 0) {
-        let top = setting(op, "qmax").as_f64().unwrap_or(2f64.powf(bits.as_f64().unwrap_or(8.0) - 1.0) - 1.0);
+        let top = setting(op, "qmax").as_f64().unwrap_or(libm::exp2(bits.as_f64().unwrap_or(8.0) - 1.0) - 1.0);
         let attributes = json!([entry("max_range", "0.a_f32", top)]);
         let operands = json!([read(&cast), scale]);
         return vec![cast, new_op("1.fake_dequantize_max_abs", attributes, operands, json!([result]))];

@@ -22,7 +22,7 @@ self_cell::self_cell!(
 pub struct SavedModel {
     graph: ParsedGraph,
     path: Option<PathBuf>,
-    weights: Option<Arc<dyn WeightStore>>,
+    weights: Option<Arc<WeightsFile>>,
 }
 
 impl SavedModel {
@@ -32,8 +32,7 @@ impl SavedModel {
             let graph = ParsedGraph::try_new(GraphFile::read(graph)?, GraphFile::parse)?;
             let parameters = stored_parameters(graph.borrow_dependent())?;
             let file = weights.map(|source| WeightsFile::open(source, &parameters)).transpose()?.flatten();
-            let weights = file.map(|file| Arc::new(file) as Arc<dyn WeightStore>);
-            Ok(SavedModel { graph, path: path.clone(), weights })
+            Ok(SavedModel { graph, path: path.clone(), weights: file.map(Arc::new) })
         };
         read().map_err(|problem| located(problem, path.as_deref()))
     }
@@ -58,7 +57,13 @@ impl SavedModel {
                 return Err(missing(&parameters, "none are given"));
             }
         }
-        Ok(self.weights.clone())
+        Ok(self.weights.clone().map(|file| file as Arc<dyn WeightStore>))
+    }
+
+    pub fn close(&self) {
+        if let Some(weights) = &self.weights {
+            weights.close();
+        }
     }
 
     /// Names the graph's file in a problem that names no other.

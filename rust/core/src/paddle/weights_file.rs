@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{PoisonError, RwLock};
 
 use super::record::{self, Wanted};
 use super::source::{ReadAt, Source, located};
@@ -63,8 +64,8 @@ struct Stretch {
 /// An offset counts as if the parameters lay one after the other, each in the type that the graph declares.
 #[derive(Default)]
 pub struct WeightsFile {
-    /// `None` for a folder.
-    file: Option<Box<dyn ReadAt>>,
+    /// `None` for a folder, and once it is closed.
+    file: RwLock<Option<Box<dyn ReadAt>>>,
     /// `None` for bytes in memory.
     path: Option<PathBuf>,
     offsets: BTreeMap<String, u64>,
@@ -89,6 +90,10 @@ impl WeightsFile {
         Ok(Some(weights))
     }
 
+    pub fn close(&self) {
+        *self.file.write().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
     fn index_file(&mut self, size: u64, file: Box<dyn ReadAt>, parameters: &StoredParameters) -> Result<()> {
         let mut position = 0;
         for (number, (name, parameter)) in parameters.iter().enumerate() {
@@ -99,7 +104,7 @@ impl WeightsFile {
             position = found.elements.end;
             self.add(name, parameter, None, found)?;
         }
-        self.file = Some(file);
+        self.file = RwLock::new(Some(file));
         match size - position {
             0 => Ok(()),
             extra => Err(Problem::new(
@@ -160,7 +165,8 @@ impl WeightStore for WeightsFile {
             return Err(Problem::new(Code::Internal, "no weight lies at this offset"));
         };
         let path = stretch.separate_file.as_deref().or(self.path.as_deref());
-        let read = |position: u64, buffer: &mut [u8]| match (&self.file, path) {
+        let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
+        let read = |position: u64, buffer: &mut [u8]| match (&*file, &stretch.separate_file) {
             (Some(file), _) => file.read_at(stretch.position + position, buffer),
             (None, Some(path)) => File::open(path)?.read_at(stretch.position + position, buffer),
             (None, None) => Err(io::ErrorKind::NotFound.into()),

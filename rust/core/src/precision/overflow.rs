@@ -43,7 +43,7 @@ impl Overflows {
     pub fn find(observed: &Observed) -> Self {
         let large = observed.iter().map(|(&id, seen)| (id, seen.magnitude())).filter(|(_, size)| *size > LARGEST_SAFE);
         let largest = large.clone().map(|(_, size)| size).fold(LARGEST_SAFE, f64::max);
-        let divisor = (largest / LARGEST_SAFE).log2().ceil().exp2();
+        let divisor = libm::exp2(libm::log2(largest / LARGEST_SAFE).ceil());
         Overflows { tensors: large.map(|(id, _)| id).collect(), divisor }
     }
 

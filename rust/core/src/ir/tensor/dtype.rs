@@ -133,10 +133,13 @@ impl DType {
         }
     }
 
-    /// The nearest value of this float type.
+    /// The nearest value of this float type, with the same bits on every processor.
     pub(super) fn round(self, value: f64) -> f64 {
         match self {
-            DType::F16 => f16::from_f64(value).to_f64(),
+            // The NaN of 0 / 0 is negative on x86, and positive on ARM.
+            _ if value.is_nan() => f64::NAN,
+            // By way of float32, as Paddle does. `from_f64` does so on x86 only.
+            DType::F16 => f16::from_f32(value as f32).to_f64(),
             DType::BF16 => bf16::from_f64(value).to_f64(),
             DType::F32 => (value as f32).into(),
             _ => value,
@@ -160,4 +163,11 @@ impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
+}
+
+#[test]
+fn rounding_does_not_depend_on_the_processor() {
+    let just_past_a_tie = 1.0 + 1.0 / 2048.0 + 1e-12;
+    assert_eq!(DType::F16.round(just_past_a_tie), 1.0);
+    assert!(DType::F32.round(-f64::NAN).is_sign_positive());
 }

@@ -78,7 +78,8 @@ fn least_error(seen: &Statistics, [lowest, highest]: [f64; 2], scheme: QuantSche
         seen.values.iter().zip(&seen.counts).map(of_bin).sum::<f64>()
     };
     let best = |narrowed: &dyn Fn(f64) -> [f64; 2]| {
-        let candidates = (0..24).map(|count| narrowed(0.92f64.powi(count))).map(|range| (error(range), range));
+        let candidates =
+            (0..24).map(|count| narrowed(libm::pow(0.92, count.into()))).map(|range| (error(range), range));
         candidates.min_by(|a, b| a.0.total_cmp(&b.0)).map_or([lowest, highest], |(_, range)| range)
     };
     if !scheme.has_zero_points {

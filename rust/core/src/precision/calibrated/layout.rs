@@ -150,7 +150,9 @@ impl<'g> Scales<'_, 'g> {
         let strength = if readers.iter().all(|&at| is_depthwise(&steps.all[at].node)) { 0.8 } else { 0.5 };
         let seen = &self.observed[&tensor.id()];
         let largest = Some(seen.magnitude()).filter(|&largest| largest > 0.0)?;
-        Some(seen.magnitudes().map(|magnitude| (largest / magnitude).min(LARGEST_SPREAD).powf(strength)).collect())
+        Some(
+            seen.magnitudes().map(|magnitude| libm::pow((largest / magnitude).min(LARGEST_SPREAD), strength)).collect(),
+        )
     }
 
     /// A tensor and what a `Relu` makes of it have the same factors, whichever of the two is held in integers.

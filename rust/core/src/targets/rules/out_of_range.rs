@@ -89,7 +89,7 @@ pub fn sum_integers_by_digits<'g>(sum: Reduce<'g>, ranges: &ValueRanges) -> Plan
     let mut largest = ranges.of(sum.x()).magnitude();
     require_large_integer(dtype, largest * terms)?;
     plan(move || {
-        let base = 1i64 << (EXACT_INTEGERS / terms).log2().floor().max(1.0) as u32;
+        let base = 1i64 << libm::log2(EXACT_INTEGERS / terms).floor().max(1.0) as u32;
         let result_type = sum.result().ty().with_dtype(DType::I64);
         let total = |digits: Val<'g>| sum.rebuild_on(digits).typed([result_type.clone()]).emit();
         let mut rest = sum.x().cast(DType::I64);
@@ -107,7 +107,7 @@ pub fn sum_integers_by_digits<'g>(sum: Reduce<'g>, ranges: &ValueRanges) -> Plan
 /// Multiplies the two halves of each axis by each other, until one element is left.
 pub fn multiply_integers_by_halves<'g>(product: Reduce<'g>, ranges: &ValueRanges) -> Planned<'g> {
     let x = product.x();
-    let largest = if x.holds_sizes() { 0.0 } else { ranges.of(x).magnitude().powf(most_terms(&product)) };
+    let largest = if x.holds_sizes() { 0.0 } else { libm::pow(ranges.of(x).magnitude(), most_terms(&product)) };
     require_large_integer(x.dtype(), largest)?;
     let axes = product.axes().as_ints().ok_or(Skip("the axes are computed at run time"))?;
     plan(move || {

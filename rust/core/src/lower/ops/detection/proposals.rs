@@ -25,7 +25,7 @@ fn generate_proposals<'g>(op: &Op<'g>) -> Result<[Val<'g>; 3]> {
     let [anchors, variances] = [anchors, variances].map(|all| all.reshape(&[-1, 4]).gather(0, best));
     let [shift, log_scale] =
         halves(boxes_at(deltas.transpose(&[0, 2, 3, 1]).reshape(&[0, -1, 4]), best)? * variances, 2);
-    let moved = Boxes::new(anchors, is_inclusive).displaced(shift, log_scale.min(LARGEST_STRETCH.ln()));
+    let moved = Boxes::new(anchors, is_inclusive).displaced(shift, log_scale.min(libm::log(LARGEST_STRETCH)));
 
     let image = image_shape.gather(1, g.ints(&[1, 0])).unsqueeze(&[1]);
     let last = if is_inclusive { image - 1.0 } else { image };
@@ -74,7 +74,7 @@ fn distribute_fpn_proposals<'g>(op: &Op<'g>) -> Result<[Item<'g>; 3]> {
     let side = Boxes::new(regions, op.attr("pixel_offset")?).area().apply(Sqrt);
     // Each level starts at twice the size of the one before. Comparing avoids a logarithm's rounding.
     let first_step = lowest as f64 + 1.0 - op.attr::<f64>("refer_level")?;
-    let starts = g.generate(regions.dtype(), &[steps], |at| (first_step + at as f64).exp2());
+    let starts = g.generate(regions.dtype(), &[steps], |at| libm::exp2(first_step + at as f64));
     let level = count((side / op.attr::<f64>("refer_scale")? + 1e-6).at_least(starts));
 
     let is_in_image = membership(image_of_rows(counts, regions.dim(0)?)?, counts.dim(0)?);

@@ -87,7 +87,7 @@ fn add_position_encoding<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let (rows, batch) = rows_or_padded(op, 1)?;
     let half = rows.known_size(1)? / 2;
     let exponent = |at: usize| if half > 1 { at as f64 / (half - 1) as f64 } else { 1.0 };
-    let periods = op.g.generate(rows.dtype(), &[half], |at| 10000f64.powf(exponent(at)));
+    let periods = op.g.generate(rows.dtype(), &[half], |at| libm::pow(10000.0, exponent(at)));
     let angles = batch.steps().cast(rows.dtype()).unsqueeze(&[1]) / periods;
     let waves = op.g.concat(&[angles.apply(Sin), angles.apply(Cos)], 1);
     let sum = rows * op.attr::<f64>("alpha")? + waves * op.attr::<f64>("beta")?;

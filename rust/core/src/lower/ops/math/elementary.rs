@@ -59,7 +59,7 @@ fn whole<'g>(op: &Op<'g>, rounding: OpType) -> Result<Val<'g>> {
 fn round<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
     let decimals = op.optional_attr::<f64>("decimals")?.unwrap_or(0.0);
-    let unit = 10f64.powf(decimals.abs());
+    let unit = libm::pow(10.0, decimals.abs());
     // Paddle leaves integers alone, also for negative decimals.
     if !x.dtype().is_float() {
         return Ok(x);

@@ -57,10 +57,10 @@ fn log_gamma(x: Val) -> Val {
     let is_small = positive.less(GAMMA_SHIFT);
     let product = is_small.select(steps_after(positive).fold(positive, |product, step| product * step), 1);
     let z = is_small.select(positive + GAMMA_SHIFT, positive);
-    let stirling = (z - 0.5) * (z.apply(Log) - 1.0) + (TAU.ln() - 1.0) / 2.0;
+    let stirling = (z - 0.5) * (z.apply(Log) - 1.0) + (libm::log(TAU) - 1.0) / 2.0;
     let direct = stirling + bernoulli_series(z, |k| 1.0 / (k * (k - 1.0))) - product.apply(Log);
     let direct = positive.equal(1).or(positive.equal(2)).select(x.like(0), direct);
-    let reflected = PI.ln() - (past_whole(x).apply(Abs) * PI).apply(Sin).apply(Log) - direct;
+    let reflected = libm::log(PI) - (past_whole(x).apply(Abs) * PI).apply(Sin).apply(Log) - direct;
     is_negative.select(x.equal(x.apply(Round)).select(x.like(f64::INFINITY), reflected), direct)
 }
 

@@ -65,9 +65,9 @@ impl Transform {
     /// Takes the parts of each input to the parts of each result.
     fn matrix(self, like: Val, [size, parts]: [i64; 2], [bins, result_parts]: [i64; 2], length: i64) -> Val {
         let columns = bins * result_parts;
-        let scale = (length as f64).powf(-self.norm);
+        let scale = libm::pow(length as f64, -self.norm);
         let turn = if self.is_forward { -TAU } else { TAU } / length as f64;
-        let rotations: Vec<_> = (0..length).map(|step| (step as f64 * turn).sin_cos()).collect();
+        let rotations: Vec<_> = (0..length).map(|step| libm::sincos(step as f64 * turn)).collect();
         like.graph().generate(like.dtype(), &[size * parts, columns], |at| {
             let row = at as i64 / columns;
             let column = at as i64 % columns;

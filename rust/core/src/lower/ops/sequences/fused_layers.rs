@@ -90,7 +90,8 @@ fn rotary_embedding<'g>(op: &Op<'g>) -> Result<Vec<Item<'g>>> {
         Some((sin, cos)) => [sin, cos].map(|table| table.reshape(&[-1, width]).gather(0, positions)),
         None => {
             // Neighbours share a frequency, whichever features are paired.
-            let frequencies = g.generate(DType::F32, &[width], |at| base.powf(-((at / 2 * 2) as f64) / width as f64));
+            let frequencies =
+                g.generate(DType::F32, &[width], |at| libm::pow(base, -((at / 2 * 2) as f64) / width as f64));
             let angles = positions.cast(DType::F32).unsqueeze(&[3]) * frequencies;
             [angles.apply(Sin), angles.apply(Cos)]
         }

@@ -68,7 +68,7 @@ impl<'g> Axis<'g> {
             picked == (at as f32 / scale as f32) as i64 && picked == (at as f64 / scale + 1e-9) as i64
         };
         let is_passed_on = is_round(scale) || self.is_covered(alignment);
-        is_passed_on && (scale.log2().fract() == 0.0 || count <= COMPARED && (0..count).all(is_same))
+        is_passed_on && (libm::log2(scale).fract() == 0.0 || count <= COMPARED && (0..count).all(is_same))
     }
 }
 
@@ -88,7 +88,7 @@ impl<'g> Resize<'g> {
         let drifts = |axis: &Axis| {
             let scale = axis.known_scale(self.alignment).filter(|_| self.alignment != Alignment::Corners);
             let is_exact =
-                axis.from.extent() == axis.to.extent() || scale.is_some_and(|scale| scale.log2().fract() == 0.0);
+                axis.from.extent() == axis.to.extent() || scale.is_some_and(|scale| libm::log2(scale).fract() == 0.0);
             let may_be_long = axis.from.known().map_or(is_signal || scale.is_some(), |size| size > longest);
             may_be_long && !is_exact
         };

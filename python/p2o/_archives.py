@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from . import _core
+from . import _core, _windows
 from ._errors import NO_ROOM, refusal
 
 _MOST_BYTES = 16 << 30
@@ -35,6 +35,7 @@ def unpack(given: str | bytes, folder: str) -> None:
     archive = given if isinstance(given, str) else "<the model's bytes>"
     room = shutil.disk_usage(folder).free
     links = {}
+    written: set[str] = set()
     total = 0
     try:
         for count, member in enumerate(_members(given), 1):
@@ -53,9 +54,9 @@ def unpack(given: str | bytes, folder: str) -> None:
                 links[path] = member.link
             elif member.content:
                 links.pop(path, None)
-                _write(member.content, member.mode, Path(folder, path))
+                _write(member.content, member.mode, _claim(archive, folder, path, written))
         for path in links:
-            _place_link(archive, folder, path, links)
+            _place_link(archive, folder, path, links, written)
     except (OSError, *_DAMAGE) as error:
         if getattr(error, "errno", None) in NO_ROOM:
             raise
@@ -63,20 +64,35 @@ def unpack(given: str | bytes, folder: str) -> None:
         raise refusal("bad-archive", message, "if it is cut off or damaged, download it again", file=archive) from None
 
 
-def _write(content: IO[bytes], mode: int, target: Path) -> None:
+def _on_disk(folder: str, path: str) -> Path:
+    return Path(_windows.verbatim(folder), _windows.respelt(path) if _windows.IS_WINDOWS else path)
+
+
+def _claim(archive: str, folder: str, path: str, written: set[str]) -> Path:
+    """Where a member goes. It may replace an earlier member of the same name, and no other."""
+    target = _on_disk(folder, path)
+    if path not in written and target.is_file():
+        message = f"in the archive {archive}, `{path}` differs from another name only in letter case"
+        advice = "this file system cannot hold both; unpack only the model's files, and give their folder"
+        raise refusal("bad-archive", message, advice, file=archive)
+    written.add(path)
     target.parent.mkdir(parents=True, exist_ok=True)
+    return target
+
+
+def _write(content: IO[bytes], mode: int, target: Path) -> None:
     with content, open(target, "wb") as file:
         shutil.copyfileobj(content, file, _CHUNK)
     target.chmod((mode or 0o666) & 0o666 | 0o600)  # what was private stays so when it is copied out
 
 
-def _place_link(archive: str, folder: str, path: str, links: dict[str, str]) -> None:
+def _place_link(archive: str, folder: str, path: str, links: dict[str, str], written: set[str]) -> None:
     """A linked folder needs nothing: its files are there under their real names."""
     target = _core.follow_links(path, links)
-    if target and Path(folder, target).is_file():
-        Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-        Path(folder, path).unlink(missing_ok=True)
-        os.link(Path(folder, target), Path(folder, path))
+    if target and _on_disk(folder, target).is_file():
+        link = _claim(archive, folder, path, written)
+        link.unlink(missing_ok=True)
+        os.link(_on_disk(folder, target), link)
     elif _core.belongs_to_a_model(path):
         message = f"in the archive {archive}, `{path}` is a link to `{links[path]}`, which the archive does not hold"
         raise refusal("bad-archive", message, "pack it again with the files themselves, as `tar -h` does", file=archive)

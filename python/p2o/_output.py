@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from . import _core
+from . import _core, _windows
 from ._errors import NO_ROOM, ConversionError, refusal
 from ._sources import temporary_folder
 
@@ -58,6 +58,8 @@ class Destination:
             advice = "free some space, or write to another disk" if error.errno in NO_ROOM else None
             if error.errno in (errno.EACCES, errno.EROFS):
                 advice = "choose an output path in a folder that you can write to"
+            if _windows.IS_WINDOWS and error.errno == errno.EACCES:
+                advice = f"close any program that has the old file open, or {advice}"
             raise _unwritable(self.path, error.strerror or str(error), advice) from None
         finally:
             for folder in self._new_folders:
@@ -79,7 +81,7 @@ class Destination:
             size = sum(map(os.path.getsize, written))
             if examine:
                 examine(written[-1])
-            new = {path: _copy(source, staging, path) for path, source in self.copies.items()}
+            new = {path: _copy(_windows.at_any_length(source), staging, path) for path, source in self.copies.items()}
             for staged in written:
                 path = os.path.join(parent, os.path.basename(staged))
                 with suppress(OSError):  # no old file, or no permissions there; otherwise a private file stays private
@@ -91,6 +93,8 @@ class Destination:
     def _check(self, path: str) -> None:
         if os.path.isdir(path):
             raise _unwritable(path, "it is a folder", "move it away, or choose another output path")
+        if _windows.IS_WINDOWS and os.path.isfile(path) and not os.access(path, os.W_OK):
+            raise _unwritable(path, "it is read-only", "clear that attribute, or choose another output path")
         for source in filter(os.path.exists, self._inputs if os.path.exists(path) else ()):
             if os.path.samefile(path, source):
                 message = f"the output {path} is the input {source}, which would be lost"

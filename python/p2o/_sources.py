@@ -2,12 +2,13 @@
 
 import os
 import reprlib
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from . import _core
+from . import _core, _windows
 from ._errors import NO_ROOM, ConversionError, bad_option, refusal
 
 _LONGEST_PATH = 4096
@@ -42,11 +43,13 @@ class Source:
         if isinstance(self.weights, str) and not os.path.exists(self.weights):
             self.weights = self._outside_archive(self.weights)
         self.model = _core.Model(self.graph, self.weights, reads_weights=reads_weights)
+        self._stack.callback(self.model.close)  # before the unpacked folder goes
         self.name = self.shown(self.model.graph_path or "<the model's bytes>")
 
     @cached_property
     def settings(self) -> Settings:
         path = self.model.graph_path and os.path.join(os.path.dirname(self.model.graph_path), "inference.yml")
+        path = path and _windows.at_any_length(path)
         if not (path and os.path.lexists(path)):
             return Settings()
         from . import _inference_yml
@@ -62,7 +65,8 @@ class Source:
         for folder, scratch in self.exported.items():
             text = text.replace(os.path.join(scratch, "inference.json"), folder).replace(scratch, folder)
         for archive, folder in self.unpacked.items():
-            text = text.replace(folder, archive if isinstance(archive, str) else "<the model's bytes>")
+            name = archive if isinstance(archive, str) else "<the model's bytes>"
+            text = text.replace(_windows.verbatim(folder), name).replace(folder, name)
         return text
 
     def _export(self, folder: str) -> str:
@@ -106,21 +110,24 @@ def temporary_folder() -> Iterator[str]:
 
     folder = None
     try:
-        # Windows keeps a folder until the last file in it is closed, and the core may still hold the weights.
-        with tempfile.TemporaryDirectory(prefix="p2o-", ignore_cleanup_errors=True) as folder:
-            yield folder
+        folder = tempfile.mkdtemp(prefix="p2o-")
+        yield _windows.in_ascii(folder)
     except OSError as error:
         if folder and error.errno not in NO_ROOM:
             raise
         advice = "set TMPDIR to a folder that you can write to, with room for the model"
         raise refusal("unwritable-file", f"cannot write temporary files: {error.strerror}", advice) from None
+    finally:
+        if folder:  # a virus scanner that holds a file open is no reason to fail
+            shutil.rmtree(_windows.verbatim(folder), ignore_errors=True)
 
 
 def checked_path(option: str, value: object) -> str:
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not (isinstance(path, str) and 0 < len(path) <= _LONGEST_PATH and "\0" not in path):
         raise bad_option(option, f"{reprlib.repr(path)} is not a path")
-    return path
+    _windows.check_name(option, path)
+    return _windows.at_any_length(path)
 
 
 def _path_or_content(option: str, value: object) -> str | bytes:

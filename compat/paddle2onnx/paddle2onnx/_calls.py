@@ -1,7 +1,6 @@
 """paddle2onnx's functions. Each argument is heeded, steers only that converter's workings, or raises."""
 
 import os
-import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -78,8 +77,9 @@ def dygraph2onnx(layer: Any, save_file: Any, input_spec: Any = None, opset_versi
         return
     import paddle
     from p2o._export import save_checked
+    from p2o._sources import temporary_folder
 
-    with tempfile.TemporaryDirectory(prefix="p2o-") as folder:
+    with temporary_folder() as folder:
         # Only Paddle knows what these options leave of the layer, so it is the whole trace that is checked.
         _warn(*save_checked(layer, os.path.join(folder, "whole"), input_spec))
         prefix = os.path.join(folder, "model")

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 
 from .._errors import ConversionError, refusal
-from . import arguments, other_converters, summaries, terminal
+from . import arguments, other_converters, summaries, terminal, windows_shell
 
 DONE, REFUSED, WRONG_CALL = 0, 1, 2
 
@@ -17,11 +17,12 @@ def _interrupt(number: int, _: object) -> None:
 
 
 def main() -> int:
-    for name in ("SIGTERM", "SIGHUP"):
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # not under nohup
             signal.signal(getattr(signal, name), _interrupt)
+    terminal.use_utf8_on_windows()
     try:
-        return _run(sys.argv[1:])
+        return _run(windows_shell.with_home(sys.argv[1:]))
     except KeyboardInterrupt as interruption:
         terminal.tell("p2o: interrupted")
         number = int(interruption.args[0] if interruption.args else signal.SIGINT)

@@ -10,7 +10,7 @@ from .._options import ConvertKeywords, Options, checked
 from .._output import is_folder, is_standard_output
 from .._results import Report
 from .._sources import checked_path
-from . import summaries, terminal
+from . import summaries, terminal, windows_shell
 from .progress import ProgressBar
 
 NAMES = ("convert", "inspect", "verify", "ops", "targets")
@@ -20,6 +20,7 @@ def convert(call: Namespace) -> bool:
     options = checked(ConvertKeywords, call.options)
     options = cast(Options, {**options, "lowest_opset": call.lowest_opset})  # only paddle2onnx's command line has it
     _warn(call.warnings)
+    call.model = [model for word in call.model for model in windows_shell.matches(word)]
     if len(call.model) > 1:
         return _convert_each(call, options)
     report = _convert(call, call.model[0], call.output, options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -64,9 +65,14 @@ class Child:
 
     def _start(self) -> subprocess.Popen[bytes]:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("FLAGS_")}
+        program = sys.executable
+        if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+            # A virtual environment's python.exe only launches the real one, which would outlive it and hold our files.
+            inherited["__PYVENV_LAUNCHER__"] = program
+            program = getattr(sys, "_base_executable", program)
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, sys.path)],
+                [program, "-c", _START, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -98,6 +104,9 @@ class Child:
 
 
 def serve() -> None:
+    # Ctrl-C reaches this process too. On Windows, the parent notices it only once this one has answered or ended.
+    if signal.getsignal(signal.SIGINT) == signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     requests = os.fdopen(0, "rb")
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever is printed goes to the log

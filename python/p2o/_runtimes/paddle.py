@@ -10,7 +10,7 @@ import numpy as np
 
 from .._errors import refusal
 from .child import Child, ChildError
-from .paths import on_disk
+from .paths import entered, for_paddle
 from .runtime import Array, Feeds
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class PaddleRunner:
         self._source = source
         self._stable_order = stable_order
         self._probed = Path(scratch, "probed.json")
-        self._params = on_disk(source.model.weights_path or source.weights or b"", scratch)
+        self._params = for_paddle(source.model.weights_path or source.weights or b"", scratch)
 
     def can_give(self, value: int) -> bool:
         return True
@@ -60,7 +60,8 @@ def _load(graph: str, params: str, parameters: dict[str, bool], stable_order: bo
     paddle.enable_static()
     _loaded.clear()
     program = paddle.static.Program()
-    core.deserialize_pir_program(graph, program)
+    with entered(graph) as path:
+        core.deserialize_pir_program(path, program)
     if stable_order:
         with paddle.static.program_guard(program, paddle.static.Program()):
             _make_sorts_stable(program.global_block())
@@ -72,7 +73,8 @@ def _load(graph: str, params: str, parameters: dict[str, bool], stable_order: bo
     if stored:
         place = core.Place()
         place.set_place(paddle.CPUPlace())
-        core.load_combine_func(params, stored, tensors, False, place)
+        with entered(params) as path:
+            core.load_combine_func(path, stored, tensors, False, place)
     for name in parameters:
         scope.var(name).get_tensor()
     _loaded.update(program=program, scope=scope)

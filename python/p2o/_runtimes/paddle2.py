@@ -13,7 +13,7 @@ import numpy as np
 from .._errors import refusal
 from .child import Child, ChildError
 from .paddle import PaddleRunner
-from .paths import on_disk
+from .paths import entered, on_disk
 from .runtime import Array, Feeds
 
 if TYPE_CHECKING:
@@ -108,7 +108,8 @@ def _load(graph: str, params: str, weights: list[str], value_names: set[str]) ->
             for any_block in program.blocks:
                 _make_sorts_stable(any_block)
         scope = paddle.static.Scope()
-        paddle.static.Executor(paddle.CPUPlace()).run(_loading(params, weights), scope=scope)
+        with entered(params) as path:
+            paddle.static.Executor(paddle.CPUPlace()).run(_loading(path, weights), scope=scope)
     _loaded.update(program=program, scope=scope)
     return paddle.__version__, {*block.vars}
 

@@ -1,8 +1,13 @@
-"""Paths for libraries that take only files, and only with names in UTF-8."""
+"""Paths for libraries that take only files, and only with names in UTF-8 or in ASCII."""
 
 import os
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from .._windows import IS_WINDOWS
 
 
 def on_disk(file: str | bytes, scratch: str) -> str:
@@ -12,6 +17,29 @@ def on_disk(file: str | bytes, scratch: str) -> str:
     path = Path(tempfile.mkdtemp(dir=scratch), "model.onnx")  # some runtimes go by the suffix, and Paddle does not
     path.write_bytes(file)
     return str(path)
+
+
+def for_paddle(file: str | bytes, scratch: str) -> str:
+    """As `on_disk`. On Windows, Paddle opens only paths in ASCII: this sees to the name, and `entered` to the rest."""
+    path = on_disk(file, scratch)
+    if IS_WINDOWS and os.path.isfile(path) and not os.path.basename(path).isascii():
+        return shutil.copyfile(path, os.path.join(tempfile.mkdtemp(dir=scratch), "copy"))
+    return path
+
+
+@contextmanager
+def entered(path: str) -> Iterator[str]:
+    """Where Paddle needs it, makes `path`'s folder the current one, and gives the path from there. For the child."""
+    if not IS_WINDOWS or path.isascii():
+        yield path
+        return
+    folder, name = (path, os.curdir) if os.path.isdir(path) else os.path.split(path)
+    before = os.getcwd()
+    os.chdir(folder)
+    try:
+        yield name
+    finally:
+        os.chdir(before)
 
 
 def _in_utf8(path: str, scratch: str) -> str:

@@ -5,11 +5,12 @@ from pathlib import Path
 import onnx
 import p2o
 import pytest
-from support.usage import MODELS, cli
+from support.usage import MODELS, cli, needs_paddle
 
 DECODER = MODELS / "tiny_decoder"
 
 
+@needs_paddle
 @pytest.mark.parametrize("options", [{}, {"opset": 23}, {"int8_weights": True}, {"int4_weights": True}])
 def test_verify_makes_up_a_cache_and_tries_an_empty_one(options):
     p2o.convert(DECODER, "out.onnx", **options)
@@ -24,6 +25,7 @@ def names(proto):
     return [value.name for value in [*proto.graph.input, *proto.graph.output]]
 
 
+@needs_paddle
 def test_patterns_rename_what_no_full_name_does():
     rename = {"fetch_name_*": "present.*", "fetch_name_0": "logits", "past.*.key": "k*", "past.*": "*"}
     found = names(p2o.to_onnx(DECODER, rename=rename, verify=True))

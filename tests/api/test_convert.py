@@ -7,12 +7,24 @@ from pathlib import Path
 import numpy as np
 import onnx
 import p2o
-import paddle
 import pytest
-from support.usage import MODELS, metadata_of, names_in, noise, python, refused, replace_in_graph, run, save
+from support.usage import (
+    MODELS,
+    metadata_of,
+    names_in,
+    needs_paddle,
+    noise,
+    python,
+    refused,
+    replace_in_graph,
+    run,
+    save,
+)
 
 
 def paddle_outputs(folder, array):
+    import paddle
+
     outputs = paddle.jit.load(str(folder / "model"))(paddle.to_tensor(array))
     return [output.numpy() for output in (outputs if isinstance(outputs, (list, tuple)) else [outputs])]
 
@@ -25,12 +37,14 @@ def paddle_outputs(folder, array):
         ("tiny_tagger", "tokens", np.arange(14, dtype="int64").reshape(2, 7) * 3),
     ],
 )
+@needs_paddle
 def test_each_tiny_model_gives_paddles_answer(name, feed, array):
     p2o.convert(MODELS / name, "out.onnx", check=True)
     for got, want in zip(run("out.onnx", **{feed: array}), paddle_outputs(MODELS / name, array), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
 
 
+@needs_paddle
 def test_the_script_makes_the_tiny_models(tmp_path):
     assert python(MODELS / "make_models.py", "made").returncode == 0
     assert names_in(Path("made")) == sorted(path.name for path in MODELS.glob("tiny_*"))
@@ -76,12 +90,14 @@ def test_an_error_lists_every_unsupported_op_and_pickles(classifier):
     assert pickle.loads(pickle.dumps(caught.value)).problems == problems
 
 
-class Warp(paddle.nn.Layer):
-    def forward(self, x, grid):
-        return paddle.nn.functional.grid_sample(x, grid)
-
-
+@needs_paddle
 def test_a_given_opset_is_never_raised():
+    import paddle
+
+    class Warp(paddle.nn.Layer):
+        def forward(self, x, grid):
+            return paddle.nn.functional.grid_sample(x, grid)
+
     model = save(Warp(), Path("warp"), ([1, 2, 5, 5],), ([1, 3, 3, 2],))
     lowest = p2o.inspect(model).lowest_opset
     problem = refused(p2o.convert, model, opset=lowest - 1)
@@ -100,7 +116,10 @@ def test_sizes_can_be_named_and_a_single_input_needs_no_name(segmenter):
     assert image.shape[:2] == ["n", 3] and isinstance(image.shape[2], str) and image.shape[3] == "w"
 
 
+@needs_paddle
 def test_a_shape_that_the_model_cannot_take_names_the_op():
+    import paddle
+
     model = save(paddle.nn.Conv2D(3, 4, 5), Path("conv"), ([None, 3, None, None],))
     assert refused(p2o.convert, model, input_shapes=[1, 3, 2, 2]).op == "conv2d"
 
@@ -132,6 +151,7 @@ def test_a_cut_drops_weights_and_unsupported_ops(classifier):
     assert run("cut.onnx", image=noise(1, 3, 32, 32))[0].shape == (1, 16, 16, 16)
 
 
+@needs_paddle
 def test_fp16_shrinks_the_weights_and_keeps_the_interface(classifier):
     full, half = p2o.convert(classifier, "full.onnx"), p2o.convert(classifier, "half.onnx", fp16=True, check=True)
     assert half.size < 0.6 * full.size

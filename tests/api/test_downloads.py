@@ -13,16 +13,9 @@ import onnx
 import p2o
 import pytest
 from p2o import _archives
-from support.usage import cli, metadata_of, names_in, posix_only, refused, replace_in_graph
+from support.usage import cli, metadata_of, names_in, needs_paddle, posix_only, refused, replace_in_graph
 
-
-@pytest.fixture(autouse=True)
-def scratch(in_empty_folder, tmp_path_factory, monkeypatch):
-    """Where temporary files go. None may stay."""
-    folder = tmp_path_factory.mktemp("scratch")
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    yield folder
-    assert names_in(folder) == []
+pytestmark = pytest.mark.usefixtures("scratch")
 
 
 @pytest.mark.parametrize("kind", ["tar", "gztar", "xztar", "bztar", "zip"])
@@ -107,6 +100,7 @@ def test_bytes_in_memory(classifier):
     assert refused(p2o.to_onnx, b"classifier/model.json").code == "not-a-model"
 
 
+@needs_paddle
 def test_bytes_need_no_temporary_file_until_paddle_runs_them(classifier, monkeypatch):
     graph, weights = ((classifier / name).read_bytes() for name in ("model.json", "model.pdiparams"))
     assert p2o.convert(graph, "out.onnx", params=weights, verify=True).verification.ok

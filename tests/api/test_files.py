@@ -11,7 +11,7 @@ from pathlib import Path
 
 import p2o
 import pytest
-from support.usage import MODELS, cli, names_in, posix_only, refused
+from support.usage import MODELS, cli, names_in, needs_paddle, posix_only, refused
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 
@@ -85,6 +85,7 @@ def test_spaces_and_chinese_in_paths(classifier):
     assert p2o.convert(folder, "再次.onnx", external_data=True, check=True).data_path == "再次.onnx.data"
 
 
+@needs_paddle
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems take only Unicode names")
 def test_a_path_that_is_not_utf8(classifier):
     name = os.fsdecode("模型".encode("gbk"))

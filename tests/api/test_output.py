@@ -11,9 +11,19 @@ from pathlib import Path
 import numpy as np
 import onnx
 import p2o
-import paddle
 import pytest
-from support.usage import cli, edit_graph, names_in, noise, posix_only, refused, replace_in_graph, run, save
+from support.usage import (
+    cli,
+    edit_graph,
+    names_in,
+    needs_paddle,
+    noise,
+    posix_only,
+    refused,
+    replace_in_graph,
+    run,
+    save,
+)
 
 OLD = {"out.onnx": b"old model", "out.onnx.data": b"old data"}
 
@@ -124,7 +134,10 @@ def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
+@needs_paddle
 def test_a_model_past_2_gib_gets_external_data():
+    import paddle
+
     rows, columns = 2**19 + 10, 1024
     model = save(paddle.nn.Embedding(7, columns), Path("big"), ([None], "int64", "ids"))
     edit_graph(model, lambda ops: ops[0]["O"]["TT"]["D"].__setitem__(1, [rows, columns]))

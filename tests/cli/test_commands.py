@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 import p2o
 import pytest
-from support.usage import cli, metadata_of, posix_only, python, replace_in_graph, save
+from support.usage import cli, metadata_of, needs_paddle, posix_only, python, replace_in_graph, save
 
 
 def test_the_summary(classifier):
@@ -216,6 +216,7 @@ def test_other_converters_command_lines(classifier, words):
     assert onnx.load("out.onnx") == p2o.to_onnx(classifier, opset=13)
 
 
+@needs_paddle
 def test_paddle2onnxs_form_may_raise_the_opset_and_says_so(classifier):
     import paddle
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import p2o
-import paddle
 import pytest
-from support.usage import ENVIRONMENT, ROOT, noise, python, refused, run, save
+from support.usage import ENVIRONMENT, ROOT, needs_paddle, noise, python, refused, run, save
 
 STAND_IN = str(ROOT / "compat/paddle2onnx")
 
@@ -22,9 +21,14 @@ def paddle2onnx(monkeypatch):
         del sys.modules[name]
 
 
-class Warp(paddle.nn.Layer):
-    def forward(self, x, grid):
-        return paddle.nn.functional.grid_sample(x, grid), x * 2
+def warp():
+    import paddle
+
+    class Warp(paddle.nn.Layer):
+        def forward(self, x, grid):
+            return paddle.nn.functional.grid_sample(x, grid), x * 2
+
+    return Warp()
 
 
 def opset_of(path):
@@ -50,7 +54,10 @@ def test_export_writes_a_file_or_returns_bytes(paddle2onnx, classifier):
     assert onnx.load("a/b.onnx") == p2o.to_onnx(classifier, opset=11)
 
 
+@needs_paddle
 def test_a_backend_picks_the_target(paddle2onnx, classifier):
+    import paddle
+
     model = save(paddle.nn.ReLU(), Path("fixed"), ([1, 2, 5, 5],))
     assert paddle2onnx.export(model, deploy_backend="rknn") == p2o.to_onnx(model, target="rknn").SerializeToString()
     assert "--input-shape" in refused(paddle2onnx.export, classifier, deploy_backend="rknn").help
@@ -64,7 +71,10 @@ def test_arguments_count_by_position_too(paddle2onnx, classifier):
     assert paddle2onnx.command.c_paddle_to_onnx(*start, True, True, True, False, "tensorrt", "", "", True) == wanted
 
 
+@needs_paddle
 def test_no_argument_is_dropped_silently(paddle2onnx, classifier):
+    import paddle
+
     with pytest.raises(TypeError, match="export_fp16"):
         paddle2onnx.export(classifier, export_fp16=True)
     with pytest.raises(TypeError, match="input_shape_dict"):
@@ -88,14 +98,18 @@ def test_the_command_as_a_module(classifier):
     assert done.stderr == "" and onnx.load("out.onnx") == p2o.to_onnx(classifier)
 
 
+@needs_paddle
 def test_the_opset_rises_unless_that_is_switched_off(paddle2onnx):
-    model = save(Warp(), Path("warp"), ([1, 2, 5, 5],), ([1, 3, 3, 2],))
+    model = save(warp(), Path("warp"), ([1, 2, 5, 5],), ([1, 3, 3, 2],))
     paddle2onnx.export(model, None, "out.onnx", 9)
     assert opset_of("out.onnx") == p2o.inspect(model).lowest_opset > 9
     assert refused(paddle2onnx.export, model, None, "out.onnx", 9, False).code == "opset-too-low"
 
 
+@needs_paddle
 def test_paddle_onnx_export(paddle2onnx):
+    import paddle
+
     layer, x = paddle.nn.Sequential(paddle.nn.Linear(4, 3), paddle.nn.Dropout()), noise(5, 4)
     paddle.onnx.export(layer, "new/linear", [paddle.static.InputSpec([None, 4], name="x")])
     layer.eval()
@@ -103,8 +117,11 @@ def test_paddle_onnx_export(paddle2onnx):
     assert opset_of("new/linear.onnx") == 9
 
 
+@needs_paddle
 def test_paddle_onnx_export_hands_on_its_options_for_saving(paddle2onnx):
+    import paddle
+
     specs = [paddle.static.InputSpec([1, 2, 5, 5], name="x"), paddle.static.InputSpec([1, 3, 3, 2], name="grid")]
-    layer = paddle.jit.to_static(Warp(), specs, full_graph=True)
+    layer = paddle.jit.to_static(warp(), specs, full_graph=True)
     paddle.onnx.export(layer, "pruned", specs, output_spec=[1], input_names_after_prune=["x"])
     np.testing.assert_array_equal(run("pruned.onnx", x=noise(1, 2, 5, 5)), [noise(1, 2, 5, 5) * 2])

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import p2o
 import pytest
-from support.cases import assert_same, run
+from support.running import assert_same, run
 
 NAMES = ["elementwise", "scalars", "shapes", "pads", "resizes", "recogniser", "loop", "branches", "classifier"]
 SEQUENCES = ["text_layers", "dynamic_rnn", "matching", "mask_rcnn"]

@@ -16,12 +16,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnxruntime
 import p2o
 import paddle
 import pytest
 
-TOLERANCE = {"float16": 1e-2, "float32": 1e-5, "float64": 1e-7}
+from support.running import assert_same, run
+
 # A case must convert at the default opset and the newest. At these, it must be right or be refused for its opset.
 OLD_OPSETS = (9, 11, 13)
 IS_PADDLE2 = paddle.__version__.startswith("2.")
@@ -160,34 +160,6 @@ def save_as_case(one, folder, dynamic):
         _, (answer,) = save(one.function, one.inputs, folder, dynamic=dynamic, feeds=[inputs])
         arrays = {f"in/{name}": array for name, array in inputs.items()}
         np.savez(folder / "ref.npz", **arrays, **{f"out/{i}": array for i, array in enumerate(answer)})
-
-
-def run(proto, inputs, varies_in_rank=False):
-    """Check an ONNX model strictly, then run it in ONNX Runtime."""
-    onnx.checker.check_model(proto, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    outputs = session.run(None, {given.name: inputs[given.name] for given in session.get_inputs()})
-    for declared, output in zip(proto.graph.output, outputs, strict=True):
-        sizes = declared.type.tensor_type.shape.dim
-        stated = [size.dim_value if size.HasField("dim_value") else None for size in sizes]
-        if varies_in_rank and not any(stated):
-            continue
-        assert all(size in (None, real) for size, real in zip(stated, output.shape, strict=True)), "false shape"
-    return outputs
-
-
-def assert_same(outputs, wanted):
-    for got, want in zip(outputs, wanted, strict=True):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        if want.dtype.kind != "f":
-            np.testing.assert_array_equal(got, want)
-            continue
-        # The lowest float marks an empty window, and must not set the scale.
-        scale = np.abs(want[np.abs(want.astype("float64")) < 1e38]).max(initial=1e-6)
-        np.testing.assert_allclose(got, want, rtol=0, atol=TOLERANCE[want.dtype.name] * float(scale))
 
 
 def saved_ops(model):

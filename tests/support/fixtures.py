@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.usage import MODELS
+from support.usage import MODELS, names_in
 
 SIDE_FILES = {"inference.yml": b"label_list: [a, b]", "scaler.pkl": b"\x80\x04.", "config.json": b"{}"}
 
@@ -14,6 +14,15 @@ SIDE_FILES = {"inference.yml": b"label_list: [a, b]", "scaler.pkl": b"\x80\x04."
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def scratch(in_empty_folder, tmp_path_factory, monkeypatch):
+    """Where temporary files go. None may stay."""
+    folder = tmp_path_factory.mktemp("scratch")
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert names_in(folder) == []
 
 
 def _copy(name):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ MODELS = ROOT / "models"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(p2o.__file__).parents[1])}
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
+windows_only = pytest.mark.skipif(os.name != "nt", reason="needs Windows")
+needs_paddle = pytest.mark.skipif(not find_spec("paddle"), reason="needs Paddle")
 
 
 def python(*arguments, env=None, **settings):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import p2o
 import pytest
+from p2o._windows import in_ascii
 from support.usage import (
     MODELS,
     metadata_of,
@@ -46,7 +47,7 @@ def test_each_tiny_model_gives_paddles_answer(name, feed, array):
 
 @needs_paddle
 def test_the_script_makes_the_tiny_models(tmp_path):
-    assert python(MODELS / "make_models.py", "made").returncode == 0
+    assert python(MODELS / "make_models.py", Path(in_ascii(str(tmp_path)), "made")).returncode == 0
     assert names_in(Path("made")) == sorted(path.name for path in MODELS.glob("tiny_*"))
     for made in Path("made").iterdir():
         assert p2o.inspect(made).op_counts == p2o.inspect(MODELS / made.name).op_counts

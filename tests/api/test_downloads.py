@@ -193,10 +193,10 @@ def test_one_of_several_models_in_an_archive_can_be_named(download, tagger):
     wanted = p2o.to_onnx(tagger)
     shutil.move(tagger, "outer")
     shutil.make_archive("both", "zip", "outer")
-    assert "both.zip/tagger/model.json" in refused(p2o.convert, "both.zip").message
+    assert str(Path("both.zip/tagger/model.json")) in refused(p2o.convert, "both.zip").message
     assert p2o.to_onnx("both.zip/tagger/model.json", params="both.zip/tagger/model.pdiparams") == wanted
     assert p2o.convert("both.zip/tagger").path == "both-tagger.onnx"
-    assert "both.zip/absent does not exist" in refused(p2o.convert, "both.zip/absent").message
+    assert f"{Path('both.zip/absent')} does not exist" in refused(p2o.convert, "both.zip/absent").message
 
 
 @posix_only

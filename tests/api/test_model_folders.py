@@ -73,7 +73,7 @@ def test_one_failure_does_not_stop_the_other_models(download, segmenter, tagger)
     results = json.loads(cli("convert", *models[1:], "--json", status=1).stdout)
     assert [(len(result["problems"]), result.get("path")) for result in results] == [
         (1, None),
-        (0, "tagger/model.onnx"),
+        (0, os.path.join("tagger", "model.onnx")),
     ]
 
 

@@ -186,6 +186,7 @@ def test_converting_imports_only_the_standard_library(classifier):
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"p2o"}
 
 
+@needs_paddle
 @pytest.mark.parametrize(
     ("absent", "words", "package"),
     [
@@ -231,6 +232,7 @@ def test_paddle2onnxs_form_may_raise_the_opset_and_says_so(classifier):
     assert "raised from 7 to 9" in cli("-m", classifier, "-s", "out.onnx", "-ov", "7").stdout
 
 
+@needs_paddle
 def test_the_many_nodes_of_one_refused_op_make_one_message():
     import paddle
 

@@ -11,6 +11,7 @@ import numpy as np
 import onnxruntime
 import p2o
 import pytest
+from p2o._windows import in_ascii
 
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "models"
@@ -77,7 +78,9 @@ def save(layer, folder, *specs):
     import paddle
 
     layer.eval()
-    paddle.jit.save(layer, str(folder / "model"), input_spec=[paddle.static.InputSpec(*spec) for spec in specs])
+    folder.mkdir(parents=True, exist_ok=True)
+    prefix = os.path.join(in_ascii(os.path.abspath(folder)), "model")  # for Paddle on Windows
+    paddle.jit.save(layer, prefix, input_spec=[paddle.static.InputSpec(*spec) for spec in specs])
     return folder
 
 

@@ -1,5 +1,6 @@
 """Options as people type them, and messages that stay short whatever they typed."""
 
+import os
 import shlex
 
 import onnx
@@ -12,7 +13,7 @@ from support.usage import cli, refused
 def options(line):
     words = shlex.split(line)
     call = other_converters.parse(words) or arguments.parse(words)
-    assert call.model == ["m"] or call.model == ["m/"]
+    assert call.model in (["m"], [os.path.join("m", "")])
     return call.options
 
 

@@ -65,6 +65,7 @@ test_sums = table(
         lambda x, y: paddle.einsum("...i,ij->...j", x, y), fixed(floats(2, 0, 1), 0, 1, 2), fixed(floats(1, 3), 0)
     ),
     lengths=on_shapes(lambda x: [paddle.linalg.vector_norm(x, p, 1) for p in (np.inf, -np.inf, -2, 0, 3)], *ONE_ZERO),
+    mode=on_shapes(lambda x: list(x.mode(-1)), *ONE_ZERO, (2, 3, 0)),
     distance=on_shapes(lambda x: paddle.dist(x, x * 2, float("inf")), *ONE_ZERO),
     instance_norm=on_shapes(lambda x: F.instance_norm(x * x), *IMAGES, known=[1]),
     gumbel=on_shapes(lambda x: F.gumbel_softmax(x, hard=True).sum(-1), *ONE_ZERO, (2, 3, 0), newest_opset=21),

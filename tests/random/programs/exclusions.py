@@ -39,6 +39,7 @@ NO_ONE_ANSWER = [
     (r"conv\d|linear|@|mm\(|matmul|einsum|_dot|recurrent", INFINITE | HUGE, "inf or NaN, by the order of the sums"),
     (r"norm|\.(var|std)\(|dist\(|lp_pool", HUGE, "its kernels differ in whether a square overflows"),
     (r"reshape\(\[0, 0, ", EMPTY, "its versions differ in whether a 0 then copies a size"),
+    (r"prior_box", EMPTY, "3.3 gives zeros for an empty batch, and 2.6 the boxes"),
     (r"roi_", EMPTY, "each region lies in an image that is not there"),
     (r"trunc|round|floor\(|ceil|rint", HUGE, "it takes an integer through a float, and C leaves the overflow open"),
     (r"amax\(|amin\(", EMPTY, "it leaves the result unwritten"),

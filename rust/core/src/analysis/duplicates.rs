@@ -36,32 +36,33 @@ impl Duplicates {
             if node.op.is(RANDOM) || node.op == Custom || !node.blocks.is_empty() {
                 continue;
             }
-            let expression = self.expression(&node);
+            let expressions = Vec::from_iter(contents(&node).into_iter().chain([self.call(&node)]));
             // An `Identity` exists for the type that it states.
             let is_same = |earlier: &&NodeRef| node.op != Identity || earlier.result().ty() == node.result().ty();
-            if let Some(earlier) = visible.get(&expression).filter(is_same) {
+            if let Some(earlier) = expressions.iter().find_map(|expression| visible.get(expression).filter(is_same)) {
                 self.0.extend(node.outputs.iter().copied().zip(earlier.outputs.iter().copied()));
                 continue;
             }
-            local.push(expression.clone());
-            visible.insert(expression, node);
+            for expression in expressions {
+                local.push(expression.clone());
+                visible.insert(expression, node.clone());
+            }
         }
         for expression in local {
             visible.remove(&expression);
         }
     }
 
-    fn expression(&self, node: &NodeRef) -> Expression {
-        let result = node.g.value(node.outputs[0]);
-        if let (Some(elements), 1) = (&result.contents, node.outputs.len()) {
-            return Expression::Contents {
-                elements: elements.clone(),
-                dtype: result.ty.dtype,
-                shape: result.ty.shape.clone(),
-            };
-        }
+    fn call(&self, node: &NodeRef) -> Expression {
         let original = |id: ValueId| self.0.get(&id).copied().unwrap_or(id);
         let inputs = node.inputs.iter().map(|input| input.map(original)).collect();
         Expression::Call { op: node.op, inputs, attrs: node.attrs.clone(), results: node.outputs.len() }
     }
+}
+
+/// Different nodes may compute the same sizes.
+fn contents(node: &NodeRef) -> Option<Expression> {
+    let result = node.g.value(node.outputs[0]);
+    let elements = result.contents.clone().filter(|_| node.outputs.len() == 1)?;
+    Some(Expression::Contents { elements, dtype: result.ty.dtype, shape: result.ty.shape.clone() })
 }

@@ -82,8 +82,14 @@ fn kthvalue<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
 
 /// The smallest of the commonest values, and its last position.
 fn mode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
-    let along = Along::of(op)?;
+    let mut along = Along::of(op)?;
     let keep = op.attr("keepdim")?;
+    if !is_positive(along.size()?) {
+        // The mode of nothing is 0, at position 0.
+        let none = vec![Dim::Known(0); along.x.rank()?];
+        let added = spliced(&none, along.x.axis(along.axis)?, &[Dim::Known(1) - along.size()?.min(1)]);
+        along.x = along.x.pad(&none, &added, along.x.like(0));
+    }
     let [sorted, positions] = top(along.x, along.axis, along.size()?, false);
     let rows = sorted.move_axis(along.axis, -1)?;
     let run_ends = count_passed(rows, rows, Val::at_most)?.move_axis(-1, along.axis)?;

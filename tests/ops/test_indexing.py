@@ -129,6 +129,12 @@ test_scatters = table(
         index([0, 0, 0]),
         np.float32([[np.nan, 5, -1]]),
     ),
+    put_a_nan_first=case(
+        lambda x, i, v: [put(x, i, v, how, keeps_own=False) for how in ("amax", "amin")],
+        floats(2, 2),
+        index([0, 0], [0, 0]),
+        np.float32([[np.nan, 5], [1, np.nan]]),
+    ),
     index_put_overwrites=case(
         lambda x, i, j, v: x.index_put((i, j), v), MATRIX, index(1, -3, 0, 1), index(2, -1, 0, 1), floats(4)
     ),

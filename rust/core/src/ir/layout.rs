@@ -139,6 +139,12 @@ impl<'g> Val<'g> {
         g.node(Slice, [Some(self), Some(g.sizes(starts)), Some(g.sizes(ends)), Some(g.ints(axes)), steps]).emit()
     }
 
+    /// Reverses these axes.
+    pub fn flip(self, axes: &[i64]) -> Val<'g> {
+        let each = |bound: i64| vec![Dim::Known(bound); axes.len()];
+        self.slice_axes(axes, &each(-1), &each(-i64::MAX), &each(-1))
+    }
+
     pub fn gather(self, axis: i64, indices: Val<'g>) -> Val<'g> {
         self.graph().node(Gather, [self, indices]).axis(axis).emit()
     }

@@ -212,7 +212,7 @@ snapshots! {
     slice_after_flip {
         from_the_middle: |g| matrix(g).slice_axes(&[1], &[2.into()], &[(-9).into()], &[(-2).into()]);
         from_before_the_start: |g| matrix(g).slice_axes(&[0, 1], &[1, -7].map(Dim::from), &[3, -9].map(Dim::from), &[1, -1].map(Dim::from));
-        flip: |g| matrix(g).slice_axes(&[1], &[(-1).into()], &[(-i64::MAX).into()], &[(-1).into()]) => "each backward axis is only flipped";
+        flip: |g| matrix(g).flip(&[1]) => "each backward axis is only flipped";
         forwards: |g| matrix(g).slice(0, 1, i64::MAX) => "the slice has no known steps";
     }
 

@@ -42,7 +42,7 @@ pub fn slice_after_flip(slice: Slice) -> Planned {
             // A backward slice that starts before the first element still takes that one.
             starts[at] = mirrored(starts[at]).min(x.dim(axes[at])? - 1);
             ends[at] = mirrored(ends[at]);
-            x = x.slice_axes(&[axes[at]], &[(-1).into()], &[(-i64::MAX).into()], &[(-1).into()]);
+            x = x.flip(&[axes[at]]);
         }
         let steps = Vec::from_iter(steps.iter().map(|step| Dim::Known(step.saturating_abs())));
         Ok(x.slice_axes(&axes, &starts, &ends, &steps).assume_shape(slice.result().shape()?))

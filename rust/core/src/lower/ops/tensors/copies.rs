@@ -101,9 +101,7 @@ fn flip<'g>(x: Moved<'g>, axes: Vec<i64>) -> Result<Item<'g>> {
     if x.rank()? == 0 || axes.is_empty() {
         return Ok(x.result(x.val));
     }
-    let axes = x.axes(&axes)?;
-    let each = |bound: i64| vec![Dim::Known(bound); axes.len()];
-    Ok(x.result(x.val.slice_axes(&axes, &each(-1), &each(-i64::MAX), &each(-1))))
+    Ok(x.result(x.val.flip(&x.axes(&axes)?)))
 }
 
 fn roll<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -217,15 +217,21 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     };
     // A value takes a place only if it wins a comparison, so a NaN neither comes nor goes.
     let compares = matches!(how, Reduction::Max | Reduction::Min);
-    let values = if compares { values.without_nan(neutral) } else { values };
+    let numbers = if compares { values.without_nan(neutral) } else { values };
     let filled = |like: Val<'g>, number: f64| op.g.fill(like.shape_tensor(), x.like(number));
     let combine = |into: Val<'g>, values: Val<'g>| {
         let into = if includes_self { into } else { scatter_elements(into, axis, index, filled(index, neutral), None) };
         scatter_elements(into, axis, index, values, Some(how))
     };
-    let combined = combine(x, values);
+    let combined = combine(x, numbers);
     if compares && includes_self {
         return Ok(x.guard(Hazards::NAN, combined, || x.apply(IsNaN).select(x, combined)));
+    }
+    if compares {
+        // Without the place's own element, the first value that comes takes it unopposed.
+        let backwards = |val: Val<'g>| val.flip(&[axis as i64]);
+        let first = || scatter_elements(x, axis, backwards(index), backwards(values), None);
+        return Ok(values.guard(Hazards::NAN, combined, || first().apply(IsNaN).select(x.like(f64::NAN), combined)));
     }
     if op.attr::<&str>("reduce")? != "mean" {
         return Ok(combined);

@@ -8,8 +8,10 @@ use crate::rewrite::prelude::*;
 /// Refuses a use of an op that the target does not support, and that no rule could rewrite.
 pub fn refuse_unsupported<'g>(node: NodeRef<'g>, runtime: &Runtime) -> Planned<'g> {
     let entry = runtime.unsupported_use(&node).ok_or(Skip("the target takes this use of the op"))?;
-    let message =
-        format!("{} does not support {}, which this layer needs for a {}", runtime.kernels.title, entry.what, node.op);
+    let message = format!(
+        "{} does not support {}, which this layer needs for its {}",
+        runtime.kernels.title, entry.what, node.op
+    );
     refuse(
         Problem::unsupported(message)
             .help("cut the model before this layer with --outputs, or choose another --target"),

@@ -189,7 +189,7 @@ snapshots! {
     }
 
     refuse_unsupported {
-        backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The runtime does not support a cumulative sum backwards, which this layer needs for a CumSum";
+        backwards: |g| g.node(CumSum, [vector(g), g.int(0)]).reverse(true).emit() => "The runtime does not support a cumulative sum backwards, which this layer needs for its CumSum";
         forwards: |g| vector(g).with(CumSum, g.int(0)) => "the target takes this use of the op";
     }
 

@@ -66,6 +66,7 @@ test_sums = table(
     ),
     lengths=on_shapes(lambda x: [paddle.linalg.vector_norm(x, p, 1) for p in (np.inf, -np.inf, -2, 0, 3)], *ONE_ZERO),
     mode=on_shapes(lambda x: list(x.mode(-1)), *ONE_ZERO, (2, 3, 0)),
+    spectrum=on_shapes(lambda x: paddle.as_real(paddle.fft.rfft(x, norm="ortho")), (6,), (0,)),
     distance=on_shapes(lambda x: paddle.dist(x, x * 2, float("inf")), *ONE_ZERO),
     instance_norm=on_shapes(lambda x: F.instance_norm(x * x), *IMAGES, known=[1]),
     gumbel=on_shapes(lambda x: F.gumbel_softmax(x, hard=True).sum(-1), *ONE_ZERO, (2, 3, 0), newest_opset=21),

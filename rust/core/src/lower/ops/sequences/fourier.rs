@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use super::complex::pairs;
 use super::frames::{frames, window_size};
+use crate::ir::sizes::is_positive;
 use crate::lower::prelude::*;
 
 const LIMITS: &str =
@@ -83,6 +84,8 @@ impl Transform {
         let g = x.graph();
         let dtype = if x.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
         let zero = Dim::Known(0);
+        // An empty real signal still has one bin, of 0.
+        let length = if is_positive(length) { length } else { length.max(1) };
         let padded = x.cast(dtype).pad(&[zero; 3], &[zero, length - x.dim(1)?, zero], g.scalar(dtype, 0.0));
         let ty = Type::tensor(dtype, [x.extent(0)?, length.extent(), Extent::Known(2)]);
         let all = g.node(DFT, [padded]).inverse(!self.is_forward).typed([ty]).emit();

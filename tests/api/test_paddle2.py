@@ -70,7 +70,9 @@ def test_converting_needs_no_paddle_and_inspecting_no_weights():
 
 def test_verify_names_the_variable_that_differs():
     result = p2o.verify(three_steps(), p2o.to_onnx(three_steps("other.pdmodel", factor=3.0)))
-    assert not result.ok and result.first_difference.name == "scaled" and not result.notes
+    assert not result.ok and result.first_difference.name == "scaled"
+    (remedy,) = result.notes
+    assert "--no-optimize" in remedy
 
 
 def test_a_value_is_named_as_inspect_lists_it():

@@ -10,13 +10,12 @@ from pathlib import Path
 import yaml
 
 from . import _core
-from ._sources import Settings
+from ._sources import NORMALISING_STEPS, Settings
 
 _METADATA_KEYS = {"character_dict": "character", "label_list": "labels"}
 _MOST_BYTES = 16 << 20
 _MOST_DEPTH = 64
 _MOST_MERGED = 10_000
-_NORMALISING_STEPS = ("NormalizeImage", "Normalize", "RecResizeImg", "ClsResizeImg")
 # Of PaddleOCR and PaddleClas, of PaddleDetection, and of PaddleSeg.
 _LISTS_OF_STEPS = ("transform_ops", "Preprocess", "transforms")
 # Of a text detector's mask, and of PaddleDetection's boxes.
@@ -149,7 +148,7 @@ def _normalisation(entries: list[tuple[str, yaml.Node]]) -> "_core.Normalisation
     modes = [node.value for key, node in entries if key == "img_mode" and isinstance(node, yaml.ScalarNode)]
     order = "BGR" if "BGR" in unicodedata.normalize("NFKC", " ".join(modes)).upper() else "RGB"
     for name, node in entries:
-        if name in _NORMALISING_STEPS:
+        if name in NORMALISING_STEPS:
             with suppress(TypeError, ValueError, RecursionError, yaml.YAMLError):
                 if found := _core.normalisation(name, _Loader("").construct_document(node) or {}, order):
                     return found

@@ -11,6 +11,7 @@ from functools import cached_property
 from . import _core, _windows
 from ._errors import NO_ROOM, ConversionError, bad_option, refusal
 
+NORMALISING_STEPS = ("NormalizeImage", "Normalize", "RecResizeImg", "ClsResizeImg")
 _LONGEST_PATH = 4096
 
 

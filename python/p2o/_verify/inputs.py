@@ -137,8 +137,11 @@ class Maker:
             made.notes.append(f"pictures go into `{name}` as inference.yml says")
             yield made
 
+    def _pixels_for(self, tensor: TensorFields) -> RawPixels | None:
+        return self.pixels if self.pixels and self.pixels.input == tensor["name"] else None
+
     def _stated(self, tensor: TensorFields, preferred: Normalisation | None = None) -> Normalisation | None:
-        pixels = self.pixels if self.pixels and self.pixels.input == tensor["name"] else None
+        pixels = self._pixels_for(tensor)
         only_swaps = pixels and pixels.dtype != "uint8" and (pixels.mean, pixels.std) == ([0], [1])
         if pixels and not (only_swaps and self.normalisation):
             return Normalisation((*pixels.mean,), (*pixels.std,), (self.normalisation or _RAW).order)
@@ -186,7 +189,7 @@ class Maker:
     ) -> Array:
         shape = shapes[tensor["name"]]
         stated = self._stated(tensor, style.normalisation)
-        pixels = self.pixels if self.pixels and self.pixels.input == tensor["name"] else None
+        pixels = self._pixels_for(tensor)
         normalisation = stated or Normalisation()
         if isinstance(given, Picture):
             sizes = ("{}x{}".format(*size) for size in (given.image.size, pictures.size_of(shape)))

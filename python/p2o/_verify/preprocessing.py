@@ -11,12 +11,12 @@ from PIL import Image
 
 from .._errors import refusal
 from .._runtimes.runtime import Array
+from .._sources import NORMALISING_STEPS
 from . import pictures
 from .pictures import Normalisation
 
 Step = tuple[str, Mapping[str, Any]]
 
-_NORMALISING = ("NormalizeImage", "Normalize", "RecResizeImg", "ClsResizeImg")
 # These leave the pixels as they are. The layout is the model's own, and the order of channels is read elsewhere.
 _IDLE = ("DecodeImage", "ReadImage", "KeepKeys", "ToCHWImage", "Permute")
 _WIDEST_LINE = 3200
@@ -29,11 +29,11 @@ def sizes_pictures(steps: Sequence[Step]) -> bool:
 
 
 def takes_raw_pixels(steps: Sequence[Step]) -> bool:
-    return sizes_pictures(steps) and not any(name in _NORMALISING for name, _ in steps)
+    return sizes_pictures(steps) and not any(name in NORMALISING_STEPS for name, _ in steps)
 
 
 def unknown_step(steps: Sequence[Step]) -> str | None:
-    known = (*_IDLE, *_NORMALISING, *_RESIZING)
+    known = (*_IDLE, *NORMALISING_STEPS, *_RESIZING)
     return next((name for name, _ in steps if name not in known and not name.endswith("Encode")), None)
 
 
@@ -43,7 +43,7 @@ def prepared(picture: Image.Image, steps: Sequence[Step], channels: int, normali
     is_normalised = False
     for name, settings in steps:
         try:
-            if name in _NORMALISING and not is_normalised:
+            if name in NORMALISING_STEPS and not is_normalised:
                 pixels = normalisation.applied(pixels)
                 is_normalised = True
             if name in _RESIZING:

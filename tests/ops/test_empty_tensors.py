@@ -50,9 +50,17 @@ test_reshapes = table(
     ),
 )
 
+
+def written_past_the_segments(x):
+    """A runtime can work out the number of rows, and so that none is written."""
+    sums = paddle.geometric.segment_sum(x, paddle.to_tensor([2]).sort())
+    return paddle.static.setitem(sums, np.s_[3:, :1:-1], weight(floats(1)))
+
+
 test_other_moves = table(
     split=on_shapes(lambda x: [x.split(2, 2), x.split([1, -1], -1)], *ONE_ZERO),
     put=case(lambda x, index: x.put_along_axis(index, 7.0, 1), floats(0, 3), np.array([[1]]), dynamic=False),
+    write_at_stored_sizes=case(written_past_the_segments, fixed(floats(1, 5), 0)),
     roll=on_shapes(lambda x: x.roll(1), *ONE_ZERO),
     repeat=on_shapes(lambda x: x.repeat_interleave(2, 1), *ONE_ZERO),
     diagonal=on_shapes(lambda x: x.diagonal(0, 1, 2), *ONE_ZERO),
@@ -65,6 +73,12 @@ test_sums = table(
         lambda x, y: paddle.einsum("...i,ij->...j", x, y), fixed(floats(2, 0, 1), 0, 1, 2), fixed(floats(1, 3), 0)
     ),
     lengths=on_shapes(lambda x: [paddle.linalg.vector_norm(x, p, 1) for p in (np.inf, -np.inf, -2, 0, 3)], *ONE_ZERO),
+    topk=on_shapes(lambda x: [x.topk(2)[0], x.cast("int64").topk(1)[0]], (2, 3), (2, 0), known=[0]),
+    sort=on_shapes(lambda x: [x.sort(), x.kthvalue(2)[0]], (2, 3), (0, 3)),
+    last_axis=on_shapes(lambda x: [x.sum(-1), x.max(-1), x.argmax(-1)], *ONE_ZERO[:2]),
+    by_a_vector=on_shapes(lambda x: x @ weight(floats(4)), *ONE_ZERO, known=[2]),
+    median_of_integers=on_shapes(lambda x: paddle._C_ops.nanmedian(x.cast("int32"), [], False, "min")[0], *ONE_ZERO),
+    hidden_by_an_empty_factor=case(lambda x, y: x.argmax() * y, floats(2, 0), np.zeros((3, 0), "int64"), dynamic=False),
     mode=on_shapes(lambda x: list(x.mode(-1)), *ONE_ZERO, (2, 3, 0)),
     spectrum=on_shapes(lambda x: paddle.as_real(paddle.fft.rfft(x, norm="ortho")), (6,), (0,)),
     distance=on_shapes(lambda x: paddle.dist(x, x * 2, float("inf")), *ONE_ZERO),

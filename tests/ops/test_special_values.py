@@ -182,6 +182,11 @@ def ranked(x):
     return [sorts, x.topk(2), x.topk(3, largest=False), x.kthvalue(4)]
 
 
+def extreme_messages(x):
+    sources, targets = paddle.to_tensor([0, 1, 2, 3, 4]), paddle.to_tensor([0, 0, 0, 2, 2])
+    return [paddle.geometric.send_u_recv(x, sources, targets, how) for how in ("max", "min")]
+
+
 test_nan_in_order = table(
     extremes=case(over_axes(paddle.max, paddle.min, paddle.amax, paddle.amin), UNORDERED),
     positions=case(over_axes(paddle.argmax, paddle.argmin), UNORDERED),
@@ -189,6 +194,8 @@ test_nan_in_order = table(
     sorts=case(ranked, UNORDERED),
     sorts_float64=case(ranked, UNORDERED.astype("float64")),
     logcumsumexp=case(lambda x: x.logcumsumexp(1), np.float32([[1, NAN, 2, NAN, 3], [NAN, 1, 2, 3, 4]])),
+    logcumsumexp_past_infinity=case(lambda x: x.logcumsumexp(1), np.float32([[1, INF, NAN, 2], [NAN, INF, 1, 2]])),
+    messages=case(extreme_messages, UNORDERED),
 )
 
 TINY = np.float32([1e-20, 9e-16, 1.1e-15, 1e-7, 0, 1, INF, NAN])
@@ -258,6 +265,30 @@ def test_a_norm_after_a_large_offset_is_centred_too(tmp_path):
 
     assert "ReduceMean" in op_types(lambda x: layers(x, 1000), [floats(2, 4)], tmp_path)
     assert "ReduceMean" not in op_types(lambda x: layers(x, 1), [floats(2, 4)], tmp_path)
+
+
+def quantized(x):
+    scale = weight(np.float32([2]))
+    both_ways = paddle._C_ops.fake_quantize_dequantize_moving_average_abs_max
+    one_way = paddle._C_ops.fake_quantize_moving_average_abs_max
+    return [op(x, scale, None, None, 0.9, 8, True, ties)[0] for op in (both_ways, one_way) for ties in (0, 1)]
+
+
+CONSTANT_MAPS = np.float32([[[-1e9] * 6, [-1e4] * 6, [1024.5] * 6, [1, 2, 3, 4, 5, 6]]])
+
+test_activations_and_norms = table(
+    prelu=case(lambda x: F.prelu(x, weight(np.float32([-1.5]))), EDGES),
+    erf=case(paddle.erf, EDGES),
+    swiglu=case(lambda x: F.swiglu(x, x), np.float32([-4e29, 4e29, -100, 1, NAN]), compare=each_element),
+    quantizers=case(quantized, EDGES),
+    relu_after_a_quantizer=case(lambda x: F.relu(conv(quantized(x)[0]) + 9), IMAGE),
+    constant_instances=case(
+        lambda x: F.instance_norm(x, bias=weight(floats(4)), weight=weight(floats(4))), fixed(CONSTANT_MAPS, 1)
+    ),
+    constant_groups=case(
+        lambda x: F.group_norm(x, 4, bias=weight(floats(4)), weight=weight(floats(4))), fixed(CONSTANT_MAPS, 1)
+    ),
+)
 
 
 def phases(x):

@@ -16,6 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import onnxruntime
 import p2o
 import paddle
 import pytest
@@ -24,6 +25,7 @@ from support.running import assert_same, run
 
 # A case must convert at the default opset and the newest. At these, it must be right or be refused for its opset.
 OLD_OPSETS = (9, 11, 13)
+IS_OLDEST_RUNTIME = onnxruntime.__version__.startswith("1.20.")
 IS_PADDLE2 = paddle.__version__.startswith("2.")
 
 
@@ -71,7 +73,9 @@ class Case:
     more: tuple = ()  # further tuples of inputs, of other sizes, for the file with unknown sizes
     reference: object = None  # gives the truth in other Paddle ops, where this one has no CPU kernel
     refused: str | None = None  # a pattern for the message, if the case must be refused
-    newest_opset: int = 24  # lower where ONNX Runtime lacks a kernel for the newest form of a node
+    newest_opset: int = (
+        21 if IS_OLDEST_RUNTIME else 24
+    )  # lower where ONNX Runtime lacks a kernel for the newest form of a node
     options: dict | None = None  # for each conversion
     compare: object = None  # replaces `assert_same` on the lists of outputs
     varies_in_rank: bool = False  # whether the inputs decide the rank of an output, of which ONNX declares one

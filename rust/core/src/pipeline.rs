@@ -1,12 +1,12 @@
 //! Lowering, and then every pass in the order in which they run. `convert` and `inspect` both come here.
 
 use crate::analysis::inspect::cache_axes;
-use crate::analysis::{NearZeroError, Overshoot, Sensitivity, ValueRanges, size_names};
+use crate::analysis::{Emptiness, NearZeroError, Overshoot, Sensitivity, ValueRanges, size_names};
 use crate::config::Config;
 use crate::ir::Graph;
 use crate::ir::model::Model;
 use crate::legalize::{self, Runtime};
-use crate::lower::{self, Hooks, exact_near_zero, special_values};
+use crate::lower::{self, Hooks, exact_near_zero, special_values, zero_signs};
 use crate::optimize;
 use crate::paddle::Program;
 use crate::precision::low_bit::{self, LowBitOptions};
@@ -38,6 +38,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("means-of-nothing", |_| special_values::means()).only_if(|c| !c.target.takes_plain_forms),
         P::once("plain-forms", |_| special_values::plain_forms()).only_if(|c| c.target.takes_plain_forms),
         P::once("exact-forms", exact_forms).only_if(|c| !c.target.takes_plain_forms),
+        P::once("positive-zeros", |_| zero_signs::positive_zeros()),
         P::once("floor-softmax", |_| exact_near_zero::floors()),
         P::once("round-softplus", |_| exact_near_zero::steps()),
         P::to_fixpoint("optimize", |_| optimize::simplifications()).only_if(optimizes),
@@ -54,8 +55,10 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::function("choose-integer-layers", choose_integer_layers).only_if(is_calibrated),
         P::once("run-in-integers", |c| precision::run_in_integers(&c.integers)).only_if(is_calibrated),
         P::once("decompose-fake-quant", |_| precision::decompose_fake_quant()),
+        P::once("nan-past-quantizers", |_| special_values::quantizers()).only_if(|c| !c.target.takes_plain_forms && !c.config.uses_int8()),
 
         P::once("target-exact-near-zero", exact_for_target),
+        P::once("target-zero-signs", zero_signs_for_target),
         P::once("target-bounds", bounds_for_target),
         P::once("target-large-numbers", large_numbers_for_target),
         P::once("decompose-composites", |c| c.rules(legalize::COMPOSITES, &[])),
@@ -82,6 +85,7 @@ fn passes<'a>() -> Vec<Pass<Context<'a>>> {
         P::once("merge-fp16-casts", |_| optimize::cse()).only_if(is_fp16),
 
         P::once("target-canonicalizations", |c| c.rules(&[], targets::CANONICALIZATIONS)),
+        P::once("target-empty-inputs", empty_inputs_for_target),
         P::to_fixpoint("decompose", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]),
         P::once("target-narrowings", narrowings_for_target).only_if(narrows),
         P::to_fixpoint("decompose-again", |c| vec![c.rules(legalize::DECOMPOSITIONS, targets::WORKAROUNDS)]).only_if(narrows),
@@ -305,8 +309,16 @@ fn bounds_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
     RuleSet::with_analysis(&context.target.rules_in(targets::BOUNDS), |g, body| Ok(Overshoot::find(g, body)))
 }
 
+fn zero_signs_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
+    RuleSet::with_analysis(&context.target.rules_in(targets::ZERO_SIGNS), |g, body| Ok(zero_signs::find(g, body)))
+}
+
 fn large_numbers_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
     RuleSet::with_analysis(&context.target.rules_in(targets::LARGE_NUMBERS), |g, body| Ok(ValueRanges::find(g, body)))
+}
+
+fn empty_inputs_for_target<'c>(context: &'c Context) -> RuleSet<'c> {
+    RuleSet::with_analysis(&context.target.rules_in(targets::EMPTY_INPUTS), |g, body| Ok(Emptiness::find(g, body)))
 }
 
 fn narrowings_for_target<'c>(context: &'c Context) -> RuleSet<'c> {

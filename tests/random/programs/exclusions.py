@@ -22,6 +22,8 @@ NOT_FINITE = INFINITE | NAN
 EXTREME = HUGE | NOT_FINITE
 HUGE_FROM = {"float16": 100, "float32": 1e12, "float64": 1e100}
 
+LAYERS = r"conv\d|linear|@|mm\(|matmul|einsum|_dot|recurrent"
+
 # A pattern for the step's code, the operands, and why Paddle has no one answer for them.
 NO_ONE_ANSWER = [
     (
@@ -31,12 +33,20 @@ NO_ONE_ANSWER = [
     ),
     (r"pow\(|\*\*", INFINITE, "its vector kernel drops the sign of a power of -inf, and its scalar one does not"),
     (r"softmax|cross_entropy\(", NAN | UNBOUNDED, "its vector kernel gives equal shares, and its scalar one NaN"),
-    (r"max_pool|roi_pool|maxout|(norm|dist)\(.*inf", NAN, "whether a NaN wins a maximum depends on its place"),
-    (r"segment_m[ai]|_recv\(.*'m[ai]", NAN, "the same holds for the maximum of a node's messages"),
+    (
+        r"max_pool|roi_pool|maxout|segment_m[ai]|(norm|dist)\(.*inf",
+        NAN,
+        "whether a NaN wins a maximum depends on its place",
+    ),
+    (
+        r"quantize(_dequantize)?_abs_max",
+        NAN,
+        "the same holds for the largest magnitude, which sets a quantizer's range",
+    ),
     (r"unique|median|mode\(|searchsorted|nms|proposals|viterbi", NAN, "it sorts by a comparison that NaN breaks"),
     (r"fft|stft", NOT_FINITE, "the sums that they reach depend on how its library splits the length"),
     (r"regular\(", EXTREME, "the elements that they reach depend on its library's order of elimination"),
-    (r"conv\d|linear|@|mm\(|matmul|einsum|_dot|recurrent", INFINITE | HUGE, "inf or NaN, by the order of the sums"),
+    (LAYERS, HUGE, "an overflow gives inf or NaN, by the order of the sums"),
     (r"norm|\.(var|std)\(|dist\(|lp_pool", HUGE, "its kernels differ in whether a square overflows"),
     (r"reshape\(\[0, 0, ", EMPTY, "its versions differ in whether a 0 then copies a size"),
     (r"prior_box", EMPTY, "3.3 gives zeros for an empty batch, and 2.6 the boxes"),
@@ -50,7 +60,7 @@ NO_ONE_ANSWER = [
 LISTED_LIMITS = [
     (r"conv\d|pool|grid_sample|layer_norm|fft|vision\.", HOLLOW, "the runtime stops at an image without pixels"),
     (r"interpolate", NOT_FINITE, "a weight of 0 spreads them to other neighbours than in Paddle"),
-    (r"quantize", NAN, "8-bit integers hold no NaN"),
+    (LAYERS, INFINITE, "the next layers give NaN in other places than Paddle's"),
 ]
 
 

@@ -103,7 +103,8 @@ def slope(order, function, *inputs):
 
 
 GUARDS = {
-    "nonzero": _guard(lambda x: x != 0),
+    # Paddle stops at an integer division by 0.
+    "divides": _guard(lambda x: x.dtype.kind == "f" or x != 0),
     # For an empty operand, `gather` and `expand_as` give shapes that contradict their own records.
     "filled": _shape_guard(lambda shape: 0 not in shape),
     # Where a loop has changed this size, Paddle reads memory that is not the tensor's.

@@ -9,6 +9,7 @@ mod overshoot;
 mod sensitivity;
 mod size_names;
 mod value_ranges;
+pub mod zero_signs;
 
 pub use affine::Affine;
 pub use duplicates::Duplicates;
@@ -16,4 +17,4 @@ pub use emptiness::Emptiness;
 pub use overshoot::Overshoot;
 pub use sensitivity::{NearZeroError, Sensitivity};
 pub use size_names::size_names;
-pub use value_ranges::{ValueRange, ValueRanges, most_terms, searched_size};
+pub use value_ranges::{ValueRange, ValueRanges, most_terms, searched_size, unquantized};

@@ -76,7 +76,7 @@ fn amplified_operands<'g>(node: &NodeRef<'g>, error: NearZeroError) -> Vec<Val<'
         }
         Log | Sqrt | Reciprocal | Sign | Ceil | Floor | Mod | NonZero | Unique | ArgMin => true,
         Pow => node.arg(1).as_float().is_none_or(|exponent| exponent < 1.0),
-        Cast => node.result().dtype() == DType::Bool,
+        Cast => matches!(node.result().dtype(), DType::Bool | DType::F64),
         ArgMax => is_coarse,
         TopK => node.view().is_some_and(|top| reaches_the_smallest(&top)),
         _ => false,

@@ -33,6 +33,17 @@ pub fn may_be_empty(x: Val) -> bool {
     x.ty().shape.is_none_or(|shape| !shape.iter().all(|&size| x.graph().symbols().is_positive(size)))
 }
 
+/// Where one of these axes is empty, it gets one slice of zeros.
+pub fn padded_to_one<'g>(x: Val<'g>, axes: impl IntoIterator<Item = usize>) -> Result<Val<'g>> {
+    let sizes = x.dims()?;
+    let before = vec![Dim::Known(0); sizes.len()];
+    let mut after = before.clone();
+    for axis in axes.into_iter().filter(|&axis| !is_positive(sizes[axis])) {
+        after[axis] = Dim::Known(1) - sizes[axis].min(1);
+    }
+    Ok(x.pad(&before, &after, x.like(0)))
+}
+
 /// Reshapes to exactly `dims`, one of which may be -1, also if the tensor turns out empty. As few sizes as possible
 /// are computed.
 pub fn reshaped<'g>(x: Val<'g>, dims: &[Dim<'g>]) -> Val<'g> {

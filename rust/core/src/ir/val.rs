@@ -313,6 +313,16 @@ impl<'g> Val<'g> {
         self.apply(Sign) * (self.apply(Abs) + half).apply(Floor)
     }
 
+    /// True for -0.0 too, whose reciprocal is minus infinity.
+    pub fn is_signed(self) -> Val<'g> {
+        if self.dtype().is_float() { (self + self.apply(OpType::Reciprocal)).less(0) } else { self.less(0) }
+    }
+
+    /// 1 or -1, by which a magnitude gets this sign, also if it is 0.
+    pub fn sign_factor(self) -> Val<'g> {
+        self.is_signed().select(self.like(-1), 1)
+    }
+
     pub fn softmax(self, axis: i64) -> Val<'g> {
         self.g.node(Softmax, [self]).axis(axis).emit()
     }

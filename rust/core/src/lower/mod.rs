@@ -24,6 +24,7 @@ mod table;
 mod walk;
 mod warnings;
 pub mod window;
+pub mod zero_signs;
 
 use rustc_hash::FxHashSet;
 

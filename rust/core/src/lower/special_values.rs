@@ -1,6 +1,6 @@
 //! Keeps Paddle's answer for NaN, infinities and empty axes, in the places where an analysis finds that they can occur.
 
-use crate::analysis::{Emptiness, ValueRange, ValueRanges};
+use crate::analysis::{Emptiness, ValueRange, ValueRanges, unquantized};
 use crate::rewrite::RuleSet;
 use crate::rewrite::prelude::*;
 use crate::rewrite::rule::{Rule, rules};
@@ -9,6 +9,7 @@ const EXACT_FORMS: &[Rule<ValueRanges>] = rules! {
     self::keep_exact_form(ranges),
     self::keep_plain_form,
 };
+const QUANTIZERS: &[Rule<ValueRanges>] = rules! { self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast, };
 const MEANS: &[Rule<Emptiness>] = rules! { self::mean_of_nothing_is_nan(emptiness), };
 
 /// Leaves no `Guard`. An input that is quantized has no NaN or infinity.
@@ -21,6 +22,10 @@ pub fn exact_forms<'c>(has_finite_inputs: bool) -> RuleSet<'c> {
 pub fn plain_forms<'c>() -> RuleSet<'c> {
     const PLAIN_FORMS: &[Rule<()>] = rules! { self::keep_plain_form, };
     RuleSet::new(PLAIN_FORMS, ())
+}
+
+pub fn quantizers<'c>() -> RuleSet<'c> {
+    RuleSet::with_analysis(QUANTIZERS, |g, body| Ok(ValueRanges::find(g, body)))
 }
 
 pub fn means<'c>() -> RuleSet<'c> {
@@ -36,6 +41,12 @@ fn keep_exact_form<'g>(guard: Guard<'g>, ranges: &ValueRanges) -> Planned<'g> {
 /// Replaces a guard by its plain form.
 fn keep_plain_form(guard: Guard) -> Planned {
     plan(move || Ok(guard.plain()))
+}
+
+/// Adds back a NaN that was lost in integers.
+fn pass_nan_by_quantizer<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned<'g> {
+    let x = unquantized(&node).filter(|&x| ranges.may_hold(x, Hazards::NAN)).ok_or(Skip("no NaN was quantized"))?;
+    plan(move || Ok(node.rebuild(node.args()).emit() + x.clip(0.0, 0.0).cast(node.result().dtype())))
 }
 
 /// Divides a mean by 0 if it has no terms, and otherwise by 1. ONNX leaves such a mean open, and runtimes give 0.
@@ -79,6 +90,15 @@ mod tests {
         }
         keep_plain_form {
             any: |g| relu(image(g));
+        }
+    }
+
+    snapshots! {
+        QUANTIZERS, |g: &Graph, body: &mut Block, _| ValueRanges::find(g, body);
+
+        pass_nan_by_quantizer {
+            of_an_input: |g| quantized(image(g), [0.0; 2]);
+            after_a_relu: |g| quantized(relu(image(g)), [0.0; 2]) => "no NaN was quantized";
         }
     }
 

@@ -16,7 +16,8 @@ use crate::precision::{Precision, QuantScheme};
 use crate::problem::{Code, Problem, Result};
 use crate::rewrite::rule::Rule;
 pub use rules::{
-    BOUNDS, CANONICALIZATIONS, EXACT_NEAR_ZERO, FIXUPS, LARGE_NUMBERS, NARROWINGS, SPEEDUPS, SUBSTITUTIONS, WORKAROUNDS,
+    BOUNDS, CANONICALIZATIONS, EMPTY_INPUTS, EXACT_NEAR_ZERO, FIXUPS, LARGE_NUMBERS, NARROWINGS, SPEEDUPS,
+    SUBSTITUTIONS, WORKAROUNDS, ZERO_SIGNS,
 };
 
 macro_rules! files {

@@ -20,8 +20,16 @@ fn names<C>(rules: &[Rule<C>]) -> Vec<&'static str> {
 #[test]
 fn the_targets_name_every_rule_and_no_other() {
     let named = FILES.iter().flat_map(|(name, _)| Target::named(name).unwrap().rules.keys().map(String::as_str));
-    let listed =
-        [names(&all_rules()), names(EXACT_NEAR_ZERO), names(BOUNDS), names(LARGE_NUMBERS), names(NARROWINGS)].concat();
+    let listed = [
+        names(&all_rules()),
+        names(EXACT_NEAR_ZERO),
+        names(BOUNDS),
+        names(LARGE_NUMBERS),
+        names(NARROWINGS),
+        names(ZERO_SIGNS),
+        names(EMPTY_INPUTS),
+    ]
+    .concat();
     assert_eq!(BTreeSet::from_iter(named), BTreeSet::from_iter(listed));
 }
 
@@ -392,7 +400,8 @@ snapshots! {
     vector_as_matrix {
         on_the_right: |g| matrix(g).transpose(&[1, 0]).apply(Relu).matmul(input(g, &[4]));
         on_the_left: |g| input(g, &[4]).matmul(matrix(g).transpose(&[1, 0]));
-        untransposed: |g| matrix(g).matmul(input(g, &[4])) => "not a vector beside a transpose";
+        untransposed: |g| matrix(g).matmul(input(g, &[4])) => "no vector is misread";
+        empty_batch: |g| input(g, &[-1, 4]).matmul(input(g, &[4]));
     }
 
     block_range_gather_fusion {
@@ -410,6 +419,7 @@ snapshots! {
 
     empty_by_slice {
         emptied: |g| input(g, &[-1, 1]).expand(g.ints(&[1, 0]));
+        folded_later: |g| input(g, &[1]).expand(g.ints(&[0, 0]).apply(NonZero).shape_tensor().slice(0, 1, 2));
         widened: |g| input(g, &[-1, 1]).expand(g.ints(&[1, 2])) => "no size of 1 becomes 0";
     }
 
@@ -435,6 +445,19 @@ snapshots! {
         compared: |g| matrix(g).cast(F16).less(3.0);
         floored: |g| matrix(g).cast(F16).apply(Floor);
         single: |g| matrix(g).less(3.0) => "no operand is cast to half precision";
+    }
+
+    keep_narrowing_cast {
+        truth: |g| matrix(g).cast(I32).cast(Bool);
+        byte: |g| matrix(g).cast(F16).cast(I8);
+        input: |g| matrix(g).cast(Bool) => "the input is not a cast";
+        widened: |g| matrix(g).cast(F64).cast(Bool) => "the first cast changes no answer";
+        word: |g| matrix(g).cast(F16).cast(I32) => "the two casts are not joined";
+    }
+
+    block_float64_matmul_fusion {
+        transposed: |g| matrix(g).cast(F64).transpose(&[1, 0]).matmul(matrix(g).cast(F64));
+        single: |g| matrix(g).transpose(&[1, 0]).matmul(matrix(g)) => "no float64 factor is transposed";
     }
 
     block_false_norm_fusion {
@@ -748,6 +771,18 @@ snapshots! {
         cached @ 23: |g| attending(image(g), g.concat(&[input(g, &[1, 4, -1, 8]), input(g, &[1, 4, -1, 8])], 2)) => "it is a step of a decoder";
     }
 
+    reduce_axes_from_front {
+        sum: |g| input(g, &[-1, 4]).reduce(ReduceSum, &[-1], false);
+        position: |g| g.node(ArgMax, [input(g, &[-1, 4])]).axis(-1).keepdims(false).emit();
+        from_front: |g| input(g, &[-1, 4]).reduce(ReduceSum, &[1], false) => "no axis counts from the back";
+        fixed: |g| matrix(g).reduce(ReduceSum, &[-1], false) => "the input cannot be empty";
+    }
+
+    store_empty_result {
+        empty: |g| input(g, &[0, 4]).matmul(matrix(g));
+        unknown: |g| input(g, &[-1, 4]).apply(Relu) => "the result is not known to be empty";
+    }
+
     draw_by_dropout {
         normal @ 23: |g| input(g, &[-1, 3]).apply(RandomNormalLike);
         older @ 21: |g| matrix(g).apply(RandomUniformLike) => "the opset has a kernel";
@@ -826,6 +861,7 @@ snapshots! {
     EXACT_NEAR_ZERO, |g, body: &mut Block, _| Sensitivity::find(g, body, NearZeroError::Coarse);
 
     sigmoid_by_its_formula {
+        float64: |g| matrix(g).cast(F64).apply(Sigmoid);
         logarithm: |g| (sigmoid(g).transpose(&[1, 0]) + 1e-9).apply(Log);
         complement: |g| (1.0 - sigmoid(g)).apply(Log);
         share: |g| { let gates = sigmoid(g); gates / gates.reduce(ReduceSum, &[1], true) };
@@ -834,6 +870,19 @@ snapshots! {
         output: |g| sigmoid(g) => "nothing amplifies its small results";
         shifted: |g| (sigmoid(g) + 0.5).apply(Log) => "nothing amplifies its small results";
         gate_before_a_norm: |g| normalized(matrix(g) * sigmoid(g), 2.0, true).matmul(matrix(g)) => "nothing amplifies its small results";
+    }
+}
+
+fn best_two(x: Val) -> Vec<Val> {
+    x.graph().node(TopK, [x, x.graph().ints(&[2])]).axis(1).emit_all(2)
+}
+
+snapshots! {
+    EMPTY_INPUTS, |g, body: &mut Block, _| crate::analysis::Emptiness::find(g, body);
+
+    pad_empty_rows {
+        rows: |g| best_two(input(g, &[-1, 4]));
+        pictures: |g| best_two(conv(input(g, &[-1, 4, 8, 8]))) => "it has rows for each picture";
     }
 }
 

@@ -18,13 +18,12 @@ ARITHMETIC = [
     *on(NUMBERS, "{x} $(+|-|*) {like(x)}", "{like(x)} $(+|-|*) {x}", rounding=ELEMENTWISE, weight=5),
     *on(NUMBERS, "{x} $(+|-|*) {number()}", "{number()} - {x}", "-{x}", rounding=ELEMENTWISE, weight=3),
     *on(BOOLS, "paddle.$(add|multiply)({x}, {like(x)})"),
-    # The sign of a zero is not kept, so only the recipes for tails divide by one.
-    *on(FLOATS, "{x} / nonzero({like(x)})", "{like(x)} / nonzero({x})", rounding=ELEMENTWISE, weight=3),
+    *on(FLOATS, "{x} / {like(x)}", "{like(x)} / {x}", rounding=ELEMENTWISE, weight=3),
     *on(
         FLOATS,
         "{x} / {positive()}",
-        "{number()} / nonzero({x})",
-        "paddle.$(reciprocal|rsqrt)(nonzero({x}))",
+        "{number()} / {x}",
+        "paddle.$(reciprocal|rsqrt)({x})",
         "paddle.$(reciprocal|rsqrt)({x}.abs())",
         "paddle.pow({x}, {one(2, 3, 0, 1, 4, 2.0)})",
         "paddle.pow({x}.abs(), {one(0.5, -1, -2, 1.5, -0.5)})",
@@ -34,8 +33,8 @@ ARITHMETIC = [
     ),
     *on(
         NUMBERS,
-        "paddle.$(floor_divide|remainder|divide)({x}, nonzero({like(x)}))",
-        "paddle.divide({x}, nonzero({like(x)}), rounding_mode='trunc')",
+        "paddle.$(floor_divide|remainder|divide)({x}, divides({like(x)}))",
+        "paddle.divide({x}, divides({like(x)}), rounding_mode='trunc')",
         "{x} $(//|%) {one(2, 3, 1)}",
         "paddle.add_n([{x}, {same(x)}, {x}])",
         "C.increment({x}.flatten()[:1], {whole(1, 3)})",
@@ -49,8 +48,8 @@ ARITHMETIC = [
     *on(FLOATS, "paddle.lerp({x}, {like(x)}, {one(number(), into(x))})", rounding=SUMMING),
     *on(
         FLOATS,
-        "paddle.copysign(nonzero({x}), nonzero({same(x)}))",
-        "paddle.atan2(nonzero({x}), holds(nonzero({same(x)}), lambda y: list(y.shape) == list({x}.shape)))",
+        "paddle.copysign({x}, {same(x)})",
+        "paddle.atan2({x}, holds({same(x)}, lambda y: list(y.shape) == list({x}.shape)))",
         rounding=ELEMENTWISE,
     ),
     *on(NUMBERS, "paddle.$(maximum|minimum)({x}, {like(x)})", weight=2),

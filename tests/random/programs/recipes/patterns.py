@@ -77,7 +77,7 @@ NORM_SLOTS = {
         "v + {tensor(style='positive', kind='input')}",
         "v + {tensor(x.shape[-1], style='positive')}",
     ],
-    "quotient": ["c / s", "c * s.reciprocal()", "s / nonzero(c)", "{same(x)} / s"],
+    "quotient": ["c / s", "c * s.reciprocal()", "s / divides(c)", "{same(x)} / s"],
     "scaled": ["d", "d.cast('float64').cast(d.dtype)", "d.cast({text(*FLOATS)})"],
     "scale": PARAMETERS,
 }
@@ -105,9 +105,9 @@ OF_ONNX_RUNTIME = {
     ),
     "DivMulFusion": rounded(
         USUAL,
-        f"y = paddle.divide({{constant(mostly(1, 2), {ONES})}}, nonzero({{x}})); "
+        f"y = paddle.divide({{constant(mostly(1, 2), {ONES})}}, divides({{x}})); "
         f"$(y * {{like(x)}}|{{like(x)}} * y|y * y)",
-        "y = paddle.ones([1] * {whole(0, 4)}, {x}.dtype) / nonzero({x}); y * {like(x)}",
+        "y = paddle.ones([1] * {whole(0, 4)}, {x}.dtype) / divides({x}); y * {like(x)}",
     ),
     "FuseReluClip": exact(
         USUAL,
@@ -140,7 +140,7 @@ OF_ONNX_RUNTIME = {
         USUAL,
         f"s = {{x}} $(*|/) {{constant(one(2, 3), {ONES})}}; y = s @ {{tensor(x.shape[-1], *one([], [2]))}}; "
         f"y * {{number()}}",
-        f"{PRODUCT}$(y * |y / |){{constant(one(2, 3), {ONES})}}{{one('', ' / nonzero(y)')}}",
+        f"{PRODUCT}$(y * |y / |){{constant(one(2, 3), {ONES})}}{{one('', ' / divides(y)')}}",
     ),
     "MatmulBNFusion": rounded(
         FLOATS,

@@ -17,7 +17,7 @@ RECIPES = on(
     f"paddle.as_real(written({COMPLEX}, S[..., :1], {COMPLEX}[..., -1:]))",
     f"paddle.as_real(paddle.where({{x}} > 0, {COMPLEX}, paddle.$(zeros|ones)_like({COMPLEX})))",
     f"paddle.as_real(F.pad({COMPLEX}, {{wholes(2 * x.rank, 0, 2)}}, value={{number()}}))",
-    "paddle.as_complex(paddle.stack([nonzero({x}), nonzero({same(x)})], -1)).angle()",
+    "paddle.as_complex(paddle.stack([{x}, {same(x)}], -1)).angle()",
     rank=WITH_AXES,
     rounding=SUMMING,
     weight=0.25,

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::ir::ops::*;
 use crate::ir::{Block, Graph, NodeRef, Val, ValueId};
 pub use range::ValueRange;
-pub use transfer::{most_terms, searched_size};
+pub use transfer::{most_terms, searched_size, unquantized};
 
 pub struct ValueRanges(FxHashMap<ValueId, ValueRange>);
 

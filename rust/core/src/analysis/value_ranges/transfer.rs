@@ -30,6 +30,19 @@ pub fn searched_size(positions: Val) -> Option<i64> {
     node.x().known_size(axis).ok()
 }
 
+/// For a node that gives quantized values as floats: what was quantized. Paddle keeps them in floats, so a NaN passes.
+pub fn unquantized<'g>(node: &NodeRef<'g>) -> Option<Val<'g>> {
+    match node.op {
+        FakeQuant => Some(node.x()),
+        DequantizeLinear | Cast if node.result().dtype().is_float() => node
+            .x()
+            .producer()
+            .filter(|quantizer| matches!(quantizer.op, Quantize | QuantizeLinear))
+            .map(|node| node.x()),
+        _ => None,
+    }
+}
+
 pub(super) fn result_range(node: &NodeRef, position: usize, ranges: &ValueRanges) -> ValueRange {
     let is_count = match node.op {
         Shape | Size | SequenceLength | NonZero | ArgMax | ArgMin | NonMaxSuppression | Multinomial => true,
@@ -51,13 +64,15 @@ pub(super) fn result_range(node: &NodeRef, position: usize, ranges: &ValueRanges
         return of_layer(node, ranges);
     }
     let operands = Vec::from_iter(node.operands().map(|operand| ranges.of(operand)));
+    let passes_nan = unquantized(node).is_some_and(|x| ranges.may_hold(x, Hazards::NAN));
     let known = match operands[..] {
         [] => Some(ValueRange::FINITE),
         [x] => of_function(node, x),
         [a, b] => of_arithmetic(node, a, b),
         _ => None,
     };
-    known.or_else(|| of_selection(node, &operands, ranges)).unwrap_or_else(|| of_other(node.op, &operands))
+    let range = known.or_else(|| of_selection(node, &operands, ranges));
+    range.unwrap_or_else(|| of_other(node.op, &operands)).with_if(passes_nan, Hazards::NAN)
 }
 
 fn of_layer(node: &NodeRef, ranges: &ValueRanges) -> ValueRange {

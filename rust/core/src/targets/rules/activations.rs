@@ -19,9 +19,10 @@ pub fn decompose_prelu(node: PRelu) -> Planned {
     plan(move || Ok(x.max(0.0) + x.min(0.0) * slope))
 }
 
-/// Writes a sigmoid as `1 / (1 + exp(-x))` where its small results matter.
+/// Writes a sigmoid as `1 / (1 + exp(-x))` where its small results matter, and in float64.
 pub fn sigmoid_by_its_formula<'g>(sigmoid: Sigmoid<'g>, sensitivity: &Sensitivity) -> Planned<'g> {
-    require(sensitivity.is_sensitive(sigmoid.result()), "nothing amplifies its small results")?;
+    let is_double = sigmoid.x().dtype() == DType::F64;
+    require(is_double || sensitivity.is_sensitive(sigmoid.result()), "nothing amplifies its small results")?;
     plan(move || Ok(1.0 / ((-sigmoid.x()).apply(Exp) + 1.0)))
 }
 

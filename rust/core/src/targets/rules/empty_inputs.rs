@@ -1,7 +1,9 @@
 //! Steers round the kernels that stop, or end the process, on an empty input.
 
+use crate::analysis::Emptiness;
 use crate::ir::Type;
-use crate::ir::sizes::{is_positive, may_be_empty};
+use crate::ir::sizes::{is_positive, may_be_empty, padded_to_one};
+use crate::ir::tensor::Tensor;
 use crate::rewrite::prelude::*;
 
 const STEPS: usize = 0;
@@ -62,7 +64,7 @@ pub fn pad_empty_attention(attention: Attention) -> Planned {
     let has_cache = attention.past_key().is_some() || is_lengthened_input(attention.value());
     require(!has_one_query && !has_cache, "it is a step of a decoder")?;
     plan(move || {
-        let operands = attention.operands().map(with_a_row).collect::<Result<Vec<_>>>()?;
+        let operands = attention.operands().map(|x| padded_to_one(x, 0..x.rank()?)).collect::<Result<Vec<_>>>()?;
         let result = attention.result();
         let mut shape = operands[0].shape()?.to_vec();
         shape.splice(shape.len() - 1.., [result.extent(-1)?]);
@@ -81,12 +83,49 @@ fn is_lengthened_input<'g>(x: Val<'g>) -> bool {
     parts.any(|earlier| sources(earlier).any(Val::is_input))
 }
 
-/// Each size of 0 becomes 1.
-fn with_a_row(x: Val) -> Result<Val> {
-    let none = Dim::Known(0);
-    let added = |size| if is_positive(size) { none } else { Dim::Known(1) - size.min(1) };
-    let after = Vec::from_iter(x.dims()?.into_iter().map(added));
-    Ok(x.pad(&vec![none; after.len()], &after, x.like(0)))
+/// Gives a `TopK` without rows one row of zeros, and cuts it off again.
+///
+/// An empty batch of pictures is not provided for: each detector would pay for it, on every run.
+pub fn pad_empty_rows<'g>(top: TopK<'g>, emptiness: &Emptiness) -> Planned<'g> {
+    let x = top.x();
+    let shape = x.ty().shape.unwrap_or_default();
+    let leading = 0..x.axis(top.axis()).unwrap_or(0);
+    let may_be_zero = |size| !top.g.symbols().is_positive(size) && !emptiness.counts_pictures(size);
+    let axes = Vec::from_iter(leading.filter(|&axis| may_be_zero(shape[axis])));
+    require(!axes.is_empty(), "it has rows for each picture")?;
+    plan(move || {
+        let longer = top.rebuild_on(padded_to_one(x, axes.iter().copied())?).emit_all(2);
+        let cut = |(mut rest, result): (Val<'g>, Val<'g>)| {
+            for &axis in &axes {
+                rest = rest.slice(axis as i64, 0, x.dim(axis as i64)?);
+            }
+            Ok(rest.assume_shape(result.shape()?))
+        };
+        longer.into_iter().zip(top.results()).map(cut).collect::<Result<Vec<_>>>()
+    })
+}
+
+/// Counts a reduction's axes from the front, if its input may be empty.
+pub fn reduce_axes_from_front(node: NodeRef) -> Planned {
+    let x = node.x();
+    let extreme = node.view::<ArgExtreme>();
+    let axes = extreme.as_ref().map_or_else(|| node.arg(1).as_ints(), |extreme| Some(vec![extreme.axis()]));
+    let axes = axes.filter(|axes| axes.iter().any(|&axis| axis < 0)).ok_or(Skip("no axis counts from the back"))?;
+    require(x.rank().is_ok() && may_be_empty(x), "the input cannot be empty")?;
+    plan(move || {
+        let axes = axes.iter().map(|&axis| Ok(x.axis(axis)? as i64)).collect::<Result<Vec<_>>>()?;
+        let turned =
+            if extreme.is_some() { node.rebuild([x]).axis(axes[0]) } else { node.rebuild([x, node.g.ints(&axes)]) };
+        Ok(turned.typed([node.result().ty()]).emit())
+    })
+}
+
+/// Stores a result whose sizes are known, and leave no element.
+pub fn store_empty_result(node: NodeRef) -> Planned {
+    let is_plain = node.outputs.len() == 1 && !node.result().ty().is_sequence;
+    let shape = node.result().fixed_shape().filter(|shape| is_plain && shape.contains(&0));
+    let shape = shape.ok_or(Skip("the result is not known to be empty"))?;
+    plan(move || Ok(node.g.constant(Tensor::from_ints(node.result().dtype(), &shape, Vec::new()))))
 }
 
 /// Reshapes maps without pixels to an empty batch, and back. No element is copied.

@@ -7,6 +7,7 @@ mod both_sides;
 mod broadcasts;
 mod buffers;
 mod casts;
+mod choices;
 mod common_ops;
 mod control_flow;
 mod convolutions;
@@ -33,12 +34,14 @@ mod residual_norms;
 mod resizes;
 mod run_time_sizes;
 mod scatters;
+mod skipped_casts;
 mod slices;
 mod ties;
 mod upsampling;
 mod windows;
 
-use crate::analysis::{Overshoot, Sensitivity, ValueRanges};
+use crate::analysis::zero_signs::ZeroSigns;
+use crate::analysis::{Emptiness, Overshoot, Sensitivity, ValueRanges};
 use crate::ir::ops::*;
 use crate::legalize::Runtime;
 use crate::rewrite::rule::{Rule, rules};
@@ -49,11 +52,16 @@ pub const EXACT_NEAR_ZERO: &[Rule<Sensitivity>] = rules! { activations::sigmoid_
 /// Holds kernels to their bounds, where a later node has an edge there.
 pub const BOUNDS: &[Rule<Overshoot>] = rules! { out_of_range::clip_to_bounds(overshoot) for Tanh | Sigmoid, };
 
+/// Other forms for kernels that lose the sign of a zero, where that shows.
+pub const ZERO_SIGNS: &[Rule<ZeroSigns>] = rules! { choices::choose_sign_apart(signs), };
+
 /// Other forms for kernels that go wrong on large numbers, where those can occur.
 pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
     out_of_range::clip_far_grid(ranges),
     out_of_range::sort_by_inner_keys(ranges),
-    out_of_range::center_before_layer_norm(ranges),
+    out_of_range::center_before_norm(ranges) for LayerNormalization | InstanceNormalization | GroupNorm,
+    out_of_range::pass_nan_by_erf(ranges),
+    out_of_range::prelu_by_choice(ranges),
     out_of_range::block_raw_norm_fusion(ranges),
     out_of_range::sum_integers_by_digits(ranges) for ReduceSum,
     out_of_range::multiply_integers_by_halves(ranges) for ReduceProd,
@@ -61,6 +69,7 @@ pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
 
 /// Other ways to compute what the runtime has no right kernel for. What these build is optimised again.
 pub const SUBSTITUTIONS: &[Rule<Runtime>] = rules! {
+    empty_inputs::store_empty_result,
     control_flow::unroll_loop(runtime),
     buffers::carry_fixed_buffers,
     both_sides::lift_top_k_from_branch,
@@ -148,6 +157,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     optimizer_faults::batch_norm_as_arithmetic,
     optimizer_faults::block_transpose_resize_fusion,
     optimizer_faults::block_transpose_matmul_fusion,
+    optimizer_faults::block_float64_matmul_fusion,
     optimizer_faults::block_pad_pool_fusion(runtime),
     quantized::int8_to_uint8(runtime),
     quantized::block_qdq_fusion(runtime),
@@ -165,6 +175,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     pools::pad_map_to_window for MaxPool,
     pools::pool_volumes_as_one for MaxPool | AveragePool | GlobalMaxPool | GlobalAveragePool,
     casts::compare_for_bool,
+    skipped_casts::keep_narrowing_cast,
     gathers::gather_by_slices,
     gathers::pick_column_by_slice,
     fusions::block_gelu_fusion,
@@ -181,6 +192,9 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     run_time_sizes::sum_with_a_zero,
 };
 
+/// Other forms for kernels that end the process on an empty input, where one is to be expected.
+pub const EMPTY_INPUTS: &[Rule<Emptiness>] = rules! { empty_inputs::pad_empty_rows(emptiness), };
+
 /// Narrower integer types, where the values are known to fit.
 pub const NARROWINGS: &[Rule<ValueRanges>] = rules! {
     narrow_integers::narrow_integer_op(ranges),
@@ -190,8 +204,9 @@ pub const NARROWINGS: &[Rule<ValueRanges>] = rules! {
 /// What any other rule would undo or see through, and so comes after the casts.
 pub const FIXUPS: &[Rule<Runtime>] = rules! {
     casts::wrap_before_cast,
-    optimizer_faults::keep_rounding_to_half for Equal | Less | Greater | LessOrEqual | GreaterOrEqual | Floor | Ceil | Round | Sign | IsInf,
+    skipped_casts::keep_rounding_to_half for Equal | Less | Greater | LessOrEqual | GreaterOrEqual | Floor | Ceil | Round | Sign | IsInf,
     broadcasts::broadcast_choices for Where | Equal | Greater | LessOrEqual | GreaterOrEqual,
+    empty_inputs::reduce_axes_from_front for ArgMax | ArgMin | ReduceSum | ReduceMean | ReduceProd | ReduceMax | ReduceMin | ReduceL1 | ReduceL2 | ReduceLogSumExp | ReduceSumSquare,
     broadcasts::broadcast_remainder for Mod,
     casts::cast_like_int64,
     control_flow::list_captures,

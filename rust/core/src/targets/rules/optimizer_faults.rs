@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use super::common_ops::unfusable_sum;
+use crate::ir::sizes::may_be_empty;
+use crate::ir::tensor::normalize_axis;
 use crate::legalize::padding::pad_by_concat;
 use crate::legalize::{Runtime, batch_norm, clip};
 use crate::rewrite::pattern::{any, result_of, stored, value};
@@ -27,19 +29,19 @@ fn is_stored_one(val: Val) -> bool {
     val.is_single() && val.read().is_some_and(|one| one.float_at(0) == 1.0)
 }
 
-/// Makes a matrix of a vector that is multiplied with a transposed tensor.
+/// Makes a matrix of a vector that is multiplied with a tensor which is transposed, or may be empty.
 pub fn vector_as_matrix(product: MatMul) -> Planned {
     let a = product.a();
     let b = product.b();
-    let beside_transpose = |vector: Val, other: Val| {
+    let is_misread = |vector: Val, other: Val| {
         vector.rank().ok() == Some(1)
             && other.rank().is_ok_and(|rank| rank > 1)
-            && transposes_above(other).next().is_some()
+            && (may_be_empty(other) || transposes_above(other).next().is_some())
     };
-    if beside_transpose(b, a) {
+    if is_misread(b, a) {
         return plan(move || Ok(a.matmul(b.unsqueeze(&[1])).squeeze(&[-1])));
     }
-    require(beside_transpose(a, b), "not a vector beside a transpose")?;
+    require(is_misread(a, b), "no vector is misread")?;
     plan(move || Ok(a.unsqueeze(&[0]).matmul(b).squeeze(&[-2])))
 }
 
@@ -94,26 +96,29 @@ fn reads<'g>(val: Val<'g>, x: Val<'g>, depth: u32) -> u32 {
     }
 }
 
-/// Casts back to float32 before an op that shows the rounding to float16.
-///
-/// The optimiser drops a cast to half precision only together with a cast back that it has added itself.
-pub fn keep_rounding_to_half(node: NodeRef) -> Planned {
-    let is_rounded = |operand: Val| operand.dtype() == DType::F16 && seen(operand).is_made_by(Cast);
-    require(node.operands().any(is_rounded), "no operand is cast to half precision")?;
-    plan(move || {
-        Ok(node.rebuild(node.operands().map(|operand| operand.cast(DType::F32))).emit().cast(node.result().dtype()))
-    })
-}
-
 /// Empties an axis with a slice, before the `Expand` that would.
 pub fn empty_by_slice(expand: Expand) -> Planned {
     let given = expand.x().ty().shape.unwrap_or_default();
     let wanted = expand.result().ty().shape.unwrap_or_default();
-    let emptied = (1..).zip(given.iter().rev().zip(wanted.iter().rev()));
-    let emptied = emptied.filter(|(_, (given, wanted))| (given.known(), wanted.known()) == (Some(1), Some(0)));
+    let may_fold_to_zero = |size: Extent| !expand.g.symbols().is_positive(size) && has_unfolded_source(expand.sizes());
+    let emptied = (1..).zip(given.iter().rev().zip(wanted.iter().rev())).filter(|&(_, (given, &wanted))| {
+        given.known() == Some(1) && wanted.known().map_or_else(|| may_fold_to_zero(wanted), |size| size == 0)
+    });
     let axes = Vec::from_iter(emptied.map(|(back, _)| -back));
     require(!axes.is_empty(), "no size of 1 becomes 0")?;
-    plan(move || Ok(axes.iter().fold(expand.x(), |x, &axis| x.slice(axis, 0, 0)).expand(expand.sizes())))
+    plan(move || {
+        let sizes = expand.sizes().elements()?;
+        let mut x = expand.x();
+        for axis in axes {
+            x = x.slice(axis, 0, sizes[normalize_axis(axis, sizes.len())?]);
+        }
+        Ok(x.expand(expand.sizes()).assume_shape(wanted))
+    })
+}
+
+/// Whether it comes from a node of stored operands. The optimiser folds every such node, and so knows more sizes.
+fn has_unfolded_source(val: Val) -> bool {
+    nodes_above(val, |_| true).any(|node| !node.op.is(RANDOM) && node.operands().all(Val::is_stored))
 }
 
 /// The value that the optimiser finds in this one's place, once it has dropped the nodes that change nothing.
@@ -162,7 +167,9 @@ pub fn block_transpose_resize_fusion(resize: Resize) -> Planned {
 }
 
 fn past_transposes(x: Val) -> Result<Val> {
-    Ok(x.graph().node(Flatten, [x]).axis(1).emit().reshape_to(&x.dims()?))
+    // A matrix is flat already, and would get no node.
+    let deeper = if x.rank()? == 2 { x.unsqueeze(&[0]) } else { x };
+    Ok(x.graph().node(Flatten, [deeper]).axis(1).emit().reshape_to(&x.dims()?))
 }
 
 /// Keeps a transpose from being moved through a cast into a product.
@@ -177,24 +184,39 @@ pub fn block_transpose_matmul_fusion(product: MatMul) -> Planned {
     let moves_batch = |transpose: Transpose| transpose.perm().len() > 2 && transpose.perm()[0] == 1;
     let is_fused = move |factor| is_cast(factor) && transposes_above(factor).any(moves_batch);
     require(product.operands().any(is_fused), "no transpose above moves the first axis back")?;
-    plan(move || {
-        let [a, b] = [product.a(), product.b()]
-            .map(|factor| if is_fused(factor) { past_transposes(factor) } else { Ok(factor) });
-        Ok(product.rebuild([a?, b?]).emit())
-    })
+    plan(move || multiplied_past_transposes(&product, is_fused))
+}
+
+/// Keeps a transpose from being fused into a product in float64.
+pub fn block_float64_matmul_fusion(product: MatMul) -> Planned {
+    let is_fused = |factor: Val| factor.dtype() == DType::F64 && transposes_above(factor).next().is_some();
+    require(product.operands().any(is_fused), "no float64 factor is transposed")?;
+    plan(move || multiplied_past_transposes(&product, is_fused))
+}
+
+fn multiplied_past_transposes<'g>(product: &MatMul<'g>, is_fused: impl Fn(Val<'g>) -> bool) -> Result<Val<'g>> {
+    let [a, b] =
+        [product.a(), product.b()].map(|factor| if is_fused(factor) { past_transposes(factor) } else { Ok(factor) });
+    Ok(product.rebuild([a?, b?]).emit())
 }
 
 /// The nearest `Transpose` nodes that the optimiser may move down as far as `val`.
 fn transposes_above(val: Val) -> impl Iterator<Item = Transpose> {
+    let passes = |op| !matches!(op, Conv | ConvTranspose | Flatten | Gemm | MatMul | Shape | Transpose);
+    nodes_above(val, passes).filter_map(|node| node.view())
+}
+
+/// The nearest first, and none from beyond an op that does not pass.
+fn nodes_above(val: Val, passes: fn(OpType) -> bool) -> impl Iterator<Item = NodeRef> {
     let mut waiting = VecDeque::from_iter(val.producer());
     let above = std::iter::from_fn(move || {
         let node: NodeRef = waiting.pop_front()?;
-        if !matches!(node.op, Conv | ConvTranspose | Flatten | Gemm | MatMul | Shape | Transpose) {
+        if passes(node.op) {
             waiting.extend(node.operands().take(REACH).filter_map(Val::producer));
         }
         Some(node)
     });
-    above.take(REACH).filter_map(|node| node.view())
+    above.take(REACH)
 }
 
 /// Pads before a pool with -0.0, or with a `Concat`, both of which the optimiser leaves alone.

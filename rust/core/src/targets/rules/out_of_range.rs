@@ -1,6 +1,9 @@
 //! Steers round kernels that go wrong only on large numbers, or that pass their own bounds.
 
+use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+
 use crate::analysis::{Overshoot, ValueRanges, most_terms};
+use crate::ir::sizes::spliced;
 use crate::rewrite::prelude::*;
 
 /// Float64 holds every integer up to this.
@@ -57,14 +60,44 @@ pub fn sort_by_inner_keys<'g>(top: TopK<'g>, ranges: &ValueRanges) -> Planned<'g
     })
 }
 
-/// Subtracts each row's mean before a layer norm, which changes nothing but the rounding.
-pub fn center_before_layer_norm<'g>(norm: LayerNormalization<'g>, ranges: &ValueRanges) -> Planned<'g> {
+/// Subtracts the mean before a layer, instance or group norm, which changes nothing but the rounding.
+pub fn center_before_norm<'g>(norm: NodeRef<'g>, ranges: &ValueRanges) -> Planned<'g> {
     let x = norm.x();
     require(x.dtype() != DType::F64 && ranges.may_hold(x, Hazards::RAW), "the mean is not far beyond the spread")?;
+    let centered = |x: Val<'g>, first: usize| -> Result<Val<'g>> {
+        Ok(x - x.reduce(ReduceMean, &Vec::from_iter(first as i64..x.rank()? as i64), true))
+    };
     plan(move || {
-        let axes = Vec::from_iter(x.axis(norm.axis())? as i64..x.rank()? as i64);
-        Ok(norm.rebuild_on(x - x.reduce(ReduceMean, &axes, true)).emit())
+        let deviations = if let Some(grouped) = norm.view::<GroupNorm>() {
+            let sizes = x.dims()?;
+            let groups = grouped.num_groups();
+            let by_group = x.reshape_to(&spliced(&sizes, 1, &[groups.into(), sizes[1] / groups]));
+            centered(by_group, 2)?.reshape_to(&sizes).assume_shape(x.shape()?)
+        } else {
+            centered(x, norm.view::<LayerNormalization>().map_or(Ok(2), |layer| x.axis(layer.axis()))?)?
+        };
+        Ok(norm.rebuild_on(deviations).emit())
     })
+}
+
+/// Adds back a NaN after an `Erf`, unless it is that of a GELU, whose last factor does.
+pub fn pass_nan_by_erf<'g>(erf: Erf<'g>, ranges: &ValueRanges) -> Planned<'g> {
+    let x = erf.x();
+    require(ranges.may_hold(x, Hazards::NAN), "the input is never NaN")?;
+    let is_root_of_two = |number: f64| [SQRT_2, FRAC_1_SQRT_2].iter().any(|root| (number - root).abs() < 1e-4);
+    let scaled = x.producer().filter(|node| matches!(node.op, Mul | Div));
+    require(
+        !scaled.is_some_and(|node| node.operands().filter_map(Val::as_float).any(is_root_of_two)),
+        "it is part of a GELU",
+    )?;
+    plan(move || Ok(erf.rebuild([x]).emit() + x.clip(0.0, 0.0)))
+}
+
+/// Writes a `PRelu` that may meet an infinity as a choice.
+pub fn prelu_by_choice<'g>(node: PRelu<'g>, ranges: &ValueRanges) -> Planned<'g> {
+    let x = node.x();
+    require(ranges.may_hold(x, Hazards::INFINITE), "the input is never infinite")?;
+    plan(move || Ok(x.greater(0).select(x, x * node.slope())))
 }
 
 /// Writes the square in a spelled-out layer norm as a product, which is not fused.
@@ -211,7 +244,18 @@ mod tests {
             near: |g| sampled(integers(g, DType::I8, &[1, 2, 2, 2]).cast(DType::F32), Mode::Linear, PaddingMode::Zeros)
                 => "the coordinates are near the image";
         }
-        center_before_layer_norm {
+        pass_nan_by_erf {
+            of_an_input: |g| rows(g).apply(Erf);
+            gelu: |g| (rows(g) / SQRT_2).apply(Erf) => "it is part of a GELU";
+            of_integers: |g| integers(g, DType::I32, &[3]).cast(DType::F32).apply(Erf) => "the input is never NaN";
+        }
+        prelu_by_choice {
+            of_an_input: |g| rows(g).with(PRelu, weight(g, &[3]));
+            after_a_layer: |g| mixed(g).with(PRelu, weight(g, &[3])) => "the input is never infinite";
+        }
+        center_before_norm {
+            instances: |g| g.node(InstanceNormalization, [image(g), weight(g, &[4]), weight(g, &[4])]).epsilon(1e-5).emit();
+            groups: |g| g.node(GroupNorm, [image(g)]).num_groups(2).epsilon(1e-5).emit();
             of_an_input: |g| layer_norm(rows(g));
             after_a_layer: |g| layer_norm(mixed(g)) => "the mean is not far beyond the spread";
         }

@@ -138,10 +138,16 @@ fn swiglu<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = op.operands()?;
     let x = x.tensor()?;
     if let Some(y) = y.optional()? {
-        return Ok(silu(x) * y);
+        return Ok(gated(x, y));
     }
     let halves = x.split(-1, &[x.dim(-1)? / 2; 2]);
-    Ok(silu(halves[0]) * halves[1])
+    Ok(gated(halves[0], halves[1]))
+}
+
+/// Paddle multiplies first, so a product that overflows stays infinite, or becomes NaN.
+fn gated<'g>(x: Val<'g>, y: Val<'g>) -> Val<'g> {
+    let product = x * y;
+    product.guard(Hazards::INFINITE, silu(x) * y, || product / ((-x).apply(Exp) + 1.0))
 }
 
 fn softplus_up_to(x: Val, threshold: f64) -> Val {
@@ -172,10 +178,10 @@ fn softshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     Ok(x - x.clip(-threshold, threshold) + x * 0.0)
 }
 
-/// Unlike ONNX's `Shrink`, Paddle keeps the threshold itself.
+/// Unlike ONNX's `Shrink`, Paddle keeps the threshold itself. It multiplies by a mask, so a zero keeps the sign.
 fn hardshrink<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = only(op)?;
-    Ok(x.apply(Abs).less(op.attr::<f64>("threshold")?).select(x.like(0), x))
+    Ok(x * x.apply(Abs).at_least(op.attr::<f64>("threshold")?).cast(x.dtype()))
 }
 
 pub fn log_softmax(x: Val, axis: i64) -> Val {

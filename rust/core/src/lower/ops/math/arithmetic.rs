@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::operands::{float_or, number_like, only, promoted};
+use super::operands::{float_or, number_like, only, promoted, widened};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
@@ -11,7 +11,7 @@ pub const OPS: &[Row] = rows! {
     "multiply" => |op| promoted(op).map(|[x, y]| if x.dtype() == DType::Bool { x.and(y) } else { x * y });
     "divide" => |op| promoted(op).map(|[x, y]| x / y);
     "floor_divide" => floor_divide;
-    "trunc_divide" => |op| promoted(op).map(|[x, y]| truncated(x / y));
+    "trunc_divide" => |op| promoted(op).map(|[x, y]| truncated(widened(x) / widened(y)).cast(x.dtype()));
     "remainder" => remainder;
     "elementwise_pow" => |op| promoted(op).map(|[x, y]| x.with(Pow, y));
     "pow" => pow,
@@ -21,7 +21,7 @@ pub const OPS: &[Row] = rows! {
     "fmax" => |op| skipping_nan(op, Max);
     "fmin" => |op| skipping_nan(op, Min);
     "atan2" => atan2, "float64 needs `--fp32`, and so do integers, which give float64";
-    "copysign" => |op| promoted(op).map(|[x, y]| with_sign_of(x.apply(Abs), y)), "a NaN counts as positive: no op of ONNX reads its sign";
+    "copysign" => |op| promoted(op).map(|[x, y]| x.apply(Abs) * y.sign_factor()), "a NaN counts as positive: no op of ONNX reads its sign";
     "heaviside" => |op| promoted(op).map(|[x, y]| x.equal(0).select(y, x.greater(0).cast(x.dtype())));
     "lerp" => |op| promoted(op).map(|[x, y, weight]| x + weight * (y - x));
     "add_n" => add_n;
@@ -103,16 +103,6 @@ fn skipping_nan<'g>(op: &Op<'g>, extreme: OpType) -> Result<Val<'g>> {
     Ok(or_else(x, y).with(extreme, or_else(y, x)))
 }
 
-/// True for -0.0 too, whose reciprocal is minus infinity.
-fn is_signed(x: Val) -> Val {
-    if x.dtype().is_float() { (x + x.apply(Reciprocal)).less(0) } else { x.less(0) }
-}
-
-/// A product, which gives a zero its sign too.
-fn with_sign_of<'g>(magnitude: Val<'g>, signed: Val<'g>) -> Val<'g> {
-    magnitude * is_signed(signed).select(magnitude.like(-1), 1)
-}
-
 fn atan2<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [y, x] = promoted(op)?.map(|operand| float_or(operand, DType::F64));
     let rise = y.apply(Abs);
@@ -120,7 +110,7 @@ fn atan2<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     // Two zeros have the slope 0, and two infinities the slope 1.
     let slope = rise.equal(run).select(rise.apply(Sign), rise / run);
     let angle = slope.apply(Atan);
-    Ok(with_sign_of(is_signed(x).select(PI - angle, angle), y))
+    Ok(x.is_signed().select(PI - angle, angle) * y.sign_factor())
 }
 
 fn add_n<'g>(op: &Op<'g>) -> Result<Val<'g>> {
@@ -139,7 +129,8 @@ fn scale<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = x.tensor()?;
     let factor = factor.scalar(x.dtype())?;
     let bias = number_like(op, "bias", x)?;
-    Ok(if op.attr("bias_after_scale")? { shifted(x * factor, bias) } else { shifted(x, bias) * factor })
+    // A bias of 0 turns -0.0 into 0.0. A later pass drops it where that does not show.
+    Ok(if op.attr("bias_after_scale")? { x * factor + bias } else { (x + bias) * factor })
 }
 
 fn clip<'g>(op: &Op<'g>) -> Result<Val<'g>> {

@@ -3,7 +3,7 @@
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 use super::arithmetic::truncated;
-use super::operands::{float_or, only};
+use super::operands::{float_or, only, widened};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
@@ -23,7 +23,7 @@ pub const OPS: &[Row] = rows! {
     "log" => |op| Ok(real(op)?.apply(Log));
     "log2" => |op| logarithm(op, 2.0, LOG2_E);
     "log10" => |op| logarithm(op, 10.0, LOG10_E);
-    "log1p" => |op| real(op).map(log1p);
+    "log1p" => |op| real(op).map(|x| log1p(widened(x)).cast(x.dtype()));
     "erf" => |op| unary(op, Erf);
     "sin" => |op| unary(op, Sin);
     "cos" => |op| unary(op, Cos);
@@ -83,7 +83,8 @@ fn logarithm<'g>(op: &Op<'g>, base: f64, per_natural: f64) -> Result<Val<'g>> {
 /// Unlike `exp(x) - 1`, this keeps its digits near 0.
 fn expm1<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let x = real(op)?;
-    Ok((x * 0.5).apply(Tanh) * (x.apply(Exp) + 1.0))
+    let wide = widened(x);
+    Ok(((wide * 0.5).apply(Tanh) * (wide.apply(Exp) + 1.0)).cast(x.dtype()))
 }
 
 /// Near 0, adds back what rounding `1 + x` lost.

@@ -4,7 +4,7 @@ use super::operands::{Along, only, widened};
 use super::reductions::{any_over, first_extreme, reduced_axes};
 use super::search::count_passed;
 use super::ties::warn_of_ties;
-use crate::ir::sizes::is_positive;
+use crate::ir::sizes::{is_positive, padded_to_one};
 use crate::lower::prelude::*;
 
 const USE_A_STABLE_SORT: &str = "export the model with `argsort(stable=True)` for one order in both";
@@ -51,7 +51,23 @@ fn topk<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let [x, count] = op.tensors()?;
     let along = Along::new(x, op.attr("axis")?)?;
     warn_of_ties(op, along.x, along.size()?, 1, USE_A_STABLE_SORT);
-    Ok(top(along.x, along.axis, count.into(), op.attr("largest")?).map(|result| along.restored(result)))
+    let count = Dim::from(count);
+    let largest = op.attr("largest")?;
+    if is_positive(along.size()?) {
+        return Ok(top(along.x, along.axis, count, largest).map(|result| along.restored(result)));
+    }
+    // The best of nothing are NaN, each at position 0.
+    let has_any = along.size()?.min(1);
+    let none = vec![Dim::Known(0); along.x.rank()?];
+    let added = spliced(&none, along.x.axis(along.axis)?, &[count * (Dim::Known(1) - has_any)]);
+    let [values, positions] = top(along.x.pad(&none, &added, x.like(0)), along.axis, count, largest);
+    let values = has_any.scalar(op.g).equal(0).select(not_a_number(op.g, x.dtype()), values);
+    Ok([values, positions * has_any.scalar(op.g)].map(|result| along.restored(result)))
+}
+
+/// On x86, a NaN cast to an integer is the lowest one.
+fn not_a_number(g: &Graph, dtype: DType) -> Val<'_> {
+    g.scalar(dtype, if dtype.is_float() { f64::NAN } else { dtype.lowest() })
 }
 
 fn argsort<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
@@ -84,12 +100,8 @@ fn kthvalue<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
 fn mode<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let mut along = Along::of(op)?;
     let keep = op.attr("keepdim")?;
-    if !is_positive(along.size()?) {
-        // The mode of nothing is 0, at position 0.
-        let none = vec![Dim::Known(0); along.x.rank()?];
-        let added = spliced(&none, along.x.axis(along.axis)?, &[Dim::Known(1) - along.size()?.min(1)]);
-        along.x = along.x.pad(&none, &added, along.x.like(0));
-    }
+    // The mode of nothing is 0, at position 0.
+    along.x = padded_to_one(along.x, [along.x.axis(along.axis)?])?;
     let [sorted, positions] = top(along.x, along.axis, along.size()?, false);
     let rows = sorted.move_axis(along.axis, -1)?;
     let run_ends = count_passed(rows, rows, Val::at_most)?.move_axis(-1, along.axis)?;
@@ -116,14 +128,12 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
     let (rows, dims) = as_rows(x, &reduced_axes(op, x, &op.attr::<Vec<i64>>("axis")?)?, op.attr("keepdim")?)?;
     let axis = rows.rank()? as i64 - 1;
     let dtype = op.result_dtype(0)?;
-    if rows.dim(axis)?.is(0) {
-        return Ok([Some(op.g.fill(op.g.sizes(&dims), op.g.scalar(dtype, f64::NAN))), None]);
-    }
-    // A row that turns out empty gets one element, and NaN for its result.
+    let of_nothing = not_a_number(op.g, dtype);
     let length = rows.dim(axis)?;
-    let missing = if is_positive(length) { Dim::Known(0) } else { Dim::Known(1) - length.min(1) };
-    let none = vec![Dim::Known(0); rows.rank()?];
-    let rows = rows.pad(&none, &spliced(&none, axis as usize, &[missing]), x.like(0));
+    if length.is(0) {
+        return Ok([Some(op.g.fill(op.g.sizes(&dims), of_nothing)), None]);
+    }
+    let rows = padded_to_one(rows, [axis as usize])?;
     let is_nan = if x.dtype().is_float() { rows.apply(IsNaN) } else { rows.less(rows) };
     let comparable = if x.dtype().is_float() { is_nan.select(x.like(f64::INFINITY), rows) } else { rows };
     let [sorted, positions] = top(comparable, axis, rows.dim(axis)?, false);
@@ -137,7 +147,7 @@ fn median<'g>(op: &Op<'g>, skips_nan: bool) -> Result<[Option<Val<'g>>; 2]> {
         (any_over(is_nan, &[axis], true), first_extreme(ArgMax, is_nan, axis, true))
     };
     let middle = if x.dtype().is_float() { is_undefined.select(middle.like(f64::NAN), middle) } else { middle };
-    let middle = if dtype.is_float() { missing.scalar(op.g).equal(0).select(middle, f64::NAN) } else { middle };
+    let middle = if is_positive(length) { middle } else { length.scalar(op.g).equal(0).select(of_nothing, middle) };
     let position = is_undefined.select(blamed, take(positions, axis, lower));
     Ok([Some(middle.reshape_to(&dims)), (!averages).then(|| position.reshape_to(&dims))])
 }

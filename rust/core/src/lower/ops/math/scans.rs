@@ -102,10 +102,13 @@ fn logcumsumexp<'g>(op: &Op<'g>) -> Result<Val<'g>> {
         [smaller.less(lowest).select(larger, larger + log1p((smaller - larger).apply(Exp)))]
     };
     let totals = accumulate(op, along, lowest, |x| {
-        // In place of a NaN, Paddle adds the sum to itself.
-        let [doublings] = scan(along, [x.apply(IsNaN).cast(x.dtype())], |[earlier], [later]| [earlier + later])?;
+        // In place of a NaN, Paddle adds the sum to itself. As from any two infinities, an infinite one gives NaN.
+        let is_nan = x.apply(IsNaN);
+        let marks = [is_nan, x.greater(-lowest)].map(|mark| mark.cast(x.dtype()));
+        let [doublings, infinities] = scan(along, marks, |earlier, later| [0, 1].map(|at| earlier[at] + later[at]))?;
         let growth = doublings * LN_2;
-        let terms = x.guard(Hazards::NAN, x, || x.without_nan(f64::NEG_INFINITY) - growth);
+        let stand_ins = infinities.greater(0).select(x.like(f64::INFINITY), f64::NEG_INFINITY);
+        let terms = x.guard(Hazards::NAN, x, || is_nan.select(stand_ins, x) - growth);
         let [totals] = scan(along, [terms], log_of_sum)?;
         Ok(x.guard(Hazards::NAN, totals, || totals + growth))
     });

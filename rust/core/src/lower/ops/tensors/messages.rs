@@ -1,6 +1,6 @@
 //! Graph networks: messages along edges, and reductions over segments.
 
-use super::scatters::scatter_elements;
+use super::scatters::{scatter_elements, with_first_nan};
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
@@ -38,7 +38,9 @@ fn pooled<'g>(messages: Val<'g>, targets: Val<'g>, rows: Dim<'g>, pooling: Pooli
         Pooling::Extreme(how, neutral) => {
             let neutral = if dtype.is_float() { neutral } else { neutral.clamp(dtype.lowest(), dtype.highest()) };
             let places = expanded(along(targets, 0, messages.rank()?), &messages.dims()?)?;
-            Ok(counts.greater(0).select(scatter_elements(filled(neutral)?, 0, places, messages, Some(how)), 0))
+            // The first message takes its place unopposed. A later NaN wins no comparison.
+            let extremes = scatter_elements(filled(neutral)?, 0, places, messages.without_nan(neutral), Some(how));
+            Ok(counts.greater(0).select(with_first_nan(extremes, 0, places, messages), 0))
         }
     }
 }

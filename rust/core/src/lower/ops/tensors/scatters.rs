@@ -185,6 +185,15 @@ fn within_other_axes<'g>(mut index: Val<'g>, x: Val<'g>, axis: usize) -> Result<
     Ok(index)
 }
 
+/// The extremes of the scattered `values`, but NaN in each place whose first value is one.
+pub fn with_first_nan<'g>(extremes: Val<'g>, axis: usize, index: Val<'g>, values: Val<'g>) -> Val<'g> {
+    values.guard(Hazards::NAN, extremes, || {
+        let [index, values] = [index, values].map(|val| val.flip(&[axis as i64]));
+        let first = scatter_elements(extremes, axis, index, values, None);
+        first.apply(IsNaN).select(first, extremes)
+    })
+}
+
 fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, index, values] = op.tensors()?;
     let axis = x.axis(op.attr("axis")?)?;
@@ -229,9 +238,7 @@ fn put_along_axis<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     }
     if compares {
         // Without the place's own element, the first value that comes takes it unopposed.
-        let backwards = |val: Val<'g>| val.flip(&[axis as i64]);
-        let first = || scatter_elements(x, axis, backwards(index), backwards(values), None);
-        return Ok(values.guard(Hazards::NAN, combined, || first().apply(IsNaN).select(x.like(f64::NAN), combined)));
+        return Ok(with_first_nan(combined, axis, index, values));
     }
     if op.attr::<&str>("reduce")? != "mean" {
         return Ok(combined);

@@ -79,7 +79,7 @@ test_near_zero = table(
         F.sigmoid,
         lambda x: (F.sigmoid(x) + 2).log(),
         lambda x: F.normalize(F.silu(x)) @ x.T,
-        lambda x: F.swiglu(x, x) @ x.T,
+        lambda x: F.swiglu(x @ x.T, x @ x.T) @ x,
         lambda x: F.sigmoid(x) * F.sigmoid(x + 1),
         lambda x: F.sigmoid(x) > 0.3,
     ],

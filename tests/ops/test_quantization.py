@@ -143,7 +143,8 @@ def test_levels_are_unsigned_since_signed_products_saturate_on_some_processors(t
         return pair(dq, x, ONE_SCALE) @ pair(dq, weight(np.full((64, 3), 1.7, "float32")), ONE_SCALE)
 
     proto = check(dequantizing(product, fixed(floats(2, 64, low=1), 1)), tmp_path, dynamic=True)
-    assert {stored.data_type for stored in proto.graph.initializer} == {TensorProto.FLOAT, TensorProto.UINT8}
+    types = {stored.data_type for stored in proto.graph.initializer}
+    assert types & {TensorProto.INT8, TensorProto.UINT8} == {TensorProto.UINT8}
 
 
 @pytest.mark.parametrize(
@@ -151,15 +152,27 @@ def test_levels_are_unsigned_since_signed_products_saturate_on_some_processors(t
     [(lambda x: x.clip(-0.4, 0.9), "Clip"), (lambda x: F.avg_pool2d(x, 3, 2, 1, exclusive=False), "AveragePool")],
 )
 def test_what_openvino_would_run_on_the_levels_is_kept_from_them(layer, node, tmp_path):
-    one = dequantizing(lambda dq, x: layer(pair(dq, x, ONE_SCALE)), X)
+    one = dequantizing(lambda dq, x: layer(pair(dq, F.relu(x), ONE_SCALE)), X)
     one.newest_opset = 21
     nodes = check(one, tmp_path, target="openvino").graph.node
-    assert [made.op_type for made in nodes] == ["QuantizeLinear", "DequantizeLinear", "Max", node]
+    assert [made.op_type for made in nodes] == ["ThresholdedRelu", "QuantizeLinear", "DequantizeLinear", "Max", node]
 
 
 def test_a_product_of_levels_is_left_to_the_integer_kernels(tmp_path):
-    nodes = check(between_pairs(lambda dq, x: F.conv2d(x, quantized_kernel(dq))), tmp_path).graph.node
-    assert {node.op_type for node in nodes} == {"Conv", "DequantizeLinear", "QuantizeLinear"}
+    def layer(dq, x):
+        return pair(dq, F.conv2d(pair(dq, F.relu(x), ONE_SCALE), quantized_kernel(dq)), UNRELATED_SCALE)
+
+    nodes = check(dequantizing(layer, X), tmp_path).graph.node
+    assert {node.op_type for node in nodes} == {"ThresholdedRelu", "Conv", "DequantizeLinear", "QuantizeLinear"}
+
+
+def test_a_nan_reaches_its_row_of_a_product_whose_factors_stay_integers(tmp_path):
+    rows = floats(3, 48)
+    rows[1, 5] = np.nan
+    graph = check(dequantizing(lambda dq, x: pair(dq, x, ONE_SCALE) @ quantized_matrix(dq), rows), tmp_path).graph
+    makers = {node.output[0]: node for node in graph.node}
+    (product,) = (node for node in graph.node if node.op_type == "MatMul")
+    assert [makers[factor].op_type for factor in product.input] == ["DequantizeLinear"] * 2
 
 
 test_fake = table(
@@ -182,9 +195,9 @@ test_fake = table(
 
 def test_a_quantised_convolution_is_in_the_form_that_runtimes_know(tmp_path):
     def layer(dq, x):
-        return F.conv2d(pair(dq, x, ONE_SCALE), pair(dq, weight(KERNEL), floats(5, low=1), 0))
+        return F.conv2d(pair(dq, F.relu(x), ONE_SCALE), quantized_kernel(dq))
 
-    nodes = check(dequantizing(layer, X), tmp_path).graph.node
+    _, *nodes = check(dequantizing(layer, X), tmp_path).graph.node
     assert sorted(node.op_type for node in nodes) == ["Conv", "DequantizeLinear", "DequantizeLinear", "QuantizeLinear"]
 
 

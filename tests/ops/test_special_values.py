@@ -184,7 +184,12 @@ def ranked(x):
 
 def extreme_messages(x):
     sources, targets = paddle.to_tensor([0, 1, 2, 3, 4]), paddle.to_tensor([0, 0, 0, 2, 2])
-    return [paddle.geometric.send_u_recv(x, sources, targets, how) for how in ("max", "min")]
+    return [
+        *(paddle.geometric.send_u_recv(x, sources, targets, how) for how in ("max", "min")),
+        *(paddle.geometric.send_ue_recv(x, x, sources, targets, "add", how) for how in ("max", "min")),
+        paddle.geometric.segment_max(x, targets),
+        paddle.geometric.segment_min(x, targets),
+    ]
 
 
 test_nan_in_order = table(
@@ -195,7 +200,7 @@ test_nan_in_order = table(
     sorts_float64=case(ranked, UNORDERED.astype("float64")),
     logcumsumexp=case(lambda x: x.logcumsumexp(1), np.float32([[1, NAN, 2, NAN, 3], [NAN, 1, 2, 3, 4]])),
     logcumsumexp_past_infinity=case(lambda x: x.logcumsumexp(1), np.float32([[1, INF, NAN, 2], [NAN, INF, 1, 2]])),
-    messages=case(extreme_messages, UNORDERED),
+    messages=case(extreme_messages, fixed(UNORDERED, 0)),
 )
 
 TINY = np.float32([1e-20, 9e-16, 1.1e-15, 1e-7, 0, 1, INF, NAN])
@@ -221,6 +226,9 @@ test_digits = table(
         lambda x: [(z := paddle.complex(x, x * 2)).abs(), paddle.as_real(z / paddle.complex(x * 3, x))],
         np.float32([1e30, 1e-30, 1]),
         compare=each_element,
+    ),
+    inverse_spectrum_float64=case(
+        lambda x: (paddle.fft.irfft(paddle.complex(x, x)) * 99).sin(), floats(2, 8, dtype="float64")
     ),
     nms_float64=case(
         lambda x: ops.nms(x, 0.5), fixed(np.array([[0, 0, 1, 1], [0, 0, 1, 0.5 + 1e-12], [2] * 4, [2] * 4]), 1)

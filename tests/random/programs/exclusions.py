@@ -34,7 +34,7 @@ NO_ONE_ANSWER = [
     (r"pow\(|\*\*", INFINITE, "its vector kernel drops the sign of a power of -inf, and its scalar one does not"),
     (r"softmax|cross_entropy\(", NAN | UNBOUNDED, "its vector kernel gives equal shares, and its scalar one NaN"),
     (
-        r"max_pool|roi_pool|maxout|segment_m[ai]|(norm|dist)\(.*inf",
+        r"max_pool|roi_pool|maxout|(norm|dist)\(.*inf",
         NAN,
         "whether a NaN wins a maximum depends on its place",
     ),

@@ -9,7 +9,7 @@ const EXACT_FORMS: &[Rule<ValueRanges>] = rules! {
     self::keep_exact_form(ranges),
     self::keep_plain_form,
 };
-const QUANTIZERS: &[Rule<ValueRanges>] = rules! { self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast, };
+const QUANTIZERS: &[Rule<ValueRanges>] = rules! { self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast, self::pass_nan_by_product for MatMul | Gemm, };
 const MEANS: &[Rule<Emptiness>] = rules! { self::mean_of_nothing_is_nan(emptiness), };
 
 /// Leaves no `Guard`. An input that is quantized has no NaN or infinity.
@@ -47,6 +47,17 @@ fn keep_plain_form(guard: Guard) -> Planned {
 fn pass_nan_by_quantizer<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned<'g> {
     let x = unquantized(&node).filter(|&x| ranges.may_hold(x, Hazards::NAN)).ok_or(Skip("no NaN was quantized"))?;
     plan(move || Ok(node.rebuild(node.args()).emit() + x.clip(0.0, 0.0).cast(node.result().dtype())))
+}
+
+/// Adds such a NaN to each row of a product instead, so that both factors stay integers.
+fn pass_nan_by_product(product: NodeRef) -> Planned {
+    let is_zero = |bound: Option<Val>| bound.and_then(Val::as_float) == Some(0.0);
+    let is_zero_or_nan =
+        |term: Val| term.made_by::<Clip>().is_some_and(|clip| is_zero(clip.low()) && is_zero(clip.high()));
+    let sum =
+        product.x().made_by::<Add>().filter(|sum| sum.a().is_made_by(DequantizeLinear) && is_zero_or_nan(sum.b()));
+    let sum = sum.filter(|_| product.arg(1).rank().ok() == Some(2)).ok_or(Skip("no quantized NaN meets a matrix"))?;
+    plan(move || Ok(product.rebuild_on(sum.a()).emit() + sum.b().reduce(ReduceSum, &[-1], true)))
 }
 
 /// Divides a mean by 0 if it has no terms, and otherwise by 1. ONNX leaves such a mean open, and runtimes give 0.
@@ -99,6 +110,10 @@ mod tests {
         pass_nan_by_quantizer {
             of_an_input: |g| quantized(image(g), [0.0; 2]);
             after_a_relu: |g| quantized(relu(image(g)), [0.0; 2]) => "no NaN was quantized";
+        }
+        pass_nan_by_product {
+            quantized: |g| { let x = image(g); (quantized(x, [0.0; 2]) + x.clip(0.0, 0.0)).matmul(weight(g, &[8, 3])) };
+            plain: |g| image(g).matmul(weight(g, &[8, 3])) => "no quantized NaN meets a matrix";
         }
     }
 

@@ -1,5 +1,6 @@
 //! Writes what is a product of matrices as one.
 
+use crate::analysis::filters::is_pointwise;
 use crate::ir::sizes::reshaped;
 use crate::rewrite::prelude::*;
 
@@ -27,11 +28,9 @@ pub fn fuse_gemm(add: Add) -> Planned {
 }
 
 /// Writes a pointwise convolution with a varying number of filters, such as SOLOv2's masks, as a `MatMul`.
-pub fn multiply_by_varying_filters(conv: Conv) -> Planned {
+pub fn multiply_by_varying_filters(conv: Convolution) -> Planned {
     require(conv.weight().known_size(0).is_err(), "the number of filters is known")?;
-    let is_pointwise = conv.kernel_shape().iter().chain(&conv.strides()).all(|&size| size == 1);
-    let is_unpadded = conv.pads().is_none_or(|pads| pads.iter().all(|&pad| pad == 0));
-    require(is_pointwise && is_unpadded && conv.group() == 1 && conv.bias().is_none(), "it is no plain product")?;
+    require(is_pointwise(&conv) && conv.bias().is_none(), "it is no plain product")?;
     plan(move || {
         let sizes = conv.x().dims()?;
         let count = conv.weight().dim(0)?;

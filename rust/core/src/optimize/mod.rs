@@ -41,7 +41,7 @@ const SIMPLIFICATIONS: &[Rule<()>] = rules! {
     input_affine::move_affine_before_clip for Add | Sub | Mul | Div,
     input_affine::fold_into_next_convolution for Conv,
     gemm::fuse_gemm,
-    gemm::multiply_by_varying_filters,
+    gemm::multiply_by_varying_filters for Conv,
     linear_layers::join_convolutions for Conv,
     linear_layers::join_products,
     linear_layers::merge_branches,

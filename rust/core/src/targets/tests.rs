@@ -317,6 +317,11 @@ snapshots! {
         single: |g| summed(input(g, &[3])) => "no half floats are reduced";
     }
 
+    invert_dft_by_conjugates {
+        double: |g| { let x = input(g, &[1, 6, 2]).cast(F64); g.node(DFT, [x]).inverse(true).typed([x.ty()]).emit() };
+        forward: |g| dft(g, 6) => "it is no inverse in float64";
+    }
+
     widen_dft {
         six: |g| dft(g, 6);
         eight: |g| dft(g, 8) => "the transform keeps its digits";
@@ -455,9 +460,11 @@ snapshots! {
         word: |g| matrix(g).cast(F16).cast(I32) => "the two casts are not joined";
     }
 
-    block_float64_matmul_fusion {
+    block_fused_matmul {
         transposed: |g| matrix(g).cast(F64).transpose(&[1, 0]).matmul(matrix(g).cast(F64));
-        single: |g| matrix(g).transpose(&[1, 0]).matmul(matrix(g)) => "no float64 factor is transposed";
+        single: |g| matrix(g).transpose(&[1, 0]).matmul(matrix(g)) => "the fused kernel is right";
+        empty_sums: |g| { let x = input(g, &[2, 3, -1]); x.matmul(x.transpose(&[0, 2, 1])) };
+        plain: |g| matrix(g).cast(F64).matmul(matrix(g).cast(F64)) => "no factor is transposed";
     }
 
     block_false_norm_fusion {
@@ -791,6 +798,12 @@ snapshots! {
     state_from_zeros {
         absent: |g| recurrent(g, None);
         given: |g| recurrent(g, Some(input(g, &[1, 2, 4]))) => "the first state is given";
+    }
+
+    block_shared_product_fusion {
+        shared: |g| { let product = matrix(g).matmul(matrix(g)); vec![product + matrix(g).matmul(matrix(g)), -product] };
+        private: |g| matrix(g).matmul(matrix(g)) + matrix(g).matmul(matrix(g)) => "nothing else reads the products";
+        biased: |g| matrix(g).matmul(matrix(g)) + 1.0 => "a term is no product of matrices";
     }
 
     multiply_integers_by_sums {

@@ -23,3 +23,15 @@ pub fn widen_dft(dft: DFT) -> Planned {
     let wide = dft.result().ty().with_dtype(DType::F64);
     plan(move || Ok(dft.rebuild([dft.x().cast(DType::F64)]).typed([wide]).emit().cast(DType::F32)))
 }
+
+/// Writes an inverse `DFT` in float64 as the conjugate of a forward one.
+pub fn invert_dft_by_conjugates(dft: DFT) -> Planned {
+    require(dft.inverse() && dft.x().dtype() == DType::F64, "it is no inverse in float64")?;
+    plan(move || {
+        let x = dft.x();
+        let signs = dft.g.vector(DType::F64, &[1.0, -1.0]);
+        let conjugate = x * signs.slice(0, 0, x.dim(2)?);
+        let forward = dft.rebuild([conjugate]).inverse(false).typed([dft.result().ty()]).emit();
+        Ok(forward * (signs / x.dim(1)?.scalar(dft.g).cast(DType::F64)))
+    })
+}

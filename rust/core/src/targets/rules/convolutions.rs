@@ -1,6 +1,7 @@
 //! Convolutions without `auto_pad` or dilation, and transposed ones only in their simplest forms.
 
 use super::windows::{in_place_of, pads_by_size, slides, unpadded};
+use crate::analysis::filters;
 use crate::lower::window::Spatial;
 use crate::rewrite::prelude::*;
 
@@ -82,15 +83,13 @@ fn mirrored(filter: Val, groups: i64) -> Result<Val> {
 }
 
 /// Adds channels of zeros, up to a multiple of 4, where a convolution reads a multiple of 3 and writes a multiple of 4.
-pub fn pad_channels_of_threes(conv: Conv) -> Planned {
+pub fn pad_channels_of_threes(conv: Convolution) -> Planned {
     let filter = conv.weight();
     let is_quantized = conv.x().made_by::<DequantizeLinear>().is_some();
     let shape = filter.fixed_shape().filter(|_| conv.group() == 1 && !is_quantized).unwrap_or_default();
     let &[outputs, inputs, ..] = &shape[..] else { return Err(Skip("it has groups, or runs in integers")) };
-    let is_pointwise = conv.kernel_shape().iter().chain(&conv.strides()).all(|&size| size == 1)
-        && conv.pads().is_none_or(|pads| pads.iter().all(|&pad| pad == 0));
     let is_misread = inputs > 3 && inputs % 3 == 0 && inputs % 4 != 0 && outputs % 4 == 0;
-    require(is_misread && !is_pointwise, "the kernel reads these channels rightly")?;
+    require(is_misread && !filters::is_pointwise(&conv), "the kernel reads these channels rightly")?;
     plan(move || {
         let before = vec![Dim::Known(0); shape.len()];
         let mut after = before.clone();

@@ -187,10 +187,30 @@ pub fn block_transpose_matmul_fusion(product: MatMul) -> Planned {
     plan(move || multiplied_past_transposes(&product, is_fused))
 }
 
-/// Keeps a transpose from being fused into a product in float64.
-pub fn block_float64_matmul_fusion(product: MatMul) -> Planned {
-    let is_fused = |factor: Val| factor.dtype() == DType::F64 && transposes_above(factor).next().is_some();
-    require(product.operands().any(is_fused), "no float64 factor is transposed")?;
+/// Keeps a sum of two products of matrices from being fused, if one of them has other users.
+pub fn block_shared_product_fusion(sum: Add) -> Planned {
+    let is_product = |term: Val| term.is_made_by(MatMul) && term.rank().ok() == Some(2);
+    require(sum.operands().all(is_product), "a term is no product of matrices")?;
+    require(sum.operands().any(|term| term.uses() > 1), "nothing else reads the products")?;
+    plan(move || Ok(unfusable_sum(&sum)))
+}
+
+/// Keeps a transpose from being fused into a product in float64, or into a batch of sums that may have no terms.
+pub fn block_fused_matmul(product: MatMul) -> Planned {
+    let is_batch = product.operands().all(|factor| factor.rank().is_ok_and(|rank| rank > 2));
+    let terms = [product.a().extent(-1), product.b().extent(-2)];
+    let has_terms = terms.into_iter().flatten().any(|size| product.g.symbols().is_positive(size));
+    let is_double = product.a().dtype() == DType::F64;
+    require(is_double || (is_batch && !has_terms), "the fused kernel is right")?;
+    let moves_last_axis = |transpose: Transpose| transpose.perm().last() != transpose.perm().iter().max();
+    let is_fused = move |factor: Val| {
+        if is_double {
+            transposes_above(factor).next().is_some()
+        } else {
+            factor.made_by().is_some_and(moves_last_axis)
+        }
+    };
+    require(product.operands().any(is_fused), "no factor is transposed")?;
     plan(move || multiplied_past_transposes(&product, is_fused))
 }
 

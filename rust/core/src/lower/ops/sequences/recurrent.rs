@@ -100,9 +100,9 @@ impl<'g> Stack<'g> {
             _ => results[0].transpose(&[0, 2, 1, 3]).reshape(&[0, 0, 2 * self.hidden]),
         };
         // Paddle leaves the state of an empty sequence as it was, and ONNX does not say what it is.
-        let kept = |(&last, &first): (&Val<'g>, &Option<Val<'g>>)| match (self.lengths, first) {
-            (Some(lengths), Some(first)) => lengths.greater(0).unsqueeze(&[1]).select(last, first),
-            _ => last,
+        let kept = |(&last, &first): (&Val<'g>, &Option<Val<'g>>)| match self.lengths {
+            Some(lengths) => lengths.greater(0).unsqueeze(&[1]).select(last, first.unwrap_or_else(|| x.like(0))),
+            None => last,
         };
         Ok((output, results[1..].iter().zip(states).map(kept).collect()))
     }

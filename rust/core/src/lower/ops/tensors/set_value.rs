@@ -65,10 +65,9 @@ fn write_at<'g>(x: Val<'g>, span: Span<'g>, value: Val<'g>) -> Result<Val<'g>> {
     let g = x.graph();
     let size = x.known_size(span.axis)?;
     let start = span.start.vector(g);
-    let nearest = start.max(-size).min(size - 1);
+    let position = start.max(-size).min(size - 1);
     // A slice from -1 to 0 is empty, and so is one that lies outside.
-    let is_inside = nearest.equal(start).and(!start.equal(-1));
-    let position = nearest.from_front(g.int(size));
+    let is_inside = position.equal(start).and(!start.equal(-1));
     let old = x.gather(span.axis, position);
     let new = is_inside.select(expanded(value, &old.dims()?)?, old);
     Ok(g.node(ScatterElements, [x, position.expand(old.shape_tensor()), new]).axis(span.axis).emit())

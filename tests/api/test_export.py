@@ -1,5 +1,6 @@
 """`p2o.export`, on live layers."""
 
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -227,7 +228,7 @@ def typed_at_a_prompt():
 )
 def test_a_trace_that_is_not_the_layer_is_refused(make, spec):
     problem = refused(p2o.export, make(), "out.onnx", spec)
-    assert problem.code == "cannot-export" and "differs from the layer" in problem.message
+    assert problem.code == "cannot-export" and re.search("differs from the layer|the trace loses", problem.message)
     assert ("add_()" in problem.message) == (make not in (WritesToAView, ReadsTheClock, typed_at_a_prompt))
     assert names_in(Path()) == []
 
@@ -243,6 +244,87 @@ def test_a_write_in_a_layer_typed_at_a_prompt_is_kept_or_refused(write):
         assert "differs from the layer" in str(error)
     else:
         np.testing.assert_allclose(run("out.onnx", x=x)[0], in_eval_mode(typed["Writes"](), x), atol=1e-6)
+
+
+class Clips(nn.Layer):
+    """No made-up input reaches these bounds."""
+
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+
+    def forward(self, x):
+        return self.body(x * 2)
+
+
+def clipped_in_place(y):
+    y.clip_(-99, 99)
+    return y
+
+
+def masked_under_another_name(y):
+    masked = paddle.masked_fill_(y, y > 99, 0)
+    return masked + y
+
+
+def clipped_beside_noise(y):
+    y.clip_(-99, 99)
+    return y + paddle.rand([4])
+
+
+@pytest.mark.parametrize("body", [clipped_in_place, masked_under_another_name, clipped_beside_noise])
+def test_a_lost_write_is_refused_though_it_changes_no_tried_input(body):
+    problem = refused(p2o.export, Clips(body), "out.onnx", [InputSpec([None, 4])])
+    assert problem.code == "cannot-export" and "reads a tensor after" in problem.message
+
+
+def test_a_function_in_place_is_exported_if_only_its_result_is_read():
+    clip = paddle.Tensor.clip_
+    p2o.export(Clips(lambda y: nn.functional.relu_(y.clip_(-99, 99))), "out.onnx", [InputSpec([3], name="x")])
+    np.testing.assert_array_equal(run("out.onnx", x=np.float32([-1, 1, 70]))[0], [0, 2, 99])
+    assert paddle.Tensor.clip_ is clip
+
+
+class Stateful(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("last", paddle.zeros([4]))
+        self.calls, self.first = 0, None
+
+
+class AssignsToABuffer(Stateful):
+    def forward(self, x):
+        y = x + self.last
+        paddle.assign(x.mean(0), self.last)
+        return y
+
+
+class ReplacesABuffer(Stateful):
+    def forward(self, x):
+        y = x + self.last
+        self.last = x.mean(0)
+        return y
+
+
+class CountsItsCalls(Stateful):
+    def forward(self, x):
+        self.calls += 1
+        return x * self.calls
+
+
+class KeepsItsFirstInput(Stateful):
+    def forward(self, x):
+        if self.first is None:
+            self.first = x.mean(0)
+        return x - self.first
+
+
+@pytest.mark.parametrize("make", [AssignsToABuffer, ReplacesABuffer, CountsItsCalls, KeepsItsFirstInput])
+def test_a_layer_that_keeps_a_state_is_refused(make):
+    layer = make()
+    problem = refused(p2o.export, layer, "out.onnx", [InputSpec([None, 4])])
+    assert "keeps a state" in problem.message and "pass the state" in problem.help
+    assert (layer.last.tolist(), layer.calls, layer.first) == ([0] * 4, 0, None)
 
 
 def test_a_number_added_to_an_input_is_not_lost():
@@ -285,6 +367,16 @@ def test_a_layer_that_takes_no_made_up_input_gets_a_warning():
 
     (warning,) = p2o.export(Strict(), "out.onnx", [InputSpec([1, None])]).warnings
     assert "could not be compared" in warning
+
+
+def test_a_comprehension_over_an_unknown_size_is_refused_at_its_line():
+    class Rows(nn.Layer):
+        def forward(self, x):
+            return paddle.stack([row * 2 for row in x])
+
+    problem = refused(p2o.export, Rows(), "out.onnx", [InputSpec([None, 3])])
+    assert "has no end" in problem.message and problem.file == __file__
+    p2o.export(Rows(), "out.onnx", [InputSpec([2, 3])])
 
 
 def test_paddles_error_keeps_its_file_and_line():

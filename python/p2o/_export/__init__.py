@@ -28,10 +28,12 @@ def export(
     Paddle's tracing can lose a write in place, such as `y.add_(x)`. So the saved program and the layer both run, on the
     example tensors and on made-up inputs, and the export is refused if they differ by more than 1e-4, or by 2e-2 in
     float16 or on an accelerator. A branch that these inputs do not take is not compared. If they cannot run at all, the
-    report has a warning; give example tensors then.
+    report has a warning; give example tensors then. The export is also refused if the layer reads a tensor that a
+    function such as `clip_` has written, or if one call changes the answer of the next.
 
-    It also guards against three faults of `paddle.jit.save` in Paddle 3.3.1, which can crash on a loop that defines a
-    variable, can crash after an earlier save has failed, and saves `return x + 1` as `return x`.
+    It also guards against four faults of `paddle.jit.save` in Paddle 3.3.1, which can crash on a loop that defines a
+    variable, can crash after an earlier save has failed, never ends on `[f(row) for row in x]` if the size is unknown,
+    and saves `return x + 1` as `return x`.
 
     Several threads may export at once, and take turns. Paddle has one name generator for the process, so do not build
     layers in one thread while another exports.

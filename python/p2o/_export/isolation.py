@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 # Where Paddle 3.3 and 3.0 keep their tables of a trace's values.
 _RECORDER_MODULES = ("paddle.jit.dy2static.parameter_recorder", "paddle.jit.pir_dy2static.parameter_recorder")
-
+# A loop over a tensor's rows that has come this far is taken to have no end.
+_MOST_ROWS = 2048
 
 # Saving switches Paddle's global program and name generator, so only one thread may do it at a time.
 _IN_PADDLE = threading.RLock()
@@ -26,6 +28,7 @@ def isolated(layer: Any) -> Iterator[list[warnings.WarningMessage]]:
         _failed_trace_forgotten(),
         _block_arguments_copied(),
         _last_addition_kept(),
+        _endless_iteration_stopped(),
     ):
         warnings.simplefilter("always")
         yield caught
@@ -171,3 +174,23 @@ def _last_addition_kept() -> Iterator[None]:
         yield
     finally:
         pir_io.normalize_pir_program = normalize
+
+
+@contextmanager
+def _endless_iteration_stopped() -> Iterator[None]:
+    """Python iterates by rising indices until one fails. On an axis of unknown size none does, and memory runs out."""
+    import paddle
+
+    get_item = paddle.pir.Value.__getitem__
+    rows = 0
+
+    def counting(tensor: Any, key: Any) -> Any:
+        nonlocal rows
+        if type(key) is int and tensor.is_dense_tensor_type() and tensor.shape[:1] == [-1]:
+            rows += key == rows
+            if rows > _MOST_ROWS:
+                raise ValueError("a loop over an axis of unknown size has no end; write it as a `for` statement")
+        return get_item(tensor, key)
+
+    with mock.patch.object(paddle.pir.Value, "__getitem__", counting):
+        yield

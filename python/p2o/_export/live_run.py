@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .._sources import opened, temporary_folder
 from .._verify import measure
 from .._verify.inputs import Maker
 from .._verify.wording import describe_inputs
+from .in_place import old_tensors_spoilt
 from .isolation import eager
 from .saving import Trace
 
@@ -30,6 +31,7 @@ _ADVICE = (
     "tracing loses writes in place, such as `y.add_(x)` and `y[0][1] = 0`, and fixes what Python computes from a "
     "tensor; write `y = y + x` and `y[0, 1] = 0`, and define the layer in a file"
 )
+_STATE_ADVICE = "an ONNX file keeps nothing between runs; pass the state into `forward`, and return the new one"
 
 
 def compare_with_layer(layer: Any, prefix: str, trace: Trace) -> list[str]:
@@ -47,7 +49,7 @@ def compare_with_layer(layer: Any, prefix: str, trace: Trace) -> list[str]:
                 failure = failure or gist(str(error))
                 continue
             try:
-                live, tolerance = _run_layer(layer, trace, feeds, saved)
+                live, tolerance = _run_layer(layer, trace, [feeds], saved)
             except Exception as error:
                 failure = failure or gist(str(error))
                 continue
@@ -55,13 +57,43 @@ def compare_with_layer(layer: Any, prefix: str, trace: Trace) -> list[str]:
                 shapes = describe_inputs({name: array.shape for name, array in feeds.items()})
                 message = f"Paddle's static graph of {type(layer).__name__} differs from the layer at {shapes}"
                 raise refusal("cannot-export", "; ".join([f"{message}: {difference}", *trace.warnings]), _ADVICE)
+            if not compared:
+                _refuse_lost_writes(layer, trace, feeds, live, tolerance)
+                _refuse_state(layer, trace, feeds, saved, origins)
             compared += 1
             if compared == _MOST_COMPARED:
                 break
     if compared:
         return []
     advice = "give example tensors that the layer takes as input_spec"
-    return [f"the static graph could not be compared with the layer ({failure or 'no input can be made up'}); {advice}"]
+    message = f"the static graph could not be compared with the layer ({failure or 'no input can be made up'})"
+    if trace.in_place:
+        raise refusal("cannot-export", "; ".join([message, *trace.warnings]), advice)
+    return [f"{message}; {advice}"]
+
+
+def _refuse_lost_writes(layer: Any, trace: Trace, feeds: Feeds, live: list[Array], tolerance: float) -> None:
+    for name, warning in zip(trace.in_place, trace.warnings, strict=True):
+        try:
+            spoilt, _ = _run_layer(layer, trace, [feeds], live, spoilt=[name])
+            is_same = all(measure.gap(*pair).within(tolerance) for pair in zip(spoilt, live, strict=True))
+        except Exception:  # such as by an index that was spoilt
+            is_same = False
+        if not is_same:
+            message = f"{type(layer).__name__} reads a tensor after `{name}` has changed it, and the trace loses that"
+            raise refusal("cannot-export", f"{message}; {warning}", _ADVICE)
+
+
+def _refuse_state(layer: Any, trace: Trace, feeds: Feeds, saved: list[Array], origins: list[Origin]) -> None:
+    """A trace holds only the first call."""
+    others = {name: np.asarray(1 - array) if array.dtype.kind == "f" else array for name, array in feeds.items()}
+    try:
+        second, tolerance = _run_layer(layer, trace, [others, feeds], saved)
+    except Exception:  # it does not take those other inputs
+        return
+    if difference := _difference(saved, second, origins, tolerance):
+        message = f"{type(layer).__name__} keeps a state, so its second call differs from its first: {difference}"
+        raise refusal("cannot-export", message, _STATE_ADVICE)
 
 
 def _inputs(model: Inspection, trace: Trace) -> Iterator[Feeds]:
@@ -90,29 +122,37 @@ def _input_names(model: Inspection, trace: Trace) -> list[str]:
     return named if len(named) == len(saved) and set(named) == set(saved) else saved
 
 
-def _run_layer(layer: Any, trace: Trace, feeds: Feeds, saved: list[Array]) -> tuple[list[Array], float]:
-    """Its outputs, and how near the `saved` ones should be."""
+def _run_layer(
+    layer: Any, trace: Trace, calls: list[Feeds], saved: list[Array], spoilt: Sequence[str] = ()
+) -> tuple[list[Array], float]:
+    """The outputs of the last call, and how near the `saved` ones should be."""
     import paddle
 
-    with eager(layer):
-        tensors = {name: paddle.to_tensor(array) for name, array in feeds.items()}
-        in_order = iter(tensors.values())
-
-        def as_tensor(leaf: Any) -> Any:
-            if not isinstance(leaf, paddle.static.InputSpec):
-                return leaf
-            by_position = next(in_order)
-            tensor = tensors.get(leaf.name, by_position)
-            return tensor.astype(leaf.dtype) if leaf.dtype == paddle.bfloat16 else tensor
-
-        arguments = paddle.utils.map_structure(as_tensor, trace.arguments) if trace.arguments else [*in_order]
-        leaves = paddle.utils.flatten(layer(*arguments))
+    with eager(layer), old_tensors_spoilt(spoilt):
+        for feeds in calls:
+            leaves = paddle.utils.flatten(layer(*_arguments(trace, feeds)))
         outputs = [leaf for leaf in leaves if isinstance(leaf, paddle.Tensor)]
         is_alike = all(output.place.is_cpu_place() for output in outputs)
         is_alike &= all(
             tensor.dtype not in (paddle.float16, paddle.bfloat16) for tensor in (*outputs, *layer.parameters())
         )
         return _outputs_among(leaves, saved), _TOLERANCE if is_alike else _TOLERANCE_OF_OTHER_KERNELS
+
+
+def _arguments(trace: Trace, feeds: Feeds) -> list[Any]:
+    import paddle
+
+    tensors = {name: paddle.to_tensor(array) for name, array in feeds.items()}
+    in_order = iter(tensors.values())
+
+    def as_tensor(leaf: Any) -> Any:
+        if not isinstance(leaf, paddle.static.InputSpec):
+            return leaf
+        by_position = next(in_order)
+        tensor = tensors.get(leaf.name, by_position)
+        return tensor.astype(leaf.dtype) if leaf.dtype == paddle.bfloat16 else tensor
+
+    return list(paddle.utils.map_structure(as_tensor, trace.arguments) if trace.arguments else in_order)
 
 
 def _outputs_among(leaves: list[Any], saved: list[Array]) -> list[Array]:

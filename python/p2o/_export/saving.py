@@ -17,13 +17,14 @@ from .isolation import isolated
 # How Paddle's pruning objects to an input that no output needs.
 _UNUSED_INPUT = "is not involved in the target_vars"
 # How it warns that `y.add_(x)` leaves `y` as it was.
-_LOST_WRITE = "does not perform inplace operation"
+_LOST_WRITE = re.compile(r"(\w+)\(\) is the same as .* does not perform inplace operation")
 
 
 class Trace(NamedTuple):
     arguments: list[Any] | None  # those of `forward`, with an `InputSpec` for each tensor; None if Paddle alone knows
     examples: list[Array | None]  # for each of those specs, the user's tensor
     warnings: list[str]
+    in_place: list[str]  # the functions, such as `add_`, that were traced as if they were not in place
 
 
 def save(layer: Any, prefix: str, input_spec: Any) -> Trace:
@@ -48,9 +49,12 @@ def save(layer: Any, prefix: str, input_spec: Any) -> Trace:
             examples = [_as_example(leaf) for leaf in leaves if isinstance(_as_spec(leaf), paddle.static.InputSpec)]
     except Exception as error:
         raise _cannot_save(layer, error, has_spec=input_spec is not None) from error
-    lost_writes = [str(warning.message) for warning in caught if _LOST_WRITE in str(warning.message)]
+    messages = (str(warning.message) for warning in caught)
+    lost_writes = {found[1]: message for message in messages if (found := _LOST_WRITE.search(message))}
     arguments = specs if specs is not None else getattr(layer.forward, "_input_spec", None)
-    return Trace(arguments, examples, [f"Paddle warns: {message}" for message in dict.fromkeys(lost_writes)])
+    return Trace(
+        arguments, examples, [f"Paddle warns: {message}" for message in lost_writes.values()], list(lost_writes)
+    )
 
 
 def _cannot_save(layer: Any, error: Exception, *, has_spec: bool) -> ConversionError:

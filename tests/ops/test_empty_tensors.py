@@ -78,7 +78,9 @@ test_sums = table(
     last_axis=on_shapes(lambda x: [x.sum(-1), x.max(-1), x.argmax(-1)], *ONE_ZERO[:2]),
     by_a_vector=on_shapes(lambda x: x @ weight(floats(4)), *ONE_ZERO, known=[2]),
     median_of_integers=on_shapes(lambda x: paddle._C_ops.nanmedian(x.cast("int32"), [], False, "min")[0], *ONE_ZERO),
-    hidden_by_an_empty_factor=case(lambda x, y: x.argmax() * y, floats(2, 0), np.zeros((3, 0), "int64"), dynamic=False),
+    hidden_by_an_empty_factor=case(
+        lambda x, y: [x.argmax() * y, x.argmin(1)[:, None] * y], floats(2, 0), np.zeros((2, 0), "int64")
+    ),
     mode=on_shapes(lambda x: list(x.mode(-1)), *ONE_ZERO, (2, 3, 0)),
     spectrum=on_shapes(lambda x: paddle.as_real(paddle.fft.rfft(x, norm="ortho")), (6,), (0,)),
     distance=on_shapes(lambda x: paddle.dist(x, x * 2, float("inf")), *ONE_ZERO),

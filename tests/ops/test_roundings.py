@@ -21,6 +21,7 @@ test_zero_signs = table(
     added_to_zeros=case(lambda x: shown(x + paddle.zeros_like(x), x + paddle.zeros([1])), ZEROS),
     summed=case(lambda x: shown(x.sum(1), x.mean(1), x.cumsum(1), paddle.add_n([x, x])), ZEROS[:, None]),
     chosen=case(lambda x: shown(paddle.where(x < 1, x, -x), x.trunc(), x.sign(), F.hardshrink(x)), ZEROS),
+    pooled=case(lambda x: shown(F.avg_pool2d(F.pad(x, [2, 2, 2, 2]), 2)), floats(1, 1, 2, 2)),
     flow_angle=case(lambda u, v: paddle.atan2(-v, -u), np.float32([0, 1, -1, 0]), np.float32([0, 0, 0, 1])),
 )
 

@@ -28,6 +28,10 @@ def conv(x, seed=0):
     return F.conv2d(x, weight(floats(2, 2, 3, 3, seed=seed)))
 
 
+def normalized(x, mean, variance):
+    return F.batch_norm(conv(x), *(weight(np.float32(vector)) for vector in (mean, variance, [1, 1], [0, 0])))
+
+
 def op_types(function, inputs, folder, **options):
     model, _ = save(function, inputs, folder)
     return [node.op_type for node in p2o.to_onnx(model, **options).graph.node]
@@ -42,6 +46,8 @@ test_relu = table(
     two_layers=case(lambda x: F.relu(conv(F.relu(conv(x)) * 2 + 1, 1)), IMAGE),
     past_a_residual=case(lambda x: F.relu(F.relu(x) + x), IMAGE),
     after_an_infinity=case(lambda x: F.relu(conv(F.relu(x))), fixed(holding(floats(1, 2, 3, 3), *[INF] * 9), 1)),
+    of_a_diverged_channel=case(lambda x: F.relu(normalized(F.relu(x), [0, NAN], [1, 1])), IMAGE),
+    of_a_negative_variance=case(lambda x: F.relu(normalized(F.relu(x), [0, 0], [1, -1])), IMAGE),
     of_a_root=case(lambda x: F.relu(F.relu(x).sin().sqrt()), floats(9, low=0, high=6)),
     of_a_quotient=case(lambda x: F.relu(F.relu(x) / F.relu(x)), floats(9)),
     from_a_branch=case(lambda x: F.relu(nn.cond(x[-1] > 0, lambda: x * 2, lambda: F.relu(x))), EDGES),
@@ -286,6 +292,11 @@ CONSTANT_MAPS = np.float32([[[-1e9] * 6, [-1e4] * 6, [1024.5] * 6, [1, 2, 3, 4, 
 
 test_activations_and_norms = table(
     prelu=case(lambda x: F.prelu(x, weight(np.float32([-1.5]))), EDGES),
+    product_scaled_by_zero=case(
+        lambda x, y: [paddle.addmm(y, x, y, 3.0, 0.0), paddle.baddbmm(y[None], x[None], y[None], 0.0, 0.0)],
+        UNORDERED[:4],
+        floats(4, 4),
+    ),
     erf=case(paddle.erf, EDGES),
     swiglu=case(lambda x: F.swiglu(x, x), np.float32([-4e29, 4e29, -100, 1, NAN]), compare=each_element),
     quantizers=case(quantized, EDGES),

@@ -64,7 +64,7 @@ fn signed_values(nodes: &[NodeRef], ranges: &ValueRanges) -> FxHashSet<ValueId> 
 /// Whether Paddle adds the elements onto +0.0, so that no result is -0.0.
 pub fn is_total(node: &NodeRef) -> bool {
     match node.op {
-        ReduceSum | ReduceMean | CumSum | Sum | Sign => true,
+        ReduceSum | ReduceMean | AveragePool | GlobalAveragePool | CumSum | Sum | Sign => true,
         Add => node.operands().any(is_positive_zeros),
         _ => false,
     }

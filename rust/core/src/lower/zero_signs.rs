@@ -21,7 +21,7 @@ const READERS: &[&str] = &[
 ];
 
 const RULES: &[Rule<ZeroSigns>] = rules! {
-    self::keep_zero_positive(signs) for Add | Sum | ReduceSum | ReduceMean | CumSum | Sign,
+    self::keep_zero_positive(signs) for Add | Sum | ReduceSum | ReduceMean | AveragePool | GlobalAveragePool | CumSum | Sign,
     self::drop_zero_term,
 };
 

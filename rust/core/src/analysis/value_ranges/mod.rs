@@ -1,6 +1,6 @@
 //! Finds the bounds of each value, and whether it may hold NaN, an infinity or another of the [`Hazards`].
 //!
-//! An input may hold anything. The weights of layers are taken to be finite. A layer that reads an infinity is said to
+//! An input may hold anything. The large weights of layers are taken to be finite. A layer that reads an infinity is said to
 //! give NaN, and no infinity: followed further, one would call for the exact form of every ReLU and softmax in a network.
 
 mod range;

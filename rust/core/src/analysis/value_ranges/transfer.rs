@@ -8,6 +8,8 @@ use crate::ir::{NodeRef, Val};
 const INFINITY: f64 = f64::INFINITY;
 /// What a number of elements that is not known is taken not to pass.
 const LARGEST_COUNT: f64 = i32::MAX as f64;
+/// A layer's weight is searched for NaN up to this size. That takes in the statistics, where a diverged channel shows.
+const LONGEST_READ: usize = 1 << 12;
 const COUNT: ValueRange = ValueRange::whole(0.0, LARGEST_COUNT);
 
 /// Whether the op mixes many elements into numbers of an ordinary size, by weights that are not read.
@@ -83,12 +85,15 @@ fn of_layer(node: &NodeRef, ranges: &ValueRanges) -> ValueRange {
         return if is_embedding { ValueRange::FINITE } else { ranges.of(x) };
     }
     let is_hazard = |operand: Val| {
-        let is_weight = operand.is_stored() && operand.as_constant().is_none();
-        !is_weight && ranges.may_hold(operand, Hazards::NOT_FINITE)
+        let is_long = operand.as_weight().is_some_and(|weight| weight.elements() > LONGEST_READ);
+        (!is_long || operand.as_constant().is_some()) && ranges.may_hold(operand, Hazards::NOT_FINITE)
     };
+    let has_negative_variance = node
+        .view::<BatchNormalization>()
+        .is_some_and(|norm| norm.variance().is_stored() && ranges.of(norm.variance()).low + norm.epsilon() <= 0.0);
     let bias = node.operand_named("bias").or_else(|| node.operand_named("c"));
     let range = ValueRange::FINITE
-        .with_if(node.operands().any(is_hazard), Hazards::NAN)
+        .with_if(has_negative_variance || node.operands().any(is_hazard), Hazards::NAN)
         .with_if(bias.is_some_and(|bias| ranges.of(bias).is_large_offset()), Hazards::RAW);
     if node.op == BatchNormalization { range.union(of_other(node.op, &[ranges.of(x)])) } else { range }
 }

@@ -71,7 +71,8 @@ pub fn center_before_norm<'g>(norm: NodeRef<'g>, ranges: &ValueRanges) -> Planne
         let deviations = if let Some(grouped) = norm.view::<GroupNorm>() {
             let sizes = x.dims()?;
             let groups = grouped.num_groups();
-            let by_group = x.reshape_to(&spliced(&sizes, 1, &[groups.into(), sizes[1] / groups]));
+            let per_group = x.dim(1)? / groups;
+            let by_group = x.reshape_to(&spliced(&sizes, 1, &[groups.into(), per_group]));
             centered(by_group, 2)?.reshape_to(&sizes).assume_shape(x.shape()?)
         } else {
             centered(x, norm.view::<LayerNormalization>().map_or(Ok(2), |layer| x.axis(layer.axis()))?)?

@@ -79,7 +79,11 @@ fn add_product<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let alpha = op.attr::<f64>("alpha")?;
     let beta = op.attr::<f64>("beta")?;
     Ok(match x.rank()? {
-        // BLAS does not read the term then, so a NaN in it is dropped.
+        // BLAS does not read what a 0 scales, so a NaN in it is dropped.
+        _ if alpha == 0.0 => {
+            let scaled = if beta == 0.0 { x.like(0) } else { term * beta };
+            scaled.expand(x.matmul(y).shape_tensor())
+        }
         _ if beta == 0.0 => x.matmul(y) * alpha,
         2 => op.g.node(Gemm, [x, y, term]).alpha(alpha).beta(beta).emit(),
         _ => x.matmul(y) * alpha + term * beta,

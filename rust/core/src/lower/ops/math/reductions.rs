@@ -1,6 +1,7 @@
 //! Sums, means and extremes over axes.
 
 use super::operands::{all_axes, float_or, only, widened};
+use crate::ir::sizes::padded_to_one;
 use crate::lower::prelude::*;
 
 const OF_NUMBERS: &str =
@@ -160,19 +161,20 @@ pub fn first_extreme<'g>(node: OpType, x: Val<'g>, axis: i64, keep: bool) -> Val
     x.graph().node(node, [x]).axis(axis).keepdims(keep).emit()
 }
 
-/// Paddle passes over a NaN.
+/// Paddle passes over a NaN. For an empty axis it writes no result, but goes on; the file gives 0.
 fn position_of<'g>(op: &Op<'g>, node: OpType) -> Result<Val<'g>> {
     op.ignore(&["dtype"]);
     let [x, axis] = op.operands()?;
     let keep = op.attr::<bool>("keepdims")?;
     let x = x.tensor()?.without_nan(if node == ArgMax { f64::NEG_INFINITY } else { f64::INFINITY });
     let position = if op.attr("flatten")? {
-        let position = first_extreme(node, x.flatten(), 0, false);
+        let position = first_extreme(node, padded_to_one(x.flatten(), [0])?, 0, false);
         if keep { position.reshape(&vec![1; x.rank()?]) } else { position }
     } else if x.rank()? == 0 {
         first_extreme(node, x.flatten(), 0, keep)
     } else {
-        first_extreme(node, x, x.axis(axis.int("the axis")?)? as i64, keep)
+        let axis = x.axis(axis.int("the axis")?)?;
+        first_extreme(node, padded_to_one(x, [axis])?, axis as i64, keep)
     };
     Ok(position.cast(op.result_dtype(0)?))
 }

@@ -6,7 +6,7 @@ import paddle
 import paddle.nn.functional as F
 import pytest
 from paddle import nn
-from support.cases import case, check, fixed, floats, ints, save, table
+from support.cases import Fixed, case, check, fixed, floats, ints, save, table
 
 LENGTHS = np.array([5, 2, 0, 4])
 
@@ -30,7 +30,21 @@ def recurrent(kind, *, states=False, lengths=False, **settings):
 
 DEEP = dict(num_layers=2, direction="bidirect")
 
+
+def with_gaps(one):
+    """A missing value in two of the sequences, and a lost state in a third."""
+    x, *others = one.inputs
+    x.array[0, 2, 0] = x.array[1, 4, 1] = np.nan
+    for state in (given for given in others if isinstance(given, Fixed)):
+        state.array[:, 3] = np.nan
+    return one
+
+
 test_rnn = table(
+    lstm_with_gaps=with_gaps(recurrent(nn.LSTM, states=True, **DEEP)),
+    gru_with_gaps=with_gaps(recurrent(nn.GRU, lengths=True, direction="bidirect")),
+    relu_with_gaps=with_gaps(recurrent(nn.SimpleRNN, activation="relu")),
+    tanh_with_gaps=with_gaps(recurrent(nn.SimpleRNN)),
     lstm=recurrent(nn.LSTM),
     lstm_deep=recurrent(nn.LSTM, states=True, dropout=0.5, **DEEP),
     lstm_lengths=recurrent(nn.LSTM, states=True, lengths=True, **DEEP),
@@ -44,8 +58,8 @@ test_rnn = table(
 
 
 def test_large_gates_are_reordered_when_converting(tmp_path):
-    proto = check(case(lambda x: nn.LSTM(600, 128, time_major=True)(x)[0], floats(2, 1, 600)), tmp_path)
-    assert [node.op_type for node in proto.graph.node] == ["LSTM", "Squeeze"]
+    proto = check(case(lambda x: nn.LSTM(600, 128, time_major=True)(F.relu(x))[0], floats(2, 1, 600)), tmp_path)
+    assert [node.op_type for node in proto.graph.node] == ["ThresholdedRelu", "LSTM", "Squeeze"]
 
 
 def test_dropout_in_training_mode_is_refused(tmp_path):

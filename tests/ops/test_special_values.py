@@ -146,6 +146,7 @@ test_resampling = table(
     ),
     wide_image=case(lambda x: F.interpolate(x, scale_factor=[1, 3], mode="bilinear"), floats(1, 1, 2, 4200)),
     tall_image=case(lambda x: F.interpolate(x, scale_factor=[3, 1], mode="bilinear"), floats(1, 1, 4200, 2)),
+    stretched=case(lambda x: F.interpolate(x, [2, 9001], mode="bilinear"), floats(1, 1, 1, 4000)),
     spectrogram=case(lambda x: F.interpolate(x, [4, 9001], mode="bicubic"), fixed(floats(1, 1, 4, 4000), 2)),
     antialias=case(smoothed, SPOTTED),
 )
@@ -219,6 +220,7 @@ test_digits = table(
     integer_sums=case(lambda x: [x.sum(), x.sum(0), x.sum(-1, keepdim=True)], HUGE, more=[(HUGE[:0],)]),
     int32_sum=case(lambda x: [x.sum(dtype="int32"), x.sum(), x.prod()], np.int32([2**31 - 1, 5, 7])),
     integer_products=case(lambda x: [x.prod(), x.prod(0), x.prod(-1, keepdim=True)], HUGE, more=[(HUGE[:, :1],)]),
+    integer_matmul=case(paddle.matmul, np.array([[2**12 + 1]]), np.array([[2**13 + 1, 3]])),
     integer_mean=case(lambda x: x.mean(-1), np.array([[2**40 + 1, 3], [7, -2], [-7, 2]])),
     integer_powers=case(lambda x: [x**39, x**4], ints(7)),
     floor_divide=case(paddle.floor_divide, np.array([BOUNDS.min, BOUNDS.max, 5, -5]), np.array([7, -7, BOUNDS.min, 2])),
@@ -296,6 +298,10 @@ test_activations_and_norms = table(
         lambda x, y: [paddle.addmm(y, x, y, 3.0, 0.0), paddle.baddbmm(y[None], x[None], y[None], 0.0, 0.0)],
         UNORDERED[:4],
         floats(4, 4),
+    ),
+    yolo_box=case(
+        lambda x: ops.yolo_box(x, paddle.to_tensor([[60, 90]], "int32"), [10, 13], 1, 0.4, 16),
+        fixed(holding(floats(1, 6, 4, 4), *[NAN] * 20), 1),
     ),
     erf=case(paddle.erf, EDGES),
     swiglu=case(lambda x: F.swiglu(x, x), np.float32([-4e29, 4e29, -100, 1, NAN]), compare=each_element),

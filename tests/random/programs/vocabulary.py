@@ -110,6 +110,8 @@ GUARDS = {
     # Where a loop has changed this size, Paddle reads memory that is not the tensor's.
     "sized": _shape_guard(lambda shape, axis, wanted: shape[axis] == wanted),
     "within": _guard(lambda x, low, high: (np.asarray(low) <= x) & (x <= np.asarray(high))),
+    # The same, but a NaN passes.
+    "not_past": _guard(lambda x, low, high: ~((x < low) | (x > high))),
     "distinct": _guard(lambda x: np.unique(x).size == x.size),
     "regular": _guard(lambda x: x.size > 0 and np.linalg.cond(x) < 50),
     "holds": _guard(lambda x, test: test(x)),

@@ -900,6 +900,16 @@ snapshots! {
 }
 
 snapshots! {
+    LARGE_NUMBERS, |g, body: &mut Block, _| crate::analysis::ValueRanges::find(g, body);
+
+    pass_nan_by_recurrence {
+        input_and_state: |g| recurrent(g, Some(input(g, &[1, 2, 4])));
+        stored: |g| recurrent_on(weight(g, &[5, 2, 3]), None) => "no NaN comes in";
+        relu: |g| { let layer = recurrent(g, None).producer().unwrap(); layer.rebuild(layer.args()).activations(vec![Relu.name(); 2]).typed([layer.result().ty()]).emit() } => "a ReLU makes 0 of a NaN";
+    }
+}
+
+snapshots! {
     NARROWINGS, |g, body: &mut Block, _| crate::analysis::ValueRanges::find(g, body);
 
     narrow_integer_op {

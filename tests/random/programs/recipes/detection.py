@@ -12,7 +12,7 @@ RECIPES = [
         f"vision.roi_pool({REGIONS}, {{whole(1, 3)}}, 0.5)",
         "vision.psroi_pool({x}[:1].tile([1, 4, 1, 1]), {boxes(3)}, {integers(3)}, 2, 0.5)",
         "vision.prior_box({x}, {tensor(1, 3, 9, 12)}, [4.0], [8.0], [2.0], flip={flag()}, clip={flag()})",
-        "vision.yolo_box(within({x}, -9, 9)[:1, :1] * {weight(1, 6, 1, 1)}, {integers(60, 90)}[None], [10, 13], "
+        "vision.yolo_box(not_past({x}, -9, 9)[:1, :1] * {weight(1, 6, 1, 1)}, {integers(60, 90)}[None], [10, 13], "
         "1, 0.4, 16)",
         "vision.deform_conv2d({x}, {tensor(x.shape[0], 2, *x.shape[2:], style='plain')}, {weight(2, x.shape[1], "
         "1, 1)})",

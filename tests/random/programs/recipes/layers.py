@@ -122,7 +122,7 @@ LOSSES = on(
 ) + on(
     WIDE_FLOATS,
     f"F.nll_loss({{x}}, {{indices(x.shape[1], x.shape[0], *x.shape[2:], dtype='int64')}}, {REDUCTION})",
-    f"F.binary_cross_entropy(within({{x}}, 0, 1), {CHANCES}, {REDUCTION})",
+    f"F.binary_cross_entropy(not_past({{x}}, 0, 1), {CHANCES}, {REDUCTION})",
     f"F.$(binary_cross_entropy_with_logits|kl_div|smooth_l1_loss)({{x}}, {CHANCES}, {REDUCTION})",
     f"C.sigmoid_cross_entropy_with_logits({{x}}, {CHANCES}, None, False, -100)",
     f"F.log_loss({CHANCES}.reshape([-1, 1]), {{x}}.reshape([-1, 1]))",
@@ -136,7 +136,9 @@ LOSSES = on(
 def _recurrent(mode, gates):
     one_way = "{weight(h * n, x.shape[2])}, {weight(h * n, h)}, {weight(h * n)}, {weight(h * n)}"
     states = ", ".join(["{tensor(1, x.shape[1], h, style='plain')}"] * (1 + (mode == "LSTM")))
-    code = f"{{let(h=whole(1, 3), n={gates})}}recurrent('{mode}', within({{x}}, -9, 9), [{states}], [{one_way}], False)"
+    code = (
+        f"{{let(h=whole(1, 3), n={gates})}}recurrent('{mode}', not_past({{x}}, -9, 9), [{states}], [{one_way}], False)"
+    )
     # Paddle's own tanh here is `2 / (1 + exp(-2x)) - 1`, which has the error of 1.
     return on(SINGLE, code, rank=3, rounding=CANCELLING, weight=0.5)
 

@@ -98,6 +98,11 @@ fn of_layer(node: &NodeRef, ranges: &ValueRanges) -> ValueRange {
     if node.op == BatchNormalization { range.union(of_other(node.op, &[ranges.of(x)])) } else { range }
 }
 
+fn is_seen_to_hold(stored: Val, is_sought: impl Fn(f64) -> bool) -> bool {
+    let is_short = stored.as_weight().is_some_and(|weight| weight.elements() <= LONGEST_READ);
+    is_short && stored.read().is_some_and(|tensor| tensor.floats().any(is_sought))
+}
+
 fn of_function(node: &NodeRef, x: ValueRange) -> Option<ValueRange> {
     let real = x.with(Hazards::FRACTION);
     let nan_if_infinite = real.with_if(x.may_hold(Hazards::INFINITE), Hazards::NAN);

@@ -61,6 +61,7 @@ pub const LARGE_NUMBERS: &[Rule<ValueRanges>] = rules! {
     out_of_range::sort_by_inner_keys(ranges),
     out_of_range::center_before_norm(ranges) for LayerNormalization | InstanceNormalization | GroupNorm,
     out_of_range::pass_nan_by_erf(ranges),
+    recurrent::pass_nan_by_recurrence(ranges),
     out_of_range::prelu_by_choice(ranges),
     out_of_range::block_raw_norm_fusion(ranges),
     out_of_range::sum_integers_by_digits(ranges) for ReduceSum,

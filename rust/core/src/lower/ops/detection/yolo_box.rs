@@ -38,15 +38,24 @@ fn yolo_box<'g>(op: &Op<'g>) -> Result<[Val<'g>; 2]> {
     let centre = (parts[0].apply(Sigmoid) * stretch + (cell - 0.5 * (stretch - 1.0))) * (image / grid);
     let anchors = g.vector(x.dtype(), &anchors).reshape(&[count, 2, 1]);
     let half = parts[1].apply(Exp) * (anchors / (grid * (2.0 * op.attr::<f64>("downsample_ratio")?)) * image);
+    let low = centre - half;
+    let high = centre + half;
+    let last = image - 1.0;
     let corners = if op.attr("clip_bbox")? {
-        [(centre - half).apply(Relu), (centre + half).min(image - 1.0)]
+        // Paddle keeps a corner that lies inside, so a NaN goes to the border.
+        [
+            x.guard(Hazards::NAN, low.apply(Relu), || low.greater(0).select(low, 0)),
+            x.guard(Hazards::NAN, high.min(last), || high.less(last).select(high, last)),
+        ]
     } else {
-        [centre - half, centre + half]
+        [low, high]
     };
 
     let listed = |values: Val<'g>, last: i64| values.transpose(&[0, 1, 3, 2]).reshape(&[0, -1, last]);
     let [boxes, confidence] = [g.concat(&corners, 2), confidence].map(|kept| is_dropped.select(x.like(0.0), kept));
-    Ok([listed(boxes, 4), listed(parts[3].apply(Sigmoid) * confidence, classes)])
+    let scores = parts[3].apply(Sigmoid) * confidence;
+    let scores = x.guard(Hazards::NAN, scores, || is_dropped.select(x.like(0.0), scores));
+    Ok([listed(boxes, 4), listed(scores, classes)])
 }
 
 /// Decomposed, since a root amplifies the error that a runtime's `Sigmoid` has near 0.

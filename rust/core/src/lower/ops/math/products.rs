@@ -1,5 +1,6 @@
 //! Products of vectors and matrices.
 
+use super::operands::float_or;
 use crate::lower::prelude::*;
 
 pub const OPS: &[Row] = rows! {
@@ -26,7 +27,10 @@ pub fn transposed_if(x: Val, wanted: bool) -> Result<Val> {
 fn matmul<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     let [x, y] = op.tensors()?;
     // Paddle chooses the kernel by its last operand, whatever type it records.
-    Ok(transposed_if(x.cast(y.dtype()), op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?))
+    let dtype = y.dtype();
+    // It multiplies integers in float32.
+    let [x, y] = [x.cast(dtype), y].map(|factor| float_or(factor, DType::F32));
+    Ok(transposed_if(x, op.attr("transpose_x")?)?.matmul(transposed_if(y, op.attr("transpose_y")?)?).cast(dtype))
 }
 
 /// Paddle 2's `mul`: each operand is a matrix whose rows are its first few axes.

@@ -89,7 +89,9 @@ impl<'g> Resize<'g> {
             let scale = axis.known_scale(self.alignment).filter(|_| self.alignment != Alignment::Corners);
             let is_exact =
                 axis.from.extent() == axis.to.extent() || scale.is_some_and(|scale| libm::log2(scale).fract() == 0.0);
-            let may_be_long = axis.from.known().map_or(is_signal || scale.is_some(), |size| size > longest);
+            let is_made_long = axis.to.known().is_some_and(|size| size > 2 * LONGEST_SIDE);
+            let may_be_long =
+                axis.from.known().map_or(is_signal || is_made_long || scale.is_some(), |size| size > longest);
             may_be_long && !is_exact
         };
         self.method != Method::Nearest && self.axes.iter().any(drifts)

@@ -1,5 +1,7 @@
 """NaN, infinities, masks, empty axes and very large or small numbers, on which ONNX's plain ops are not Paddle's."""
 
+from itertools import product
+
 import numpy as np
 import p2o
 import paddle
@@ -135,11 +137,17 @@ def smoothed(x):
     return [F.interpolate(x, size, mode=mode, antialias=True) for mode in ("bilinear", "bicubic") for size in SIZES]
 
 
+PADDINGS = ("zeros", "border", "reflection")
 SIZES = ([5, 4], [20, 7])
 SPOTTED = holding(floats(1, 2, 16, 17), NAN, INF, -INF)
 
 test_resampling = table(
     far_grid=case(sampled, floats(1, 2, 4, 5), fixed(FAR, 3)),
+    beside_a_gap=case(
+        lambda x, grid: [F.grid_sample(x, grid, "bilinear", *how) for how in product(PADDINGS, (True, False))],
+        np.float32([[[[1, NAN, 2], [3, 4, 5], [6, 7, 8]], [[1, 2, 3], [NAN, 4, 5], [6, 7, 8]]]]),
+        fixed(floats(1, 8, 8, 2), 3),
+    ),
     long_line=case(lambda x: F.interpolate(x, scale_factor=3, mode="linear", data_format="NCW"), floats(1, 1, 8000)),
     long_line_by_corners=case(
         lambda x: F.interpolate(x, [7001], mode="linear", align_corners=True, data_format="NCW"), floats(1, 1, 3000)

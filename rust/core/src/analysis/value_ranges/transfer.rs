@@ -85,12 +85,16 @@ fn of_layer(node: &NodeRef, ranges: &ValueRanges) -> ValueRange {
         return if is_embedding { ValueRange::FINITE } else { ranges.of(x) };
     }
     let is_hazard = |operand: Val| {
-        let is_long = operand.as_weight().is_some_and(|weight| weight.elements() > LONGEST_READ);
-        (!is_long || operand.as_constant().is_some()) && ranges.may_hold(operand, Hazards::NOT_FINITE)
+        let is_weight = operand.is_stored() && operand.as_constant().is_none();
+        if is_weight {
+            is_seen_to_hold(operand, |element| !element.is_finite())
+        } else {
+            ranges.may_hold(operand, Hazards::NOT_FINITE)
+        }
     };
-    let has_negative_variance = node
-        .view::<BatchNormalization>()
-        .is_some_and(|norm| norm.variance().is_stored() && ranges.of(norm.variance()).low + norm.epsilon() <= 0.0);
+    let is_unsound =
+        |norm: BatchNormalization| is_seen_to_hold(norm.variance(), |variance| variance + norm.epsilon() <= 0.0);
+    let has_negative_variance = node.view().is_some_and(is_unsound);
     let bias = node.operand_named("bias").or_else(|| node.operand_named("c"));
     let range = ValueRange::FINITE
         .with_if(has_negative_variance || node.operands().any(is_hazard), Hazards::NAN)

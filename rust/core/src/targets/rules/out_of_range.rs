@@ -16,20 +16,23 @@ pub fn clip_to_bounds<'g>(node: Unary<'g>, overshoot: &Overshoot) -> Planned<'g>
     plan(move || Ok(node.rebuild([node.x()]).emit().clip(low, 1.0)))
 }
 
-/// Brings far coordinates near the image, and gives Paddle's result for those that are not finite.
+/// Brings far coordinates near the image, and gives Paddle's result where they or the pixels are not finite.
 pub fn clip_far_grid<'g>(node: GridSample<'g>, ranges: &ValueRanges) -> Planned<'g> {
     /// Past this, a point is over a cell outside an image of any size. It is also the period of a reflection.
     const OUTSIDE: f64 = 4.0;
     const FAR: f64 = 1024.0;
     let grid = node.grid();
     let range = ranges.of(grid);
-    require(range.magnitude() > FAR || range.may_hold(Hazards::NAN), "the coordinates are near the image")?;
+    let is_clamped = node.mode() == Mode::Linear && node.padding_mode() != PaddingMode::Zeros;
+    let spreads_nan = is_clamped && ranges.may_hold(node.x(), Hazards::NOT_FINITE);
+    let is_far = range.magnitude() > FAR || range.may_hold(Hazards::NAN);
+    require(is_far || spreads_nan, "the coordinates are near the image")?;
     plan(move || {
         let near = match node.padding_mode() {
             PaddingMode::Reflection => grid - (grid / OUTSIDE).apply(Round) * OUTSIDE,
             _ => grid.clip(-OUTSIDE, OUTSIDE),
         };
-        let sampled = node.rebuild([node.x(), near]).emit();
+        let sampled = node.rebuild([node.x(), if spreads_nan { from_first_pixel(&node, near)? } else { near }]).emit();
         if !range.may_hold(Hazards::NOT_FINITE) {
             return Ok(sampled);
         }
@@ -41,6 +44,18 @@ pub fn clip_far_grid<'g>(node: GridSample<'g>, ranges: &ValueRanges) -> Planned<
         }
         Ok(sampled + zero_or_nan)
     })
+}
+
+/// Paddle moves a point before the first pixel onto it, and then reads the second one too, with a weight of 0.
+fn from_first_pixel<'g>(node: &GridSample<'g>, grid: Val<'g>) -> Result<Val<'g>> {
+    let is_reflected = node.padding_mode() == PaddingMode::Reflection;
+    let inside = if is_reflected { grid.clip(-1.0, 1.0) * 2.0 - grid } else { grid };
+    if node.align_corners() {
+        return Ok(inside.max(-1.0));
+    }
+    let sizes = Vec::from_iter(node.x().dims()?.into_iter().skip(2).rev());
+    let last_place = if grid.dtype() == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+    Ok(inside.max(1.0 / node.g.sizes(&sizes).cast(grid.dtype()) + (last_place - 1.0)))
 }
 
 /// Sorts by keys that keep the order of the elements, but stay clear of the end of the floats that comes last.

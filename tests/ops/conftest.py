@@ -12,9 +12,10 @@ NOT_COMPARED = {
     "test_scatters[put_along_axis-": "it writes to other memory for a negative index",
     "test_copies[repeat-": "it crashes on a negative axis",
     "test_gathers[take_along_axis_broadcast-": "it reads other memory for a negative index",
-    "test_resizes[linear_float64-": "its coordinates are float32, whose last digit shows at this tolerance",
-    "test_resizes[bilinear_float64-": "its coordinates are float32, whose last digit shows at this tolerance",
-    "test_resampling[long_line-": "it rounds one of 24,000 coordinates otherwise than Paddle 3, which p2o follows",
+    "test_nan_in_order[extremes-": "whether a NaN wins its maximum depends on its place",
+    "test_digits[complex_of_any_scale-": "its complex division overflows where Paddle 3's does not",
+    "test_zero_signs[summed-": "a sum of one term keeps its -0.0",
+    "test_narrowed[half_to_byte-": "its build for CPUs rounds to float16 toward zero",
     "test_pools[position_sensitive-": "it crashes",
     "test_resampling[far_grid-": "it crashes on a coordinate past the range of an integer",
 }

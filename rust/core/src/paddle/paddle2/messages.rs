@@ -165,4 +165,14 @@ pub struct Scalar {
     pub long: Option<i64>,
     #[prost(double, optional, tag = 4)]
     pub float64: Option<f64>,
+    #[prost(message, optional, tag = 5)]
+    pub complex: Option<Complex>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Complex {
+    #[prost(double, tag = 1)]
+    pub real: f64,
+    #[prost(double, tag = 2)]
+    pub imaginary: f64,
 }

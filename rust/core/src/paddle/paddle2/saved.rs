@@ -204,7 +204,8 @@ fn text(bytes: Vec<u8>) -> Attribute<'static> {
 
 fn scalar(scalar: Scalar) -> Attribute<'static> {
     let value = scalar.boolean.map(Attribute::Bool).or(scalar.long.map(int)).or(scalar.float64.map(float));
-    value.unwrap_or(Attribute::Null)
+    let complex = scalar.complex.map(|parts| list(vec![parts.real, parts.imaginary], float));
+    value.or(complex).unwrap_or(Attribute::Null)
 }
 
 fn list<T>(items: Vec<T>, convert: impl Fn(T) -> Attribute<'static>) -> Attribute<'static> {

@@ -27,11 +27,13 @@ impl<'g> Resize<'g> {
             _ if axis.from.known().is_some_and(|size| size <= LONGEST_LINE) => centres(dtype) * ratio - 0.5,
             _ => centres(dtype) * ratio - 0.5 + rounding_error(centres(dtype), ratio),
         };
+        let in_float32 = || (centres(DType::F32) * ratio - 0.5).cast(dtype);
         // Each of Paddle's kernels takes some of these steps in float64 and some in float32, whatever the data's type.
         match (self.method, &self.axes[..]) {
+            (Method::Linear, _) if self.is_of_older_format => in_float32(),
             (Method::Cubic, _) | (_, [_]) => in_float64(),
             (_, [rows, _]) if rows.index == axis.index => in_float64().cast(DType::F32).cast(dtype),
-            _ => (centres(DType::F32) * ratio - 0.5).cast(dtype),
+            _ => in_float32(),
         }
     }
 

@@ -166,12 +166,20 @@ def test_a_product_of_levels_is_left_to_the_integer_kernels(tmp_path):
     assert {node.op_type for node in nodes} == {"ThresholdedRelu", "Conv", "DequantizeLinear", "QuantizeLinear"}
 
 
-def test_a_nan_reaches_its_row_of_a_product_whose_factors_stay_integers(tmp_path):
-    rows = floats(3, 48)
-    rows[1, 5] = np.nan
-    graph = check(dequantizing(lambda dq, x: pair(dq, x, ONE_SCALE) @ quantized_matrix(dq), rows), tmp_path).graph
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda dq, x: x @ pair(dq, weight(floats(9, 2)), ONE_SCALE),
+        lambda dq, x: F.conv2d(x, pair(dq, weight(floats(5, 3, 3, 2)), ONE_SCALE), stride=2, padding=1),
+        lambda dq, x: F.conv2d(x, pair(dq, weight(floats(3, 1, 3, 3)), ONE_SCALE), groups=3),
+    ],
+)
+def test_a_nan_passes_a_layer_whose_factors_stay_integers(layer, tmp_path):
+    image = floats(2, 3, 9, 9)
+    image[1, 2, 5, 0] = np.nan
+    graph = check(dequantizing(lambda dq, x: layer(dq, pair(dq, x, ONE_SCALE)), image), tmp_path).graph
     makers = {node.output[0]: node for node in graph.node}
-    (product,) = (node for node in graph.node if node.op_type == "MatMul")
+    (product,) = (node for node in graph.node if node.op_type in ("MatMul", "Conv"))
     assert [makers[factor].op_type for factor in product.input] == ["DequantizeLinear"] * 2
 
 

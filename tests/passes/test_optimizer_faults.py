@@ -82,6 +82,9 @@ test_near_misses = table(
     relu_then_clip=case(lambda x: [F.relu(x).clip(-1, 1), F.relu6(F.relu(-x))], X.astype("float64")),
     reciprocal_with_more_axes=case(lambda x, y: paddle.ones([1, 1]) / x * y, floats(3), floats(3, seed=1)),
     reciprocal_of_a_weight=case(lambda x, y: weight(np.ones((1, 1), "float32")) / x * y, floats(3), floats(3)),
+    reciprocal_by_an_idle_sum=case(
+        lambda x, y: paddle.ones([1]) / x * (y.exp() - weight(np.zeros(1, "float32"))), floats(3), floats(3)
+    ),
     expanded_to_nothing=case(lambda x: x.expand([-1, 0]).exp(), fixed(floats(3, 1), 1)),
     gelu_of_a_scalar=case(lambda x: [F.gelu(x, True), F.gelu(x * 2)], floats()),
     relu_then_negative_clip=case(lambda x: F.relu(x).clip(max=-1.7), X),

@@ -9,7 +9,8 @@ const EXACT_FORMS: &[Rule<ValueRanges>] = rules! {
     self::keep_exact_form(ranges),
     self::keep_plain_form,
 };
-const QUANTIZERS: &[Rule<ValueRanges>] = rules! { self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast, self::pass_nan_by_product for MatMul | Gemm, };
+const QUANTIZERS: &[Rule<ValueRanges>] = rules! { self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast, self::pass_nan_by_product for MatMul | Gemm,
+self::pass_nan_by_convolution for Conv, };
 const MEANS: &[Rule<Emptiness>] = rules! { self::mean_of_nothing_is_nan(emptiness), };
 
 /// Leaves no `Guard`. An input that is quantized has no NaN or infinity.
@@ -51,13 +52,33 @@ fn pass_nan_by_quantizer<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned
 
 /// Adds such a NaN to each row of a product instead, so that both factors stay integers.
 fn pass_nan_by_product(product: NodeRef) -> Planned {
+    let [levels, gaps] = quantized_with_gaps(product.x())?;
+    require(product.arg(1).rank().ok() == Some(2), "the second factor is no matrix")?;
+    plan(move || Ok(product.rebuild_on(levels).emit() + gaps.reduce(ReduceSum, &[-1], true)))
+}
+
+/// Adds such a NaN to each window of a convolution instead, so that its input stays integers.
+fn pass_nan_by_convolution(conv: Convolution) -> Planned {
+    let [levels, gaps] = quantized_with_gaps(conv.x())?;
+    let kernel = conv.kernel_shape();
+    let channels = [conv.x(), conv.result()].map(|map| map.known_size(1).ok());
+    let has_plain_groups = conv.group() == 1 || channels == [Some(conv.group()); 2];
+    let is_dense = conv.dilations().is_none_or(|steps| steps.iter().all(|&step| step == 1));
+    let pads = conv.pads().filter(|pads| pads.iter().zip(kernel.iter().cycle()).all(|(pad, size)| pad < size));
+    let pads = pads.filter(|_| has_plain_groups && is_dense).ok_or(Skip("no pool has the same windows"))?;
+    plan(move || {
+        let gaps = if conv.group() == 1 { gaps.reduce(ReduceSum, &[1], true) } else { gaps };
+        let pool = conv.g.node(AveragePool, [gaps]).kernel_shape(kernel).strides(conv.strides()).pads(pads);
+        Ok((conv.rebuild_on(levels).emit() + pool.emit()).assume_shape(conv.result().shape()?))
+    })
+}
+
+/// The two terms that `pass_nan_by_quantizer` adds. The second is 0 or NaN.
+fn quantized_with_gaps(x: Val) -> Checked<[Val; 2]> {
     let is_zero = |bound: Option<Val>| bound.and_then(Val::as_float) == Some(0.0);
-    let is_zero_or_nan =
-        |term: Val| term.made_by::<Clip>().is_some_and(|clip| is_zero(clip.low()) && is_zero(clip.high()));
-    let sum =
-        product.x().made_by::<Add>().filter(|sum| sum.a().is_made_by(DequantizeLinear) && is_zero_or_nan(sum.b()));
-    let sum = sum.filter(|_| product.arg(1).rank().ok() == Some(2)).ok_or(Skip("no quantized NaN meets a matrix"))?;
-    plan(move || Ok(product.rebuild_on(sum.a()).emit() + sum.b().reduce(ReduceSum, &[-1], true)))
+    let is_gaps = |term: Val| term.made_by::<Clip>().is_some_and(|clip| is_zero(clip.low()) && is_zero(clip.high()));
+    let sum = x.made_by::<Add>().filter(|sum| sum.a().is_made_by(DequantizeLinear) && is_gaps(sum.b()));
+    sum.map(|sum| [sum.a(), sum.b()]).ok_or(Skip("the input is no quantized NaN"))
 }
 
 /// Divides a mean by 0 if it has no terms, and otherwise by 1. ONNX leaves such a mean open, and runtimes give 0.
@@ -83,6 +104,11 @@ mod tests {
 
     fn relu(x: Val) -> Val {
         x.guard(Hazards::NAN, x.apply(Relu), || x.graph().node(ThresholdedRelu, [x]).alpha(0.0).emit())
+    }
+
+    fn with_gaps(g: &Graph) -> Val<'_> {
+        let x = image(g);
+        quantized(x, [0.0; 2]) + x.clip(0.0, 0.0)
     }
 
     fn squashed(g: &Graph) -> Val<'_> {
@@ -112,8 +138,14 @@ mod tests {
             after_a_relu: |g| quantized(relu(image(g)), [0.0; 2]) => "no NaN was quantized";
         }
         pass_nan_by_product {
-            quantized: |g| { let x = image(g); (quantized(x, [0.0; 2]) + x.clip(0.0, 0.0)).matmul(weight(g, &[8, 3])) };
-            plain: |g| image(g).matmul(weight(g, &[8, 3])) => "no quantized NaN meets a matrix";
+            quantized: |g| with_gaps(g).matmul(weight(g, &[8, 3]));
+            vector: |g| with_gaps(g).matmul(weight(g, &[8])) => "the second factor is no matrix";
+            plain: |g| image(g).matmul(weight(g, &[8, 3])) => "the input is no quantized NaN";
+        }
+        pass_nan_by_convolution {
+            dense: |g| conv(with_gaps(g));
+            depthwise: |g| window(Conv, &[with_gaps(g), weight(g, &[4, 1, 3, 3])], 1).group(4).emit();
+            dilated: |g| layer(with_gaps(g), 4, 3).dilations([2, 2]).emit() => "no pool has the same windows";
         }
     }
 

@@ -402,6 +402,12 @@ snapshots! {
         scalar: |g| 1.0 / matrix(g) => "the dividend adds no axis";
     }
 
+    fuse_reciprocal_early {
+        copied: |g| 1.0 / matrix(g) * g.node(Identity, [matrix(g)]).typed([Type::fixed(F32, &[4, 4])]).emit();
+        plain: |g| 1.0 / matrix(g) * matrix(g) => "the other factor stays";
+        halved: |g| 2.0 / matrix(g) * matrix(g) => "no factor is a reciprocal";
+    }
+
     vector_as_matrix {
         on_the_right: |g| matrix(g).transpose(&[1, 0]).apply(Relu).matmul(input(g, &[4]));
         on_the_left: |g| input(g, &[4]).matmul(matrix(g).transpose(&[1, 0]));

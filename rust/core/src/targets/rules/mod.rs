@@ -149,6 +149,7 @@ pub const WORKAROUNDS: &[Rule<Runtime>] = rules! {
     control_flow::branch_as_loops,
     optimizer_faults::negate_integer_reciprocal,
     optimizer_faults::keep_axes_of_reciprocal,
+    optimizer_faults::fuse_reciprocal_early,
     optimizer_faults::vector_as_matrix,
     optimizer_faults::block_range_gather_fusion,
     optimizer_faults::clip_after_relu_as_extremes,

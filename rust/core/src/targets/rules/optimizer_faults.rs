@@ -25,6 +25,17 @@ pub fn keep_axes_of_reciprocal(div: Div) -> Planned {
     plan(move || Ok(div.a().reshape(&[]) / div.b().unsqueeze(&Vec::from_iter(0..added as i64))))
 }
 
+/// Writes `1 / b * c` as `c / b`, where the optimiser will drop the node that gives `c`.
+pub fn fuse_reciprocal_early(product: Mul) -> Planned {
+    let found = product
+        .each_order()
+        .find_map(|[share, factor]| Some((share.made_by::<Div>().filter(|div| is_stored_one(div.a()))?, factor)));
+    let (div, factor) =
+        found.filter(|(div, _)| div.b().ty() == div.result().ty()).ok_or(Skip("no factor is a reciprocal"))?;
+    require(seen(factor) != factor, "the other factor stays")?;
+    plan(move || Ok(factor / div.b()))
+}
+
 fn is_stored_one(val: Val) -> bool {
     val.is_single() && val.read().is_some_and(|one| one.float_at(0) == 1.0)
 }

@@ -26,6 +26,10 @@
   - digits-nms_float64
   - resizes-bilinear_float16
 "NaN, infinities, -0.0 and tiny numbers":
+  - activations_and_norms-prelu
+  - activations_and_norms-quantizers
+  - activations_and_norms-relu_after_a_quantizer
+  - activations_and_norms-yolo_box
   - arithmetic-atan2
   - arithmetic-clip
   - arithmetic-copysign
@@ -53,6 +57,8 @@
   - masked_rows-softmax
   - nan_in_order-extremes
   - nan_in_order-logcumsumexp
+  - nan_in_order-logcumsumexp_past_infinity
+  - nan_in_order-messages
   - nan_in_order-sorts
   - nan_in_order-sorts_float64
   - pools-maximum_of_masked
@@ -60,12 +66,22 @@
   - pools-uneven_average
   - relu-float64
   - relu-from_a_branch
+  - relu-of_a_diverged_channel
+  - relu-of_a_negative_variance
   - relu-of_an_input
   - relu-two_layers
   - resampling-antialias
+  - resampling-beside_a_gap
   - resampling-far_grid
+  - rnn-lstm_with_gaps
   - scatters-put_extremes_of_nan
   - window_wholly_past_the_input-max
+  - zero_signs-added_to_zeros
+  - zero_signs-flow_angle
+  - zero_signs-lone_term
+  - zero_signs-scaled
+  - zero_signs-scaled_twice
+  - zero_signs-summed
 "coarse `Tanh`":
   - elementary-near_zero
 "logarithm may fall":
@@ -74,6 +90,7 @@
 "resize to thousands":
   - resampling-long_line
   - resampling-spectrogram
+  - resampling-stretched
   - resampling-tall_image
   - resampling-wide_image
 "orders equal scores":
@@ -88,3 +105,9 @@
   - multiclass_nms-none_kept
   - multiclass_nms-one_image_with_nothing
   - polygon_nms-no_candidates
+"skip a rounding to float16":
+  - narrowed-half_to_byte
+  - narrowed-half_to_truth
+  - narrowed-logarithm_of_halves
+"one narrowed float64":
+  - narrowed-single_to_short

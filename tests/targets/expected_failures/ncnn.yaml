@@ -1,12 +1,15 @@
 # The op cases that fail, under words from the limit that `p2o targets` gives for them.
 "NaN and infinities":
   - activations-logit
+  - activations_and_norms-yolo_box
   - arithmetic-clip
   - arithmetic-elementwise_pow
   - arithmetic-special
   - elementary-roots_of_zero
   - pools-maximum_of_masked
   - pools-uneven_average
+  - relu-of_a_diverged_channel
+  - relu-of_a_negative_variance
   - relu-of_a_quotient
   - relu-of_a_root
   - relu-of_an_input
@@ -29,5 +32,9 @@
   - resampling-long_line
   - resampling-long_line_by_corners
   - resampling-spectrogram
+  - resampling-stretched
   - resampling-tall_image
   - resampling-wide_image
+"mean is far beyond its spread":
+  - activations_and_norms-constant_groups
+  - activations_and_norms-constant_instances

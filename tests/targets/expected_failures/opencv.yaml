@@ -9,6 +9,8 @@
   - digits-integer_sums
   - resizes-bilinear_float16
 "NaN, infinities and empty boxes":
+  - activations_and_norms-relu_after_a_quantizer
+  - activations_and_norms-yolo_box
   - arithmetic-clip
   - arithmetic-elementwise_pow
   - arithmetic-special
@@ -16,13 +18,18 @@
   - masked_rows-scalar_kernel
   - masked_rows-softmax
   - nan_in_order-extremes
+  - nan_in_order-logcumsumexp_past_infinity
   - nms-improper
   - pools-empty_region
   - pools-positions_of_masked
   - relu-after_an_infinity
+  - relu-of_a_diverged_channel
+  - relu-of_a_negative_variance
   - relu-of_an_input
   - relu-two_layers
+  - resampling-beside_a_gap
   - resampling-far_grid
+  - rnn-relu_with_gaps
 "coarse `Tanh`":
   - elementary-near_zero
 "logarithm may fall":

@@ -27,6 +27,8 @@
   - digits-nms_float64
   - resizes-bilinear_float16
 "NaN and infinities":
+  - activations_and_norms-quantizers
+  - activations_and_norms-relu_after_a_quantizer
   - arithmetic-clip
   - arithmetic-divisions_special
   - arithmetic-special
@@ -37,17 +39,21 @@
   - masked_rows-scalar_kernel
   - masked_rows-softmax
   - nan_in_order-extremes
+  - nan_in_order-logcumsumexp_past_infinity
   - nan_in_order-sorts_float64
   - nothing-mean_of_selected
   - pools-lp_float64
   - relu-after_an_infinity
   - relu-float64
   - relu-from_a_branch
+  - relu-of_a_diverged_channel
+  - relu-of_a_negative_variance
   - relu-of_a_quotient
   - relu-of_a_root
   - relu-of_an_input
   - relu-past_a_residual
   - relu-two_layers
+  - resampling-beside_a_gap
   - resampling-far_grid
 "logarithm may fall":
   - elementary-whole_logarithms
@@ -60,3 +66,7 @@
   - counting-bincount_empty
   - multiclass_nms-none_kept
   - polygon_nms-no_candidates
+"skip a rounding to float16":
+  - narrowed-half_to_byte
+  - narrowed-half_to_truth
+  - narrowed-logarithm_of_halves

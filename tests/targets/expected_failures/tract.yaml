@@ -12,6 +12,9 @@
   - bits-shifts_int8
   - bits-shifts_uint8
 "NaN and infinities":
+  - activations_and_norms-quantizers
+  - activations_and_norms-relu_after_a_quantizer
+  - activations_and_norms-yolo_box
   - arithmetic-clip
   - arithmetic-special
   - masked_rows-before_an_axis_of_one
@@ -20,6 +23,10 @@
   - masked_rows-scalar_kernel
   - masked_rows-softmax
   - nan_in_order-extremes
+  - nan_in_order-logcumsumexp_past_infinity
+  - resampling-beside_a_gap
+  - rnn-lstm_with_gaps
+  - rnn-tanh_with_gaps
 "large integers lose digits":
   - arithmetic-elementwise_pow_int
   - digits-int32_sum

@@ -26,6 +26,7 @@ test_products = table(
     matmul_weight=case(lambda x: paddle.matmul(x, weight(A), transpose_y=True), STACK),
     matmul_int=case(paddle.matmul, ints(3, 4), ints(4, 2)),
     matmul_float64=case(paddle.matmul, A.astype("float64"), B.astype("float64")),
+    matmul_mixed_then_scaled=case(lambda x, y: x[:, :2] * (x @ y), A * 3, ints(4, 2)),
     matmul_mixed=case(lambda x, y: [x @ y, y.T @ x.T], A * 3, ints(4, 2)),
     matmul_empty=case(lambda x, y: [x @ y, paddle.matmul(x, x, True)], floats(0, 4), B),
     matmul_with_flatten=case(lambda x: _C_ops.matmul_with_flatten(x, weight(floats(12, 5)), 1, 1), fixed(STACK, 1, 2)),

@@ -22,6 +22,7 @@ test_zero_signs = table(
     summed=case(lambda x: shown(x.sum(1), x.mean(1), x.cumsum(1), paddle.add_n([x, x])), ZEROS[:, None]),
     chosen=case(lambda x: shown(paddle.where(x < 1, x, -x), x.trunc(), x.sign(), F.hardshrink(x)), ZEROS),
     pooled=case(lambda x: shown(F.avg_pool2d(F.pad(x, [2, 2, 2, 2]), 2)), floats(1, 1, 2, 2)),
+    lone_term=case(lambda x: shown(x.sum()), np.array(-0.0, "float32")),
     flow_angle=case(lambda u, v: paddle.atan2(-v, -u), np.float32([0, 1, -1, 0]), np.float32([0, 0, 0, 1])),
 )
 
@@ -47,5 +48,6 @@ test_narrowed = table(
     integer_to_truth=case(by_way_of("int32", "bool"), NEARLY_WHOLE),
     byte_to_truth=case(by_way_of("uint8", "bool"), np.array([256, 1, 0])),
     quotient_of_halves=case(lambda x, y: paddle.divide(x, y, rounding_mode="trunc"), *HALVES),
+    sum_of_halves=case(lambda x: paddle.equal(y := x + 1, paddle.concat([y[:1], y[1:]])), floats(64, dtype="float16")),
     logarithm_of_halves=case(lambda x: paddle.divide(x, x.log1p(), rounding_mode="trunc"), np.float16([-6e-8, -8e-5])),
 )

@@ -126,6 +126,11 @@ impl Context<'_> {
         self.plan.default == Precision::Int8 && self.plan.ranges.is_empty()
     }
 
+    fn probe_in_floats(&mut self, g: &Graph, model: &mut Model, watched: &[precision::Watched]) {
+        self.probes = Some(precision::add_probes(g, model, watched));
+        self.plan.default = Precision::Float32;
+    }
+
     /// Rules for every target, and then those of a phase that this target names.
     fn rules(&self, general: &[Rule<Runtime>], phase: &[Rule<Runtime>]) -> RuleSet<'_> {
         RuleSet::new(&[general, &self.target.rules_in(phase)].concat(), self.runtime)
@@ -257,16 +262,14 @@ fn propagate_ranges(g: &Graph, model: &mut Model, context: &mut Context) -> Resu
 
 fn probe_activations(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
     let watched = precision::watch_activations(g, &mut model.body);
-    context.probes = Some(precision::add_probes(g, model, &watched));
-    context.plan.default = Precision::Float32;
+    context.probe_in_floats(g, model, &watched);
     Ok(())
 }
 
 fn probe_magnitudes(g: &Graph, model: &mut Model, context: &mut Context) -> Result<(), Problems> {
     g.eliminate_dead_code(&mut model.body);
     let watched = precision::watch_magnitudes(g, &mut model.body);
-    context.probes = Some(precision::add_probes(g, model, &watched));
-    context.plan.default = Precision::Float32;
+    context.probe_in_floats(g, model, &watched);
     Ok(())
 }
 

@@ -47,7 +47,12 @@ fn keep_plain_form(guard: Guard) -> Planned {
 /// Adds back a NaN that was lost in integers.
 fn pass_nan_by_quantizer<'g>(node: NodeRef<'g>, ranges: &ValueRanges) -> Planned<'g> {
     let x = unquantized(&node).filter(|&x| ranges.may_hold(x, Hazards::NAN)).ok_or(Skip("no NaN was quantized"))?;
-    plan(move || Ok(node.rebuild(node.args()).emit() + x.clip(0.0, 0.0).cast(node.result().dtype())))
+    plan(move || {
+        let levels = node.rebuild(node.args()).emit();
+        // `verify` looks for the quantizer's result, and a layer may read only this term.
+        levels.take_label_of(node.result());
+        Ok(levels + x.clip(0.0, 0.0).cast(levels.dtype()))
+    })
 }
 
 /// Adds such a NaN to each row of a product instead, so that both factors stay integers.

@@ -35,12 +35,12 @@ pub fn find(g: &Graph, body: &Block) -> ZeroSigns {
 
 /// Turns a total of -0.0 into Paddle's +0.0, before a division or an angle.
 ///
-/// Optimizers drop `x + 0`, but not `0 - -x`.
+/// Optimizers would drop `x + 0`.
 fn keep_zero_positive<'g>(node: NodeRef<'g>, signs: &ZeroSigns) -> Planned<'g> {
     require(is_total(&node) && signs.shows_in(node.result()), "no sign of a zero shows")?;
     plan(move || {
         let total = other_term(&node).unwrap_or_else(|| node.rebuild(node.args()).typed([node.result().ty()]).emit());
-        Ok(0.0 - (-total))
+        Ok(total.equal(0).select(total.like(0), total))
     })
 }
 

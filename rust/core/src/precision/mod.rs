@@ -26,7 +26,7 @@ pub use layer_patterns::matching_layers;
 pub use layers::Layer;
 pub use overflow::{Overflows, watch_magnitudes};
 pub use plan::{Precision, PrecisionPlan};
-pub use probes::{Probe, add_probes, observed};
+pub use probes::{Probe, Watched, add_probes, observed};
 pub use propagation::{QdqLayout, QuantScheme, propagate_ranges};
 
 use crate::ir::ops::*;

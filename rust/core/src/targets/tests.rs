@@ -318,7 +318,7 @@ snapshots! {
     }
 
     invert_dft_by_conjugates {
-        double: |g| { let x = input(g, &[1, 6, 2]).cast(F64); g.node(DFT, [x]).inverse(true).typed([x.ty()]).emit() };
+        double: |g| { let x = input(g, &[1, 8, 2]).cast(F64); g.node(DFT, [x]).inverse(true).typed([x.ty()]).emit() };
         forward: |g| dft(g, 6) => "it is no inverse in float64";
     }
 
@@ -455,7 +455,8 @@ snapshots! {
     keep_rounding_to_half {
         compared: |g| matrix(g).cast(F16).less(3.0);
         floored: |g| matrix(g).cast(F16).apply(Floor);
-        single: |g| matrix(g).less(3.0) => "no operand is cast to half precision";
+        single: |g| matrix(g).less(3.0) => "no operand is rounded to half precision";
+        sum: |g| (matrix(g).cast(F16) + 1.0).less(3.0);
     }
 
     keep_narrowing_cast {

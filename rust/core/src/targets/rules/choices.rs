@@ -6,6 +6,10 @@ use crate::rewrite::prelude::*;
 /// Chooses the magnitude and the sign apart, where the sign of a zero shows.
 pub fn choose_sign_apart<'g>(choice: Where<'g>, signs: &ZeroSigns) -> Planned<'g> {
     require(signs.shows_in(choice.result()), "no sign of a zero shows")?;
+    let tests_for_zero = |test: Equal| test.a() == choice.otherwise() && test.b().as_float() == Some(0.0);
+    let fills_zeros = choice.condition().made_by().is_some_and(tests_for_zero);
+    let is_unsigned = choice.then().as_float().is_some_and(f64::is_sign_positive);
+    require(!(fills_zeros && is_unsigned), "no -0.0 is chosen")?;
     plan(move || {
         let [then, otherwise] = [choice.then(), choice.otherwise()].map(Val::sign_factor);
         let magnitude = choice.rebuild(choice.args()).emit().apply(Abs);
@@ -29,6 +33,7 @@ mod tests {
 
         choose_sign_apart {
             divisor: |g| 1.0 / chosen(g);
+            filled: |g| { let x = input(g, &[3]); 1.0 / x.equal(0).select(x.like(0), x) } => "no -0.0 is chosen";
             dividend: |g| chosen(g) / 3.0 => "no sign of a zero shows";
         }
     }

@@ -4,15 +4,25 @@
 use super::optimizer_faults::seen;
 use crate::rewrite::prelude::*;
 
-/// Casts back to float32 before an op that shows the rounding to float16.
+/// Rounds to float16 and casts back to float32, before an op that shows the rounding.
 ///
-/// The optimiser drops a cast to half precision only together with a cast back that it has added itself.
+/// The optimiser drops a cast to half precision only together with a cast that it has added itself.
 pub fn keep_rounding_to_half(node: NodeRef) -> Planned {
-    let is_rounded = |operand: Val| operand.dtype() == DType::F16 && seen(operand).is_made_by(Cast);
-    require(node.operands().any(is_rounded), "no operand is cast to half precision")?;
+    let is_rounded = |operand: Val| seen(operand).is_made_by(Cast) || arithmetic_of(operand).is_some();
+    let is_half = |operand: &Val| operand.dtype() == DType::F16;
+    require(node.operands().filter(is_half).any(is_rounded), "no operand is rounded to half precision")?;
     plan(move || {
-        Ok(node.rebuild(node.operands().map(|operand| operand.cast(DType::F32))).emit().cast(node.result().dtype()))
+        let rounded = |operand| arithmetic_of(operand).map_or(operand, |step| in_float32(&step, step.operands()));
+        Ok(in_float32(&node, node.operands().map(rounded)))
     })
+}
+
+fn arithmetic_of(val: Val) -> Option<NodeRef> {
+    seen(val).producer().filter(|node| matches!(node.op, Add | Sub | Mul | Div))
+}
+
+fn in_float32<'g>(node: &NodeRef<'g>, operands: impl Iterator<Item = Val<'g>>) -> Val<'g> {
+    node.rebuild(operands.map(|operand| operand.cast(DType::F32))).emit().cast(node.result().dtype())
 }
 
 /// Goes from a narrowed number to bool by a comparison, and from a narrowed float to a small integer by int64.

@@ -7,13 +7,14 @@ pub fn only<'g>(op: &Op<'g>) -> Result<Val<'g>> {
     op.tensors().map(|[x]| x)
 }
 
-/// The operands in one type. The recorded one decides only between differing types, since it can be false.
+/// The operands in one type. They differ only where a record is false, or in Paddle 2's format. Paddle 3 then chooses
+/// its kernel by the last operand.
 pub fn promoted<'g, const N: usize>(op: &Op<'g>) -> Result<[Val<'g>; N]> {
     let operands = op.tensors()?;
     if operands.windows(2).all(|pair| pair[0].dtype() == pair[1].dtype()) {
         return Ok(operands);
     }
-    let dtype = op.result_dtype(0)?;
+    let dtype = if op.is_of_older_format() { op.result_dtype(0)? } else { operands[N - 1].dtype() };
     Ok(operands.map(|x| x.cast(dtype)))
 }
 

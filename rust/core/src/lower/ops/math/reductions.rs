@@ -99,6 +99,8 @@ fn sum_over<'g>(op: &Op<'g>, x: Val<'g>, axes: &Item<'g>) -> Result<Val<'g>> {
     let dtype = op.attr::<Option<DType>>("dtype")?.unwrap_or(usual);
     let terms = x.cast(dtype);
     let terms = if dtype == DType::Bool { terms.cast(DType::I32) } else { terms };
+    // Also a lone term is added onto +0.0.
+    let terms = if terms.rank().ok() == Some(0) { terms + 0 } else { terms };
     Ok(reduce(op, ReduceSum, terms, axes, op.attr("keepdim")?)?.cast(dtype))
 }
 

@@ -12,9 +12,12 @@ impl ZeroSigns {
     /// `counts` tells which divisions are the model's own, and no steps of another op's formula.
     pub fn find(g: &Graph, body: &Block, counts: fn(&NodeRef) -> bool) -> Self {
         let nodes = Vec::from_iter(g.nodes_in(body).into_iter().map(|id| g.node_ref(id)));
+        let mut waiting = Vec::from_iter(nodes.iter().filter(|node| counts(node)).filter_map(divisor).map(Val::id));
+        if waiting.is_empty() {
+            return ZeroSigns(FxHashSet::default());
+        }
         let ranges = ValueRanges::find(g, body);
         let signed = signed_values(&nodes, &ranges);
-        let mut waiting = Vec::from_iter(nodes.iter().filter(|node| counts(node)).filter_map(divisor).map(Val::id));
         let mut sources = FxHashMap::<ValueId, Vec<ValueId>>::default();
         for flow in nodes.iter().flat_map(NodeRef::flows_across_blocks) {
             sources.entry(flow.to).or_default().push(flow.from);

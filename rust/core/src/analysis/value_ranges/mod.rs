@@ -1,7 +1,7 @@
 //! Finds the bounds of each value, and whether it may hold NaN, an infinity or another of the [`Hazards`].
 //!
-//! An input may hold anything. The large weights of layers are taken to be finite. A layer that reads an infinity is said to
-//! give NaN, and no infinity: followed further, one would call for the exact form of every ReLU and softmax in a network.
+//! An input may hold anything. The large weights of layers are taken to be finite. A layer that reads an infinity is
+//! said to give NaN, and no infinity: followed further, one would call for the exact form of every ReLU and softmax.
 
 mod range;
 mod transfer;
@@ -13,18 +13,26 @@ use crate::ir::{Block, Graph, NodeRef, Val, ValueId};
 pub use range::ValueRange;
 pub use transfer::{most_terms, searched_size, unquantized};
 
-pub struct ValueRanges(FxHashMap<ValueId, ValueRange>);
+pub struct ValueRanges {
+    found: FxHashMap<ValueId, ValueRange>,
+    /// Reading them takes time, so only the choice of the exact forms does.
+    searches_weights: bool,
+}
 
 impl ValueRanges {
     pub fn find(g: &Graph, body: &Block) -> Self {
-        ValueRanges::assuming(g, body, ValueRange::ANY)
+        ValueRanges::follow(g, body, ValueRange::ANY, false)
     }
 
-    /// With what the model's inputs may hold.
+    /// With what the model's inputs may hold, and with any NaN in its layers' small weights.
     pub fn assuming(g: &Graph, body: &Block, inputs: ValueRange) -> Self {
-        let mut ranges = ValueRanges(FxHashMap::default());
+        ValueRanges::follow(g, body, inputs, true)
+    }
+
+    fn follow(g: &Graph, body: &Block, inputs: ValueRange, searches_weights: bool) -> Self {
+        let mut ranges = ValueRanges { found: FxHashMap::default(), searches_weights };
         for &input in &body.inputs {
-            ranges.0.insert(input, inputs.in_type(g.val(input).dtype()));
+            ranges.found.insert(input, inputs.in_type(g.val(input).dtype()));
         }
         for id in g.nodes_in(body) {
             ranges.visit(&g.node_ref(id));
@@ -34,7 +42,7 @@ impl ValueRanges {
 
     /// A value that a loop carries, or that was made after the analysis, may hold anything.
     pub fn of(&self, val: Val) -> ValueRange {
-        match self.0.get(&val.id()) {
+        match self.found.get(&val.id()) {
             Some(&range) => range,
             None if val.is_stored() => stored_range(val),
             None => ValueRange::ANY.in_type(val.dtype()),
@@ -48,7 +56,7 @@ impl ValueRanges {
     fn visit(&mut self, node: &NodeRef) {
         if !transfer::is_layer(node.op) {
             for stored in node.operands().filter(|operand| operand.is_stored()) {
-                self.0.entry(stored.id()).or_insert_with(|| stored_range(stored));
+                self.found.entry(stored.id()).or_insert_with(|| stored_range(stored));
             }
         }
         let flows = node.flows_across_blocks();
@@ -59,7 +67,7 @@ impl ValueRanges {
             } else {
                 transfer::result_range(node, position, self)
             };
-            self.0.insert(result.id(), range.in_type(result.dtype()));
+            self.found.insert(result.id(), range.in_type(result.dtype()));
         }
     }
 }

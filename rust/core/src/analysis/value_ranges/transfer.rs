@@ -84,27 +84,26 @@ fn of_layer(node: &NodeRef, ranges: &ValueRanges) -> ValueRange {
         let is_embedding = x.as_constant().is_none() && x.as_weight().is_some_and(|table| !table.is_small());
         return if is_embedding { ValueRange::FINITE } else { ranges.of(x) };
     }
+    let is_seen_to_hold = |stored: Val, is_sought: &dyn Fn(f64) -> bool| {
+        let is_short = stored.as_weight().is_some_and(|weight| weight.elements() <= LONGEST_READ);
+        ranges.searches_weights && is_short && stored.read().is_some_and(|tensor| tensor.floats().any(is_sought))
+    };
     let is_hazard = |operand: Val| {
         let is_weight = operand.is_stored() && operand.as_constant().is_none();
         if is_weight {
-            is_seen_to_hold(operand, |element| !element.is_finite())
+            is_seen_to_hold(operand, &|element| !element.is_finite())
         } else {
             ranges.may_hold(operand, Hazards::NOT_FINITE)
         }
     };
     let is_unsound =
-        |norm: BatchNormalization| is_seen_to_hold(norm.variance(), |variance| variance + norm.epsilon() <= 0.0);
+        |norm: BatchNormalization| is_seen_to_hold(norm.variance(), &|variance| variance + norm.epsilon() <= 0.0);
     let has_negative_variance = node.view().is_some_and(is_unsound);
     let bias = node.operand_named("bias").or_else(|| node.operand_named("c"));
     let range = ValueRange::FINITE
         .with_if(has_negative_variance || node.operands().any(is_hazard), Hazards::NAN)
         .with_if(bias.is_some_and(|bias| ranges.of(bias).is_large_offset()), Hazards::RAW);
     if node.op == BatchNormalization { range.union(of_other(node.op, &[ranges.of(x)])) } else { range }
-}
-
-fn is_seen_to_hold(stored: Val, is_sought: impl Fn(f64) -> bool) -> bool {
-    let is_short = stored.as_weight().is_some_and(|weight| weight.elements() <= LONGEST_READ);
-    is_short && stored.read().is_some_and(|tensor| tensor.floats().any(is_sought))
 }
 
 fn of_function(node: &NodeRef, x: ValueRange) -> Option<ValueRange> {

@@ -36,6 +36,7 @@ def amplified(x):
 
 
 test_near_zero = table(
+    best_across_rows=closely(lambda x: F.softmax(x.tanh() * 99).argmax(0), np.float32([[-9, 9, 9], [-9, 9, -9]])),
     sigmoid=closely(lambda x: amplified(F.sigmoid(x)), LOW),
     sigmoid_float64=closely(lambda x: amplified(F.sigmoid(x)), LOW.astype("float64") * 2),
     sigmoid_ordered=closely(lambda x: F.sigmoid(x - 20).argmax(-1), LOW),

@@ -23,9 +23,15 @@ def with_cache(cache):
     return paddle.static.nn.cond(is_first, lambda: chunk * 2, lambda: paddle.concat([cache, chunk], 2))
 
 
+def squeezed_after_a_write(x):
+    """The value tells ONNX's checker the unknown size."""
+    return paddle.static.setitem(x, (..., slice(-2, None)), weight(floats(3, 3, 2))).squeeze().squeeze(-1)
+
+
 STREAM = case(with_cache, floats(2, 1, 3, 4), more=[(floats(0, 0, 0, 0),)])
 
 test_both_ranks = table(
+    after_a_write_of_fixed_size=case(squeezed_after_a_write, fixed(floats(3, 3, 3), 0, 2), varies_in_rank=True),
     output=on_shapes(lambda x: x.squeeze([2, 3]), *MAPS, (0, 3, 1, 2), (2, 3, 1, 0), (0, 3, 0, 1)),
     softmax=on_shapes(lambda x: F.softmax(x.squeeze([2, 3]) * 2), *MAPS),
     linear=on_shapes(lambda x: F.linear(x.squeeze(1), weight(floats(3, 2))).tanh(), (2, 1, 3), (2, 4, 3), known=2),

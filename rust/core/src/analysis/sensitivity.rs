@@ -77,11 +77,18 @@ fn amplified_operands<'g>(node: &NodeRef<'g>, error: NearZeroError) -> Vec<Val<'
         Log | Sqrt | Reciprocal | Sign | Ceil | Floor | Mod | NonZero | Unique | ArgMin => true,
         Pow => node.arg(1).as_float().is_none_or(|exponent| exponent < 1.0),
         Cast => matches!(node.result().dtype(), DType::Bool | DType::F64),
-        ArgMax => is_coarse,
+        ArgMax => is_coarse || node.view().is_some_and(|best| compares_across_rows(&best)),
         TopK => node.view().is_some_and(|top| reaches_the_smallest(&top)),
         _ => false,
     };
     Vec::from_iter(amplifies_first.then(|| node.x()))
+}
+
+/// Within a row of a softmax, the largest share is never small.
+fn compares_across_rows(best: &ArgExtreme) -> bool {
+    // A choice may replace each NaN first.
+    let x = best.x().made_by::<Where>().map_or(best.x(), |choice| choice.otherwise());
+    x.made_by::<Softmax>().is_some_and(|shares| x.axis(shares.axis()).ok() != x.axis(best.axis()).ok())
 }
 
 /// A detector takes the best few of many scores, and drops the small ones whatever their order.

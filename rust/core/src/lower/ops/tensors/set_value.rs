@@ -108,7 +108,10 @@ fn splice<'g>(x: Val<'g>, spans: &[Span<'g>], value: Val<'g>) -> Result<Val<'g>>
     let is_empty = |part: &Val| matches!(part.extent(axis), Ok(Extent::Known(0)));
     let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !is_empty(part)).collect();
     ensure!(!parts.is_empty(), shape, "the value is empty");
-    Ok(x.graph().concat(&parts, axis).assume_shape(x.shape()?))
+    let joined = x.graph().concat(&parts, axis);
+    // A size that the value fixes stays known, since ONNX's checker works it out too.
+    let known_first = |(&joined, &given): (&Extent, &Extent)| if joined.known().is_some() { joined } else { given };
+    Ok(joined.assume_shape(Vec::from_iter(joined.shape()?.iter().zip(x.shape()?.iter()).map(known_first))))
 }
 
 /// With the sliced axes in front, the indices need not list the others.

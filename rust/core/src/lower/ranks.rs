@@ -37,6 +37,8 @@ struct Found<'g> {
     shapes: FxHashMap<ValueId, Vec<KnownSizes>>,
     /// For the result of a squeeze: its operand, and the axes that it may drop.
     sources: FxHashMap<ValueId, (Val<'g>, Vec<i64>)>,
+    /// The result of a squeeze, by the vector of its sizes.
+    squeezed_to: FxHashMap<ValueId, Val<'g>>,
 }
 
 impl<'g> VaryingRanks<'g> {
@@ -77,6 +79,7 @@ impl<'g> VaryingRanks<'g> {
         found.open.push(index);
         found.shapes.insert(squeezed.id(), shapes);
         found.sources.insert(squeezed.id(), (x, axes));
+        found.squeezed_to.insert(target.id(), squeezed);
         Ok(squeezed)
     }
 
@@ -115,7 +118,10 @@ impl<'g> VaryingRanks<'g> {
         operands: &[Item<'g>],
         lower: Lower<'g, '_>,
     ) -> Result<Vec<Item<'g>>> {
-        let undecided = |val: Val<'g>| Some((val, val.ty().ranks.listed().filter(|ranks| ranks.len() > 1)?));
+        let undecided = |val: Val<'g>| {
+            let x = self.measured_by(val).unwrap_or(val);
+            Some((x, x.ty().ranks.listed().filter(|ranks| ranks.len() > 1)?))
+        };
         let Some((x, ranks)) = tensors(operands).into_iter().find_map(undecided) else { return lower(operands) };
         let (nodes, unranked) = g.capture(|| checked(g, lower(operands)));
         let mut reads_varying = false;
@@ -131,7 +137,11 @@ impl<'g> VaryingRanks<'g> {
         }
         let mut at_rank = |rank: usize| {
             let ranked = self.with_rank(x, rank);
-            let operands = mapped(operands, &mut |val| if val == x { ranked } else { val });
+            let operands = mapped(operands, &mut |val| match self.measured_by(val) {
+                Some(measured) if measured == x => ranked.shape_tensor().cast(val.dtype()),
+                _ if val == x => ranked,
+                _ => val,
+            });
             checked(g, self.at_ranks(g, depth, &operands, lower))
         };
         // With a rank that does not suit the op, Paddle stops too.
@@ -152,6 +162,13 @@ impl<'g> VaryingRanks<'g> {
         let results = choose(x, &suitable, &mut at_rank)?;
         self.note_shapes(&results, &result_types);
         Ok(results)
+    }
+
+    /// The tensor whose shape this is.
+    fn measured_by(&self, val: Val<'g>) -> Option<Val<'g>> {
+        let sizes = val.made_by::<Cast>().map_or(val, |cast| cast.x());
+        let of_squeeze = || self.found.borrow().squeezed_to.get(&sizes.id()).copied();
+        sizes.made_by::<Shape>().map(|shape| shape.x()).or_else(of_squeeze)
     }
 
     /// `x`, on a path where it has this rank.

@@ -73,9 +73,8 @@ class Case:
     more: tuple = ()  # further tuples of inputs, of other sizes, for the file with unknown sizes
     reference: object = None  # gives the truth in other Paddle ops, where this one has no CPU kernel
     refused: str | None = None  # a pattern for the message, if the case must be refused
-    newest_opset: int = (
-        21 if IS_OLDEST_RUNTIME else 24
-    )  # lower where ONNX Runtime lacks a kernel for the newest form of a node
+    # Lower where ONNX Runtime lacks a kernel for the newest form of a node.
+    newest_opset: int = 21 if IS_OLDEST_RUNTIME else 24
     options: dict | None = None  # for each conversion
     compare: object = None  # replaces `assert_same` on the lists of outputs
     varies_in_rank: bool = False  # whether the inputs decide the rank of an output, of which ONNX declares one

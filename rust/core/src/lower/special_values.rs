@@ -9,8 +9,11 @@ const EXACT_FORMS: &[Rule<ValueRanges>] = rules! {
     self::keep_exact_form(ranges),
     self::keep_plain_form,
 };
-const QUANTIZERS: &[Rule<ValueRanges>] = rules! { self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast, self::pass_nan_by_product for MatMul | Gemm,
-self::pass_nan_by_convolution for Conv, };
+const QUANTIZERS: &[Rule<ValueRanges>] = rules! {
+    self::pass_nan_by_quantizer(ranges) for DequantizeLinear | Cast,
+    self::pass_nan_by_product for MatMul | Gemm,
+    self::pass_nan_by_convolution for Conv,
+};
 const MEANS: &[Rule<Emptiness>] = rules! { self::mean_of_nothing_is_nan(emptiness), };
 
 /// Leaves no `Guard`. An input that is quantized has no NaN or infinity.
